@@ -1,0 +1,1 @@
+"""The `spider-gym` command."""
