@@ -83,7 +83,7 @@ class _Canvas:
 
     def index(self, name: str, ink: str, size: float, top: float, margin: float) -> None:
         """The rank on the left and the suit on the right, so that a narrow strip of the card names it."""
-        rank, suit = name.upper()
+        rank, suit = name[0].upper(), name[1].upper()
         capital = 0.72 * size
         self.text("10" if rank == "T" else rank, margin - (rank == "T"), top + capital, size, ink)
         self.suit(suit, self.width - margin - 0.4 * size, top + capital / 2, 0.86 * size, ink)
@@ -110,7 +110,7 @@ def _print_back(canvas: _Canvas) -> None:
 
 
 def _print_face(canvas: _Canvas, name: str, ink: str) -> None:
-    rank, suit = name.upper()
+    rank, suit = name[0].upper(), name[1].upper()
     unit = canvas.width / 100
     canvas.index(name, ink, 25 * unit, 4.5 * unit, 7 * unit)
     if rank in DECK["courts"]:

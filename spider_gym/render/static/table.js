@@ -1,0 +1,213 @@
+"use strict";
+// The card table: lays a position out in any box and glides the cards from one position to the next.
+// It knows no rules and has no controls. It needs cards.js and table.css.
+//
+// A position is { columns: [[card] x10], stock: [card], foundations: [[card]] }, each pile from the bottom up and the
+// stock in dealing order. A card is { id, name, up }: the id follows it from position to position, and the name is
+// null for as long as the card is unknown.
+
+const CARD_SHAPE = 1.4; // height over width
+const TRAY_SCALE = 0.62; // the stock and the foundations are small, to leave room for the columns
+const LEAST_INDEX = 11; // pixels; when a column cannot show this much of each card, the table scrolls
+const FLYING = 1000; // added to the z-index of a card on its way
+
+class CardTable {
+  #root;
+  #deck;
+  #cloth;
+  #slots;
+  #legend;
+  #cards = new Map(); // id -> { element, face, name, pile }
+  #position = { columns: Array.from({ length: 10 }, () => []), stock: [], foundations: [] };
+  #open = false;
+
+  /** Fill `root`, which must get its size from the page and not from its content. */
+  constructor(root, deck) {
+    this.#root = root;
+    this.#deck = deck;
+    root.classList.add("card-table");
+    for (const [name, colour] of Object.entries(deck.colours)) root.style.setProperty(`--${name}`, colour);
+    this.#cloth = addElement(root, "div", "cloth");
+    const addSlot = (kind) => {
+      const slot = addElement(this.#cloth, "div", `slot ${kind}`);
+      slot.setAttribute("role", "img");
+      return slot;
+    };
+    this.#slots = {
+      stock: addSlot("stock"),
+      foundations: Array.from({ length: 8 }, () => addSlot("foundation")),
+      columns: Array.from({ length: 10 }, () => addSlot("column")),
+    };
+    this.#slots.columns.forEach((slot, column) => addElement(slot, "span", "number", column));
+    this.#legend = addElement(this.#cloth, "div", "legend", "Stock: the lowest row is dealt next");
+    this.setFourColour(false);
+    new ResizeObserver(() => this.show(this.#position)).observe(root);
+  }
+
+  setFourColour(on) {
+    const inks = on ? this.#deck.fourInks : this.#deck.inks;
+    for (const [suit, ink] of Object.entries(inks)) this.#root.style.setProperty(`--ink-${suit}`, ink);
+  }
+
+  /** Print the face-down cards whose names are known, and spread the stock over the columns that it will go to. */
+  setOpen(on, glide = 0) {
+    this.#open = on;
+    this.show(this.#position, glide);
+  }
+
+  /** Outline the cards with these ids, and no others. */
+  highlight(ids) {
+    for (const [id, { element }] of this.#cards) element.classList.toggle("marked", ids.includes(id));
+  }
+
+  /** Show `position`. A card takes `glide` milliseconds to its new place; a deal or a run takes twice that in all. */
+  show(position, glide = 0) {
+    this.#position = position;
+    if (matchMedia("(prefers-reduced-motion: reduce)").matches) glide = 0;
+    this.#root.style.setProperty("--glide", `${glide}ms`);
+    const places = this.#layOut(position);
+
+    // Cards that go to or from the stock or a foundation leave one after another; a move stays in one piece.
+    const travelling = places.filter(({ card, pile }) => (this.#cards.get(card.id)?.pile ?? pile) !== pile);
+    const isColumn = (pile) => pile.startsWith("column");
+    const oneByOne = travelling.filter(({ card, pile }) => !isColumn(pile) || !isColumn(this.#cards.get(card.id).pile));
+    for (const place of places) {
+      const delay = oneByOne.includes(place) ? (glide * oneByOne.indexOf(place)) / oneByOne.length : 0;
+      const element = this.#put(place, delay);
+      if (glide && travelling.includes(place)) {
+        element.animate({ zIndex: [FLYING + place.z, FLYING + place.z] }, glide + delay);
+      }
+    }
+    const present = new Set(places.map(({ card }) => card.id));
+    for (const [id, { element }] of this.#cards) {
+      if (present.has(id)) continue;
+      element.remove();
+      this.#cards.delete(id);
+    }
+    this.#describe(position);
+  }
+
+  #isPrinted(card) {
+    return card.name !== null && (card.up || this.#open);
+  }
+
+  /** Size the table, move its slots, and return a place for every card, in the form that #put takes. */
+  #layOut({ columns, stock, foundations }) {
+    const { clientWidth, clientHeight } = this.#root;
+    const pitch = Math.min(clientWidth / 10.15, Math.max(clientHeight / 5.6, 34));
+    const width = Math.max(1, Math.round(pitch * 0.91));
+    const height = Math.round(width * CARD_SHAPE);
+    const index = Math.max(14, Math.round(width * 0.3));
+    const left = (column) => Math.round((clientWidth - width) / 2 + (column - 4.5) * pitch);
+    const tray = width < 44 ? 0.85 : TRAY_SCALE;
+    const trayTop = 4;
+    const spread = this.#open && stock.length > 0 && stock.every(({ name }) => name !== null);
+    const stockStrip = Math.max(13, Math.round(index * 0.72));
+    const trayBottom = trayTop + Math.round(height * tray);
+    const stockBottom = trayBottom + (spread ? 6 + Math.ceil(stock.length / 10) * (stockStrip + 1) : 0);
+    const top = stockBottom + 19;
+
+    this.#root.style.setProperty("--card-width", `${width}px`);
+    this.#root.style.setProperty("--card-height", `${height}px`);
+    this.#root.style.setProperty("--full-index", `${index}px`);
+    this.#root.classList.toggle("small", width < 44);
+
+    const places = [];
+    const stockLeft = (deal) => left(0) + Math.round(deal * width * tray * 0.32);
+    const deals = Math.ceil(stock.length / 10);
+    placeAt(this.#slots.stock, stockLeft(0), trayTop, tray);
+    placeAt(this.#legend, stockLeft(0), trayBottom, 1);
+    this.#slots.stock.style.opacity = spread ? 0 : 1;
+    this.#legend.hidden = !spread;
+    stock.forEach((card, k) => {
+      const deal = Math.floor(k / 10);
+      const where = spread
+        ? { x: left(k % 10), y: stockBottom - (deal + 1) * (stockStrip + 1), strip: stockStrip, cropped: true }
+        : { x: stockLeft(deals - 1 - deal), y: trayTop, scale: tray, buried: k % 10 > 0 };
+      places.push({ card, pile: "stock", z: stock.length - k, ...where });
+    });
+    this.#slots.foundations.forEach((slot, k) => {
+      const x = Math.round(left(9) + width - width * tray - (7 - k) * pitch * tray);
+      placeAt(slot, x, trayTop, tray);
+      // A run lifts from its ace, which leaves the king on top.
+      [...(foundations[k] ?? [])].reverse().forEach((card, z, run) => {
+        places.push({ card, pile: `foundation ${k}`, x, y: trayTop, z, scale: tray, buried: z < run.length - 1 });
+      });
+    });
+    let bottom = 0;
+    columns.forEach((cards, column) => {
+      placeAt(this.#slots.columns[column], left(column), top, 1);
+      const steps = this.#fan(cards.slice(0, -1), clientHeight - top - height - 6, index);
+      let y = top;
+      cards.forEach((card, z) => {
+        const strip = this.#isPrinted(card) && steps[z] < index ? steps[z] : undefined;
+        places.push({ card, pile: `column ${column}`, x: left(column), y, z, strip });
+        y += steps[z] ?? 0;
+      });
+      // The top card may run off the table's edge: scrolling starts only when its index would.
+      if (y + index * 1.2 > clientHeight) bottom = Math.max(bottom, y + height + 4);
+    });
+    this.#cloth.style.height = `${bottom}px`;
+    return places;
+  }
+
+  /** How many pixels show of each covered card of a column, to fit `room` if they can. Backs give way first. */
+  #fan(covered, room, index) {
+    const faces = covered.filter((card) => this.#isPrinted(card)).length;
+    const backs = covered.length - faces;
+    const fit = (pixels, count, least, most) => Math.floor(Math.max(least, Math.min(most, pixels / (count || 1))));
+    const loose = index * 1.16;
+    const back = fit(room - faces * loose, backs, 3, index * 0.42);
+    const face = fit(room - backs * back, faces, LEAST_INDEX, loose);
+    return covered.map((card) => (this.#isPrinted(card) ? face : back));
+  }
+
+  /** `strip` is the height left for the index; a `cropped` card is that strip alone; a `buried` one is out of sight. */
+  #put({ card, pile, x, y, z, scale = 1, strip, cropped = false, buried = false }, delay) {
+    if (!this.#cards.has(card.id)) {
+      const element = addElement(this.#cloth, "div", "card");
+      element.setAttribute("aria-hidden", "true");
+      element.dataset.id = card.id;
+      addElement(element, "div", "back");
+      this.#cards.set(card.id, { element, face: addElement(element, "div", "face"), name: null });
+    }
+    const known = this.#cards.get(card.id);
+    const { element, face } = known;
+    const printed = this.#isPrinted(card);
+    if (printed && known.name !== card.name) {
+      face.replaceChildren();
+      printFace(face, this.#deck, card.name);
+      known.name = card.name;
+    }
+    known.pile = pile;
+    element.classList.toggle("printed", printed);
+    element.classList.toggle("down", !card.up && this.#open);
+    element.classList.toggle("cropped", cropped);
+    element.classList.toggle("buried", buried);
+    element.style.zIndex = z + 1;
+    element.style.setProperty("--delay", `${delay}ms`);
+    element.style.setProperty("--index", strip ? `${strip}px` : "");
+    placeAt(element, x, y, scale);
+    return element;
+  }
+
+  /** The slots speak for the cards, so that a screen reader hears the table pile by pile. */
+  #describe({ columns, stock, foundations }) {
+    const words = (cards) => {
+      const printed = cards.filter((card) => this.#isPrinted(card));
+      const names = printed.map(({ name, up }) => cardWords(name) + (up ? "" : " face down"));
+      if (printed.length < cards.length) names.unshift(`${cards.length - printed.length} face down`);
+      return names.join(", ") || "empty";
+    };
+    const label = (slot, text) => slot.setAttribute("aria-label", text);
+    label(this.#slots.stock, `Stock: ${words(stock)}`);
+    this.#slots.columns.forEach((slot, k) => label(slot, `Column ${k}: ${words(columns[k])}`));
+    this.#slots.foundations.forEach((slot, k) => {
+      label(slot, `Foundation ${k}: ${SUIT_WORDS[foundations[k]?.[0].name[1]] ?? "empty"}`);
+    });
+  }
+}
+
+function placeAt(element, x, y, scale) {
+  element.style.transform = `translate(${x}px, ${y}px) scale(${scale})`;
+}

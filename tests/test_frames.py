@@ -1,0 +1,159 @@
+"""Frames and GIFs, drawn from plain records."""
+
+import io
+import itertools
+import random
+import subprocess
+import sys
+import tracemalloc
+
+import numpy as np
+import pytest
+from PIL import Image, ImageSequence
+
+from spider_gym.render import gif
+from spider_gym.render.frame import FRAME_SHAPE, draw
+from spider_gym.render.gif import MAX_FRAMES, gif_bytes
+
+PACK = [rank + suit for suit in "SHDC" for rank in "KQJT98765432A"]
+
+
+def record(*columns, stock=(), foundations="", score=500):
+    columns = [list(column) for column in columns] + [[] for _ in range(10 - len(columns))]
+    return {"suits": 4, "columns": columns, "stock": list(stock), "foundations": list(foundations), "score": score}
+
+
+def opening(seed):
+    """A four-suit opening whose face-up cards are the same for every seed."""
+    tops, rest = PACK[:10], PACK[10:] + PACK
+    random.Random(seed).shuffle(rest)
+    columns = [[card.lower() for card in rest[column:44:10]] + [tops[column]] for column in range(10)]
+    return record(*columns, stock=rest[44:])
+
+
+def all_differ(records, **options):
+    pictures = [hash(draw(position, **options).tobytes()) for position in records]
+    return len(set(pictures)) == len(pictures)
+
+
+def test_importing_the_package_does_not_load_pillow():
+    code = "import sys, spider_gym, spider_gym.render.player; sys.exit('PIL' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+@pytest.mark.parametrize("open_cards", [False, True])
+def test_every_column_height_gives_the_same_even_frame(open_cards):
+    assert FRAME_SHAPE[0] % 2 == FRAME_SHAPE[1] % 2 == 0
+    for height, down in itertools.product(range(1, 105), (0, 1, 5, 103)):
+        cards = [card.lower() if k < min(down, height - 1) else card for k, card in enumerate((PACK * 2)[:height])]
+        frame = draw(record(*[[]] * 9, cards), open_cards=open_cards)
+        assert (frame.shape, frame.dtype) == (FRAME_SHAPE, np.uint8)
+
+
+def test_a_frame_is_the_callers_to_keep_and_change():
+    first = draw(opening(0))
+    kept = first.copy()
+    first[:] = 0
+    assert np.array_equal(draw(opening(0)), kept)
+
+
+def test_no_pixel_depends_on_a_hidden_card():
+    unknown = opening(0)
+    unknown["columns"] = [["??"] * (len(column) - 1) + column[-1:] for column in unknown["columns"]]
+    unknown["stock"] = ["??"] * 50
+    for seed in range(5):
+        assert np.array_equal(draw(opening(seed)), draw(unknown))
+    assert np.array_equal(draw(record(["as", "2h", *PACK])), draw(record(["kd", "??", *PACK])))
+
+
+def test_open_cards_show_each_hidden_card_and_mark_it_as_face_down():
+    assert all_differ([record([name, "KS"]) for name in ("5h", "6h", "5d", "5H", "??")], open_cards=True)
+    stocks = [[*["2S"] * k, "3S", *["2S"] * (49 - k)] for k in range(50)]
+    assert all_differ([record(stock=stock) for stock in stocks], open_cards=True)
+
+
+def test_open_cards_leave_unknown_cards_as_backs():
+    position = record(["??", "??", "KS"])
+    assert np.array_equal(draw(position, open_cards=True), draw(position))
+    assert all_differ([record(stock=["??"] * count) for count in (0, 10, 20)], open_cards=True)
+
+
+@pytest.mark.parametrize("above", [0, 1, 25, 50, 103])
+def test_all_52_cards_look_different_under_any_pile(above):
+    # Two colours only, so hearts and diamonds, or spades and clubs, can differ by nothing but shape.
+    assert all_differ([record([card, *(PACK * 2)[:above]]) for card in PACK])
+
+
+@pytest.mark.parametrize(("down", "up"), [(0, 20), (5, 30), (5, 78), (1, 103), (0, 104)])
+def test_every_card_of_a_tall_column_shows(down, up):
+    columns = [["??"] * down + ["8S"] * k + ["9S"] + ["8S"] * (up - k - 1) for k in range(up)]
+    assert all_differ([record(column) for column in columns])
+
+
+def test_the_number_of_face_down_cards_shows():
+    assert all_differ([record(["??"] * count + ["KS"]) for count in range(104)])
+
+
+def test_the_stock_the_foundations_and_the_score_show():
+    stocks = [record(stock=["??"] * 10 * deals) for deals in range(1, 6)]
+    foundations = [record(foundations=suits) for suits in ("S", "H", "SH", "HS", "S" * 7, "S" * 8)]
+    scores = [record(score=score) for score in (500, 499, 0, -499, 1_234_567, -(2**63))]
+    assert all_differ(stocks + foundations + scores)
+
+
+def test_four_colours_change_only_diamonds_and_clubs():
+    for suit in "SHDC":
+        position = record(["9" + suit], foundations=suit)
+        assert np.array_equal(draw(position), draw(position, four_colour=True)) == (suit in "SH")
+
+
+def frames_of(data):
+    with Image.open(io.BytesIO(data)) as image:
+        return [(np.array(frame.convert("RGB")), frame.info["duration"]) for frame in ImageSequence.Iterator(image)]
+
+
+@pytest.mark.parametrize("options", [{}, {"open_cards": True, "four_colour": True}])
+def test_a_gif_shows_each_position_in_turn(options):
+    records = [opening(0), opening(1), opening(1), record(PACK, foundations="HD", score=-3), record()]
+    frames = frames_of(gif_bytes(iter(records), fps=4, **options))
+    assert [duration for _, duration in frames] == [250, 250, 250, 250, 2000]
+    for (pixels, _), position in zip(frames, records, strict=True):
+        error = np.abs(pixels.astype(int) - draw(position, **options))
+        assert error.mean() < 1.5  # only the palette's rounding
+        assert error.max() < 80
+
+
+def test_a_gif_loops():
+    assert Image.open(io.BytesIO(gif_bytes([record()]))).info["loop"] == 0
+
+
+def test_a_gif_stores_only_what_changes_and_keeps_no_frames():
+    first = len(gif_bytes([opening(0)]))
+    tracemalloc.start()
+    try:
+        data = gif_bytes({**opening(0), "score": score} for score in range(100))
+        _, peak = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert len(data) < first + 100 * 500
+    assert peak < 10 * np.prod(FRAME_SHAPE)
+
+
+def test_a_gif_has_a_limit_on_frames(monkeypatch):
+    with pytest.raises(ValueError, match="at most 5,000 frames"):
+        gif_bytes([record()] * (MAX_FRAMES + 1))
+    monkeypatch.setattr(gif, "MAX_FRAMES", 3)
+    assert len(frames_of(gif_bytes([record()] * 3))) == 3
+    with pytest.raises(ValueError, match="at most 3 frames"):
+        gif_bytes(itertools.repeat(record()))
+
+
+def test_a_gif_needs_a_position():
+    with pytest.raises(ValueError, match="at least one position"):
+        gif_bytes([])
+
+
+@pytest.mark.parametrize("fps", [0, -1, 51, float("nan")])
+def test_a_gif_refuses_a_rate_it_cannot_hold(fps):
+    with pytest.raises(ValueError, match="frames a second"):
+        gif_bytes([record()], fps=fps)
