@@ -1,0 +1,33 @@
+"""Spider Solitaire as a reinforcement-learning environment. Importing this registers its ids with Gymnasium."""
+
+import importlib
+from types import ModuleType
+
+import gymnasium
+
+from spider_gym import wrappers
+from spider_gym.encoding import split_observation
+from spider_gym.game import Game
+from spider_gym.moves import DEAL, UNDO, IllegalMove, Move
+from spider_gym.options import STEP_LIMIT
+from spider_gym.replay import Replay
+from spider_gym.scoring import Scoring
+from spider_gym.view import View
+
+__version__ = "0.1.0"
+__all__ = ["DEAL", "UNDO", "Game", "IllegalMove", "Move", "Replay", "Scoring", "View", "split_observation", "wrappers"]
+
+for _name, _suits in (("", 1), ("-1Suit", 1), ("-2Suit", 2), ("-4Suit", 4)):
+    gymnasium.register(
+        f"SpiderSolitaire{_name}-v0",
+        entry_point="spider_gym.env:SpiderEnv",
+        vector_entry_point="spider_gym.vector:SpiderVectorEnv",
+        max_episode_steps=STEP_LIMIT,
+        kwargs={"suits": _suits},
+    )
+
+
+def __getattr__(name: str) -> ModuleType:
+    if name == "sb3":  # It imports torch, so it loads on first use.
+        return importlib.import_module("spider_gym.sb3")
+    raise AttributeError(f"module 'spider_gym' has no attribute {name!r}")

@@ -1,0 +1,56 @@
+"""Checks of users' arguments. Compiled code checks nothing, so everything passes here first."""
+
+import reprlib
+from collections.abc import Collection
+from typing import Any
+
+import numpy as np
+
+SUIT_COUNTS = (1, 2, 4)
+
+
+def show(value: object) -> str:
+    """A value for an error message, cut short if it is long."""
+    return reprlib.repr(value)
+
+
+def is_whole(value: object) -> bool:
+    return isinstance(value, int | np.integer) and not isinstance(value, bool)
+
+
+def whole(name: str, value: Any, low: int, high: int | None = None) -> int:
+    if not is_whole(value) or value < low or (high is not None and value > high):
+        span = f"of at least {low:,}" if high is None else f"from {low:,} to {high:,}"
+        raise ValueError(f"{name} must be a whole number {span}, not {show(value)}")
+    return int(value)
+
+
+def deal_number(value: Any) -> int:
+    return whole("a deal number", value, 0, 2**63 - 1)
+
+
+def suit_count(value: Any) -> int:
+    if not is_whole(value) or value not in SUIT_COUNTS:
+        raise ValueError(f"suits must be 1, 2 or 4, not {show(value)}")
+    return int(value)
+
+
+def one_of(name: str, value: Any, choices: Collection[str]) -> str:
+    if not isinstance(value, str) or value not in choices:
+        raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, not {show(value)}")
+    return value
+
+
+def flag(name: str, value: Any) -> bool:
+    if not isinstance(value, bool | np.bool_):
+        raise ValueError(f"{name} must be True or False, not {show(value)}")
+    return bool(value)
+
+
+def is_list(value: object) -> bool:
+    return isinstance(value, list | tuple | range) or (isinstance(value, np.ndarray) and value.ndim == 1)
+
+
+def action(value: Any, count: int) -> int:
+    """One action of a space of `count`. A NumPy array of no dimensions counts as its number."""
+    return whole("an action", value[()] if isinstance(value, np.ndarray) else value, 0, count - 1)

@@ -1,0 +1,110 @@
+"""Moves as the integers of an action space, and the mask of the legal ones."""
+
+from typing import TypeAlias
+
+import numpy as np
+from numpy import int64
+from numpy.typing import NDArray
+
+from spider_gym.core.jit import kernel
+from spider_gym.core.lanes import spread_bits
+from spider_gym.core.rules import can_deal, carried, empty_columns, targets
+from spider_gym.core.state import COLUMNS, DEAL, NO_MOVE, RUN, Table, pack_move, unpack_move
+
+DEAL_ACTION = COLUMNS * COLUMNS
+FIRST_SPLIT = DEAL_ACTION + 1
+PARTS = RUN - 2  # A run on the table has at most 12 cards, and a split takes fewer.
+BLOCK = COLUMNS * PARTS  # the splits to one empty column
+ACTION_SETS = {"compact": FIRST_SPLIT + BLOCK, "full": FIRST_SPLIT + (COLUMNS - 1) * BLOCK}
+
+Mask: TypeAlias = NDArray[np.int8]
+
+
+@kernel
+def nth_empty(table: Table, n: int) -> int:
+    """The empty column that has `n` empty ones to its left, or -1."""
+    for column in range(COLUMNS):
+        if table.height[column] == 0:
+            if n == 0:
+                return column
+            n -= 1
+    return -1
+
+
+@kernel
+def to_move(table: Table, action: int) -> int:
+    """The move that an action stands for, or NO_MOVE if that would not be legal."""
+    if action < DEAL_ACTION:
+        src, dst = action // COLUMNS, action % COLUMNS
+        return pack_move(src, dst, carried(table, src, dst)) if targets(table, src) >> dst & 1 else NO_MOVE
+    if action == DEAL_ACTION:
+        return DEAL if can_deal(table) else NO_MOVE
+    split = action - FIRST_SPLIT
+    src, dst, count = split % BLOCK // PARTS, nth_empty(table, split // BLOCK), split % PARTS + 1
+    return pack_move(src, dst, count) if dst >= 0 and count < table.movable[src] else NO_MOVE
+
+
+@kernel
+def to_action(table: Table, move: int) -> int:
+    """The action of the full set for a legal move."""
+    if move == DEAL:
+        return DEAL_ACTION
+    src, dst, count = unpack_move(move)
+    if count == carried(table, src, dst):
+        return COLUMNS * src + dst
+    block = 0
+    for column in range(dst):
+        block += table.height[column] == 0
+    return FIRST_SPLIT + BLOCK * block + PARTS * src + count - 1
+
+
+@kernel
+def write_mask(table: Table, mask: Mask, size: int) -> bool:
+    """Mark the legal actions in `mask[:size]`, and say whether there is one."""
+    anywhere = 0
+    for src in range(COLUMNS):
+        bits = targets(table, src)
+        spread_bits(mask, COLUMNS * src, bits)  # The next write covers the six spare lanes.
+        anywhere |= bits
+    splits = mask[FIRST_SPLIT:size]
+    for index in range(len(splits)):
+        splits[index] = 0
+    empties, start = empty_columns(table), 0
+    while empties and start < len(splits):
+        for src in range(COLUMNS):
+            for part in range(int64(table.movable[src]) - 1):
+                splits[start + PARTS * src + part] = 1
+        empties &= empties - 1
+        start += BLOCK
+    mask[DEAL_ACTION] = can_deal(table)
+    return anywhere != 0 or can_deal(table)
+
+
+@kernel
+def list_moves(table: Table, moves: NDArray[np.int16], every_empty: bool) -> int:
+    """Write the legal moves, the deal last, and return how many.
+
+    Without `every_empty`, moves to an empty column go to the leftmost one alone.
+    """
+    found = 0
+    empties = empty_columns(table)
+    skipped = 0 if every_empty else empties & empties - 1
+    for src in range(COLUMNS):
+        bits, dst = targets(table, src) & ~skipped, 0
+        while bits:
+            if bits & 1:
+                most = carried(table, src, dst)
+                for count in range(1 if empties >> dst & 1 else most, most + 1):
+                    moves[found] = pack_move(src, dst, count)
+                    found += 1
+            bits >>= 1
+            dst += 1
+    if can_deal(table):
+        moves[found] = DEAL
+        found += 1
+    return found
+
+
+MOST_MOVES = (
+    COLUMNS // 2 * COLUMNS // 2 * (RUN - 1) + COLUMNS * COLUMNS
+)  # five full runs to five empty columns, and more

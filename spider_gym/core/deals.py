@@ -1,0 +1,52 @@
+"""Numbered deals. The generator and the shuffle are fixed for ever; docs/environment.md specifies them."""
+
+from numpy import int64, uint64
+
+from spider_gym.core.cards import card_of
+from spider_gym.core.jit import kernel
+from spider_gym.core.rules import measure
+from spider_gym.core.state import COLUMNS, DEALS, PACK, RUN, RUNS, STOCK, Table
+
+LAST_DEAL = 2**63 - 1
+FIRST_RANDOM_DEAL = 2**32  # The numbers below are kept for benchmarks, validation and people.
+_RANDOM_DEALS = uint64(LAST_DEAL + 1 - FIRST_RANDOM_DEAL)
+_TABLEAU = PACK - STOCK
+STRIDE = uint64(0x9E3779B97F4A7C15)
+
+
+@kernel
+def mix(state: uint64) -> uint64:
+    """SplitMix64's output for a state. The generator's next state is `state + STRIDE`."""
+    state = (state ^ state >> uint64(30)) * uint64(0xBF58476D1CE4E5B9)
+    state = (state ^ state >> uint64(27)) * uint64(0x94D049BB133111EB)
+    return state ^ state >> uint64(31)
+
+
+@kernel
+def random_deal(bits: uint64) -> int:
+    return FIRST_RANDOM_DEAL + int64(bits % _RANDOM_DEALS)
+
+
+@kernel
+def lay_out(table: Table, suits: int, number: int, score: int) -> None:
+    """Shuffle the pack for a numbered deal and set up its first position. The table's points stay."""
+    pack = table.cards[0]  # The first column has room for the whole pack, and is dealt to from its own bottom.
+    for run in range(RUNS):
+        for rank in range(RUN):
+            pack[RUN * run + rank] = card_of(rank + 1, run & suits - 1)
+    state = mix(uint64(number))
+    for last in range(PACK - 1, 0, -1):
+        state += STRIDE
+        other = mix(state) % uint64(last + 1)
+        pack[last], pack[other] = pack[other], pack[last]
+    for index in range(STOCK):
+        table.stock[index] = pack[_TABLEAU + index]
+    for index in range(_TABLEAU):
+        table.cards[index % COLUMNS, index // COLUMNS] = pack[index]
+    for column in range(COLUMNS):
+        table.height[column] = 6 if column < _TABLEAU % COLUMNS else 5
+        table.hidden[column] = table.height[column] - 1
+        measure(table, column)
+    for suit in range(4):
+        table.copies[suit] = RUNS // suits if suit < suits else 0
+    table.suits, table.deals_left, table.completed, table.score = suits, DEALS, 0, score

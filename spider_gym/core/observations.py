@@ -1,0 +1,124 @@
+"""The observations: their layouts, bounds and writers."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy import int64
+from numpy.typing import NDArray
+
+from spider_gym.core.cards import HIGHEST_CARD, KING, rank_of, suit_of
+from spider_gym.core.features import FEATURES, write_features
+from spider_gym.core.jit import kernel
+from spider_gym.core.lanes import LANES, copy_lanes, record_view, spread_bits
+from spider_gym.core.state import COLUMNS, DEALS, PACK, RUNS, STOCK, Table
+
+SCRATCH = 64  # int64s that a writer may use as it likes
+
+CARDS = np.dtype(
+    [
+        ("cards", "i1", PACK),  # the face-up cards, column after column, each bottom first; then zeros
+        ("face_up", "i1", COLUMNS),
+        ("face_down", "i1", COLUMNS),
+        ("deals_left", "i1"),
+        ("suits", "i1"),
+        ("foundations", "i1", 4),  # the lifted runs of each suit
+    ]
+)
+# What `open_cards` appends. `hidden` is packed like `cards`; `stock` starts with the next card to be dealt.
+OPEN_CARDS = np.dtype([*CARDS.descr, ("hidden", "i1", PACK), ("stock", "i1", STOCK)])
+OPEN_FEATURES = np.dtype([*FEATURES.descr, ("hidden", "f4", (PACK, 2)), ("stock", "f4", (STOCK, 2))])
+_as_cards, _as_open_cards, _as_open_features = map(record_view, (CARDS, OPEN_CARDS, OPEN_FEATURES))
+
+
+@kernel
+def write_cards(table: Table, out: NDArray[np.int8], scratch: NDArray[np.int64]) -> None:
+    # Blocks spill past the cards into the counts, which are therefore written last.
+    for at in range(0, PACK, LANES):
+        spread_bits(out, at, 0)
+    at = 0
+    for column in range(COLUMNS):
+        start = int64(table.hidden[column])
+        count = int64(table.height[column]) - start
+        copy_lanes(out, at, table.cards[column], start)
+        copied = LANES
+        while copied < count:
+            copy_lanes(out, at + copied, table.cards[column], start + copied)
+            copied += LANES
+        at += count
+    spread_bits(out, at, 0)
+    seen = _as_cards(out)
+    for column in range(COLUMNS):
+        seen.face_up[column] = table.height[column] - table.hidden[column]
+        seen.face_down[column] = table.hidden[column]
+    seen.deals_left, seen.suits = table.deals_left, table.suits
+    for suit in range(4):
+        seen.foundations[suit] = 0
+    for run in range(int64(table.completed)):
+        seen.foundations[table.foundations[run]] += 1
+
+
+@kernel
+def _hidden_card(table: Table, index: int) -> int:
+    """The face-down cards counted column after column, bottom first; 0 past the last."""
+    for column in range(COLUMNS):
+        if index < table.hidden[column]:
+            return int64(table.cards[column, index])
+        index -= table.hidden[column]
+    return 0
+
+
+@kernel
+def _stock_card(table: Table, index: int) -> int:
+    index += STOCK - COLUMNS * table.deals_left
+    return int64(table.stock[index]) if index < STOCK else 0
+
+
+@kernel
+def write_open_cards(table: Table, out: NDArray[np.int8], scratch: NDArray[np.int64]) -> None:
+    write_cards(table, out, scratch)
+    seen = _as_open_cards(out)
+    for index in range(PACK):
+        seen.hidden[index] = _hidden_card(table, index)
+    for index in range(STOCK):
+        seen.stock[index] = _stock_card(table, index)
+
+
+@kernel
+def _write_card(card: int, out: NDArray[np.float32]) -> None:
+    out[0], out[1] = rank_of(card) / KING, suit_of(card) / 3
+
+
+@kernel
+def write_open_features(table: Table, out: NDArray[np.float32], scratch: NDArray[np.int64]) -> None:
+    write_features(table, out, scratch)
+    seen = _as_open_features(out)
+    for index in range(PACK):
+        _write_card(_hidden_card(table, index), seen.hidden[index])
+    for index in range(STOCK):
+        _write_card(_stock_card(table, index), seen.stock[index])
+
+
+class Observation(NamedTuple):
+    layout: np.dtype[Any]
+    high: NDArray[Any]  # flat, of the observation's dtype; every low bound is 0
+    write: Callable[[Table, NDArray[Any], NDArray[np.int64]], None]
+
+
+def _counts(layout: np.dtype[Any], write: Callable[..., None]) -> Observation:
+    high = np.full(layout.itemsize, HIGHEST_CARD, np.int8)
+    most = {"face_up": PACK, "face_down": PACK, "deals_left": DEALS, "suits": 4, "foundations": RUNS}
+    for name, value in most.items():
+        high.view(layout)[name] = value
+    return Observation(layout, high, write)
+
+
+def _shares(layout: np.dtype[Any], write: Callable[..., None]) -> Observation:
+    return Observation(layout, np.ones(layout.itemsize // 4, np.float32), write)
+
+
+# By name: the fair observation, and the one with `open_cards`.
+OBSERVATIONS = {
+    "cards": (_counts(CARDS, write_cards), _counts(OPEN_CARDS, write_open_cards)),
+    "features": (_shares(FEATURES, write_features), _shares(OPEN_FEATURES, write_open_features)),
+}

@@ -1,0 +1,64 @@
+"""The line between a table and what a player sees of it, crossed both ways."""
+
+import numpy as np
+from numpy import int64
+from numpy.typing import NDArray
+
+from spider_gym.core.cards import KING, card_of
+from spider_gym.core.jit import kernel
+from spider_gym.core.state import COLUMNS, RUNS, STOCK, Table
+
+
+@kernel
+def conceal(table: Table) -> None:
+    """Erase the face-down cards, the stock, and every trace of earlier positions."""
+    for column in range(COLUMNS):
+        cards = table.cards[column]
+        for index in range(int64(table.hidden[column])):
+            cards[index] = 0
+        above = cards[table.height[column] :]
+        for index in range(len(above)):
+            above[index] = 0
+    for index in range(STOCK):
+        table.stock[index] = 0
+    for run in range(RUNS):
+        table.lifted_from[run] = 0
+        if run >= table.completed:
+            table.foundations[run] = 0
+
+
+@kernel
+def count_unseen(table: Table, unseen: NDArray[np.uint8]) -> None:
+    """Write, at each card's code, how many of that card are face down or in the stock. Reads visible cards only."""
+    for suit in range(4):
+        copies = int64(table.copies[suit])
+        for run in range(int64(table.completed)):
+            copies -= table.foundations[run] == suit
+        for rank in range(1, KING + 1):
+            unseen[card_of(rank, suit)] = copies
+    for column in range(COLUMNS):
+        for index in range(int64(table.hidden[column]), int64(table.height[column])):
+            unseen[table.cards[column, index]] -= 1
+
+
+@kernel
+def fill_unseen(table: Table, uniform: NDArray[np.float64], pool: NDArray[np.uint8]) -> None:
+    """Deal the unseen cards to the face-down places and the stock, shuffled by 104 numbers from [0, 1).
+
+    `pool` is room for 64 counts and 104 cards.
+    """
+    unseen, cards, size = pool[:64], pool[64:], 0
+    count_unseen(table, unseen)
+    for suit in range(4):
+        for card in range(card_of(1, suit), card_of(KING, suit) + 1):
+            for _ in range(int64(unseen[card])):
+                other = int64(uniform[size] * (size + 1))
+                cards[size] = cards[other]
+                cards[other] = card
+                size += 1
+    for column in range(COLUMNS):
+        for index in range(int64(table.hidden[column])):
+            size -= 1
+            table.cards[column, index] = cards[size]
+    for index in range(size):
+        table.stock[STOCK - size + index] = cards[index]

@@ -1,0 +1,68 @@
+"""Files: written whole or not at all, and read within limits."""
+
+import json
+import os
+import secrets
+from pathlib import Path
+from typing import Any, TypeAlias
+
+FilePath: TypeAlias = str | os.PathLike[str]
+MOST_BYTES = 32 * 2**20
+MOST_NESTING = 32
+
+
+def write_atomically(path: FilePath, content: bytes) -> None:
+    """Replace a file in one step, making its folder if need be. After any failure the old file is as it was."""
+    target = Path(path).resolve()
+    partial = target.with_name(f".{secrets.token_hex(8)}.partial")
+    try:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            with partial.open("wb") as file:
+                file.write(content)
+                file.flush()
+                os.fsync(file.fileno())
+            partial.replace(target)
+        finally:
+            partial.unlink(missing_ok=True)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, os.fspath(path)) from None
+
+
+def read_bytes(path: FilePath, most: int = MOST_BYTES) -> bytes:
+    with Path(path).open("rb") as file:
+        content = file.read(most + 1)
+    if len(content) > most:
+        raise ValueError(f"the file is larger than the limit of {most // 2**20} MB")
+    return content
+
+
+def parse_json(content: bytes | str) -> Any:
+    too_deep = ValueError(f"the JSON is nested deeper than the limit of {MOST_NESTING} levels")
+    try:
+        document = json.loads(content)
+    except RecursionError:
+        raise too_deep from None
+    except ValueError as error:
+        raise ValueError(f"it is cut short or is not JSON ({error})") from None
+    level = [document]
+    for _ in range(MOST_NESTING + 1):
+        nested = [item.values() if isinstance(item, dict) else item for item in level if isinstance(item, dict | list)]
+        if not nested:
+            return document
+        level = [child for item in nested for child in item]
+    raise too_deep
+
+
+def check_format(document: Any, name: str, newest: int) -> int:
+    """The version of a document that must be in the format `name`."""
+    if not isinstance(document, dict) or document.get("format") != name:
+        raise ValueError(f'it is not a {name} file: those begin with "format": "{name}"')
+    version = document.get("version")
+    if type(version) is not int or version < 1:
+        raise ValueError('its "version" is missing or is not a whole number from 1')
+    if version > newest:
+        raise ValueError(
+            f"it has format version {version}, and this spider-gym reads up to {newest}: upgrade spider-gym"
+        )
+    return version

@@ -1,0 +1,169 @@
+"""Positions as plain records: checked on the way in, since the kernel trusts its tables."""
+
+import itertools
+from collections import Counter
+from collections.abc import Mapping
+from typing import Any
+
+from spider_gym import checks
+from spider_gym.core import calls
+from spider_gym.core.cards import CODES, NAMES, RANKS, SUITS, UNKNOWN
+from spider_gym.core.state import COLUMNS, PACK, RUN, RUNS, STOCK, Memory, blank_table, fields
+from spider_gym.scoring import Scoring
+
+Record = dict[str, Any]
+MOST_SCORE = 2**50  # Scores stay exact as float64 rewards.
+
+
+def scored_table(scoring: Scoring) -> Memory:
+    """A table with no cards, which scores as `scoring` says."""
+    memory = blank_table()
+    set_points(fields(memory), scoring)
+    return memory
+
+
+def set_points(table: Any, scoring: Scoring) -> None:
+    table["move_points"], table["deal_points"] = scoring.move, scoring.deal
+    table["undo_points"], table["run_points"] = scoring.undo, scoring.run
+
+
+def face_up_cards(table: Any, column: int) -> bytes:
+    cards: bytes = table["cards"][column, table["hidden"][column] : table["height"][column]].tobytes()
+    return cards
+
+
+def foundations_of(table: Any) -> list[str]:
+    return [SUITS[suit] for suit in table["foundations"][: table["completed"]].tolist()]
+
+
+def to_record(memory: Memory) -> Record:
+    table = fields(memory)
+    columns = [
+        [NAMES[card].lower() if index < hidden else NAMES[card] for index, card in enumerate(cards[:height].tolist())]
+        for cards, height, hidden in zip(
+            table["cards"], table["height"].tolist(), table["hidden"].tolist(), strict=True
+        )
+    ]
+    return {
+        "suits": int(table["suits"]),
+        "columns": columns,
+        "stock": [NAMES[card] for card in table["stock"][STOCK - COLUMNS * int(table["deals_left"]) :].tolist()],
+        "foundations": foundations_of(table),
+        "score": int(table["score"]),
+    }
+
+
+def from_record(record: Any, scoring: Scoring, *, unknown: bool = False) -> Memory:
+    """The table that a record describes, flipped and lifted. With `unknown`, "??" may stand for a hidden card."""
+    if not isinstance(record, Mapping):
+        raise ValueError(f'a position must be a dict with "columns" and "stock", not {checks.show(record)}')
+    columns, stock = record.get("columns"), record.get("stock")
+    if not isinstance(columns, list | tuple) or len(columns) != COLUMNS:
+        raise ValueError(f'a position\'s "columns" must be a list of 10 lists of cards, not {checks.show(columns)}')
+    if not isinstance(stock, list | tuple) or len(stock) not in range(0, STOCK + 1, COLUMNS):
+        found = len(stock) if isinstance(stock, list | tuple) else checks.show(stock)
+        raise ValueError(f'a position\'s "stock" must be a list of 0, 10, 20, 30, 40 or 50 cards, not {found}')
+    piles = [_read_pile(f"column {index}", column, unknown) for index, column in enumerate(columns)]
+    hidden = [_count_face_down(index, column) for index, column in enumerate(columns)]
+    rest = _read_pile("the stock", stock, unknown)
+    copies, foundations = _identify_pack(record, Counter(itertools.chain(rest, *piles)))
+
+    memory = scored_table(scoring)
+    table = fields(memory)
+    for index, pile in enumerate(piles):
+        table["cards"][index, : len(pile)] = pile
+    table["height"], table["hidden"] = [len(pile) for pile in piles], hidden
+    table["stock"][STOCK - len(rest) :], table["deals_left"] = rest, len(rest) // COLUMNS
+    table["copies"], table["suits"] = copies, len(copies) - copies.count(0)
+    table["foundations"][: len(foundations)], table["completed"] = foundations, len(foundations)
+    calls.settle(memory)
+    for index in range(COLUMNS):
+        if 0 in face_up_cards(table, index):
+            raise ValueError(f"column {index}: its uncovered card flips face up, so it cannot be {UNKNOWN}")
+    score = record.get("score", scoring.start + scoring.run * len(foundations))
+    lifted = int(table["completed"]) - len(foundations)
+    table["score"] = checks.whole('a position\'s "score"', score, -MOST_SCORE, MOST_SCORE) + scoring.run * lifted
+    return memory
+
+
+def _read_pile(place: str, names: Any, unknown: bool) -> list[int]:
+    if not isinstance(names, list | tuple) or len(names) > PACK:
+        raise ValueError(f"{place} must be a list of at most {PACK} cards, not {checks.show(names)}")
+    for name in names:
+        if not isinstance(name, str) or (name.upper() not in CODES and name != UNKNOWN):
+            raise ValueError(
+                f"{place}: {checks.show(name)} is not a card; write a rank of {RANKS} and a suit of {SUITS}, as in TS"
+            )
+        if name == UNKNOWN and not unknown:
+            raise ValueError(f"{place} has {UNKNOWN}, and a Game needs every card; View.from_dict takes unknown ones")
+    return [CODES.get(name.upper(), 0) for name in names]
+
+
+def _count_face_down(index: int, names: list[str]) -> int:
+    count = 0
+    for height, name in enumerate(names):
+        if name not in (name.upper(), name.lower()):
+            raise ValueError(f"column {index}: write {name} as {name.upper()} if face up, {name.lower()} if face down")
+        if name == name.lower():
+            if count < height:
+                raise ValueError(f"column {index}: face-down {name} lies on face-up {names[height - 1]}")
+            count += 1
+    return count
+
+
+def _suit_list(record: Mapping[str, Any], key: str) -> list[int] | None:
+    letters = record.get(key)
+    if letters is None:
+        return None
+    if (
+        not isinstance(letters, list | tuple | str)
+        or len(letters) > RUNS
+        or not all(isinstance(letter, str) and letter.upper() in tuple(SUITS) for letter in letters)
+    ):
+        raise ValueError(f'a position\'s "{key}" must be a list of suit letters ({SUITS}), not {checks.show(letters)}')
+    return [SUITS.index(letter.upper()) for letter in letters]
+
+
+def _identify_pack(record: Mapping[str, Any], held: Counter[int]) -> tuple[list[int], list[int]]:
+    """How many runs of each suit the whole pack has, and the suits of those that were lifted."""
+    stated = _suit_list(record, "foundations")
+    present = {card >> 4 for card in held if card} | {*(stated or ()), *(_suit_list(record, "letters") or ())}
+    suits = checks.suit_count(record.get("suits", 4 if len(present) > 2 else max(len(present), 1)))
+    if len(present) > suits:
+        letters = ", ".join(SUITS[suit] for suit in sorted(present))
+        raise ValueError(f'the position says "suits": {suits}, but it has cards of {letters}')
+    in_pack = sorted(range(4), key=lambda suit: suit not in present)[:suits]
+    copies = [RUNS // suits if suit in in_pack else 0 for suit in range(4)]
+    for card, count in held.items():
+        if card and count > copies[card >> 4]:
+            raise ValueError(f"too many {NAMES[card]}: {count}, and a {suits}-suit pack has {copies[card >> 4]}")
+
+    # A suit can have lost as many runs as there are copies missing of its commonest card.
+    most_held = [max(held[CODES[rank + suit]] for rank in RANKS) for suit in SUITS]
+    may_be_lifted = [suit for suit in range(4) for _ in range(copies[suit] - most_held[suit])]
+    completed, odd = divmod(PACK - held.total(), RUN)
+    if not held[0] and (odd or len(may_be_lifted) != completed):
+        raise ValueError(f"the cards are not a pack less whole runs: {_uneven(held)}")
+    if odd or not 0 <= completed <= len(may_be_lifted):
+        raise ValueError(
+            f"the position's {held.total()} cards are not a pack of {PACK} less whole runs: check the {UNKNOWN} counts"
+        )
+    fits = set(itertools.combinations(may_be_lifted, completed))
+    if stated is not None and tuple(sorted(stated)) in fits:
+        return copies, stated
+    options = " or ".join(str([SUITS[suit] for suit in fit]) for fit in sorted(fits)[:4])
+    if stated is not None:
+        raise ValueError(f'the position\'s "foundations" do not match its cards, which allow {options}')
+    if len(fits) > 1:
+        raise ValueError(f'say which runs are completed: add "foundations" to the position, such as {options}')
+    return copies, list(fits.pop())
+
+
+def _uneven(held: Counter[int]) -> str:
+    """Name the cards whose count differs from that of most of their suit."""
+    faults = []
+    for suit in SUITS:
+        counts = {rank + suit: held[CODES[rank + suit]] for rank in RANKS}
+        usual = Counter(counts.values()).most_common(1)[0][0]
+        faults += [f"{count} of {name} instead of {usual}" for name, count in counts.items() if count != usual]
+    return ", ".join(faults[:6])

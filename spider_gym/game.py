@@ -1,0 +1,141 @@
+"""A whole game, hidden cards and history included."""
+
+import secrets
+from array import array
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
+
+import numpy as np
+
+from spider_gym import checks
+from spider_gym.core import calls, state
+from spider_gym.core.actions import MOST_MOVES
+from spider_gym.core.cards import NAMES, SUITS
+from spider_gym.core.deals import FIRST_RANDOM_DEAL, LAST_DEAL
+from spider_gym.core.repeats import STUCK_LIMIT
+from spider_gym.core.state import COLUMNS, DEALS, FLIPS_SHIFT, LIFTS_SHIFT, TABLE, Memory
+from spider_gym.formats.record import Record, from_record, scored_table, to_record
+from spider_gym.moves import UNDO, AnyMove, IllegalMove, encode
+from spider_gym.position import OFFSETS, Position
+from spider_gym.refusals import refuse_move
+from spider_gym.scoring import Scoring, as_scoring
+from spider_gym.view import View
+
+if TYPE_CHECKING:
+    from spider_gym.replay import Replay
+
+
+class Outcome(NamedTuple):
+    """What followed from a move."""
+
+    revealed: tuple[str, ...] = ()  # the cards newly seen: the ten of a deal, then those that flipped, left to right
+    completed: tuple[str, ...] = ()  # the suit letter of each run that lifted
+
+
+_NOTHING = Outcome()
+_COLUMN_ROOM = TABLE["cards"].shape[1]
+
+
+def flipped_columns(change: int) -> list[int]:
+    return [column for column in range(COLUMNS) if change >> FLIPS_SHIFT + column & 1]
+
+
+class Game(Position):
+    """A game of Spider: `Game(suits=2, deal=7)`. Without `deal`, a random one from 2**32 upward."""
+
+    __slots__ = ("_deal", "_log")
+    _deal: int | None
+    _log: "array[int]"
+
+    def __init__(self, suits: int = 1, deal: int | None = None, *, scoring: Scoring | None = None) -> None:
+        if deal is None:
+            deal = FIRST_RANDOM_DEAL + secrets.randbelow(LAST_DEAL + 1 - FIRST_RANDOM_DEAL)
+        self._deal, self._scoring, self._log = checks.deal_number(deal), as_scoring(scoring), array("q")
+        self._memory = scored_table(self._scoring)
+        calls.lay_out(self._memory, checks.suit_count(suits), self._deal, self._scoring.start)
+
+    @classmethod
+    def _of(cls, memory: Memory, scoring: Scoring, deal: int | None = None, log: "array[int] | bytes" = b"") -> Self:
+        game = cls.__new__(cls)
+        game._memory, game._scoring, game._deal, game._log = memory, scoring, deal, array("q", log)
+        return game
+
+    @classmethod
+    def from_dict(cls, record: Mapping[str, Any], *, scoring: Scoring | None = None) -> Self:
+        """A game that starts from any position. ValueError names what makes a position impossible."""
+        scoring = as_scoring(scoring)
+        return cls._of(from_record(record, scoring), scoring)
+
+    def to_dict(self) -> Record:
+        """The position now, with every card and the score."""
+        return to_record(self._memory)
+
+    @property
+    def deal(self) -> int | None:
+        """The deal's number; None for a game that began from a record."""
+        return self._deal
+
+    def play(self, move: AnyMove) -> Outcome:
+        """Play a Move, DEAL or UNDO. If it is not legal, IllegalMove names the rule and nothing changes."""
+        code = encode(move)
+        if code == state.UNDO:
+            change = calls.undo(self._memory, np.frombuffer(self._log, np.int64))
+        else:
+            change = calls.play(self._memory, code)
+        if change == state.NO_MOVE:
+            raise refuse_move(self._memory, move)
+        self._log.append(change)
+        return _NOTHING if change < state.DEAL or code == state.UNDO else self._outcome(change)
+
+    def _outcome(self, change: int) -> Outcome:
+        table, cards = self._memory.tobytes(), b""
+        if change & state.DEAL:
+            row = OFFSETS["stock"] + COLUMNS * (DEALS - 1 - self.deals_left)
+            cards = table[row : row + COLUMNS]
+        for column in flipped_columns(change):
+            top = OFFSETS["cards"] + _COLUMN_ROOM * column + table[OFFSETS["hidden"] + column]
+            cards += table[top : top + 1]
+        end = OFFSETS["foundations"] + self.completed
+        lifted = table[end - (change >> LIFTS_SHIFT) : end]
+        return Outcome(tuple([NAMES[card] for card in cards]), tuple([SUITS[suit] for suit in lifted]))
+
+    def undo(self) -> Outcome:
+        """A player's undo, the same as `play(UNDO)`: it counts as a move, and takes back a run's points."""
+        return self.play(UNDO)
+
+    def pop(self) -> None:
+        """A search's undo: forget the latest `play` or `undo`, and restore everything, score too."""
+        if not self._log:
+            raise IllegalMove("cannot pop: no move has been played")
+        calls.pop(self._memory, self._log.pop())
+
+    def copy(self) -> Self:
+        """An independent game with the same position and history."""
+        return self._of(self._memory.copy(), self._scoring, self._deal, self._log)
+
+    __copy__ = copy
+
+    def view(self) -> View:
+        """What a player sees now."""
+        return View._of(self._memory.copy(), self._scoring)
+
+    def replay(self) -> "Replay":
+        """The game so far, from its first position."""
+        from spider_gym.replay import Replay
+
+        return Replay(self)
+
+    def is_stuck(self) -> bool:
+        """Whether no series of moves reveals a card, completes a run or allows a deal.
+
+        False once the game is won, and when 100,000 positions do not settle the question.
+        """
+        known = np.zeros(1 << (2 * STUCK_LIMIT).bit_length(), np.uint64)
+        path, moves = np.empty((STUCK_LIMIT + 1, 2), np.int16), np.empty(MOST_MOVES, np.int16)
+        return not self.won and calls.is_stuck(self._memory.copy(), known, path, moves)
+
+    def __str__(self) -> str:
+        return str(self.view())
+
+    def __repr__(self) -> str:
+        return f"<Game suits={self.suits} deal={self.deal} moves={len(self._log)} score={self.score}>"

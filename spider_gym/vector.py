@@ -1,0 +1,136 @@
+"""The native vector environment."""
+
+from typing import Any
+
+import numpy as np
+from gymnasium.vector import AutoresetMode, VectorEnv
+from gymnasium.vector.utils import batch_space
+from numpy.typing import NDArray
+
+from spider_gym import checks
+from spider_gym.core.batch import TERMINATED, TRUNCATED
+from spider_gym.env import METADATA
+from spider_gym.episodes import Episodes, Outputs
+from spider_gym.game import Game
+from spider_gym.options import STEP_LIMIT, Options
+from spider_gym.replay import Replay
+
+Array = NDArray[Any]
+
+
+def _with_masks(infos: dict[str, Any], present: NDArray[np.bool_] | None, size: int) -> dict[str, Any]:
+    """Add Gymnasium's `_key` arrays, which say what rows have each key: those `present`, or all."""
+    masks = np.ones((len(infos), size), np.bool_) if present is None else np.tile(present, (len(infos), 1))
+    return infos | {"_" + key: masks[index] for index, key in enumerate(infos)}
+
+
+class SpiderVectorEnv(VectorEnv):  # type: ignore[type-arg]
+    """Many games stepped in one native call: `gymnasium.make_vec("spider_gym:SpiderSolitaire-v0", num_envs=1024)`.
+
+    It takes the arguments of `SpiderEnv`, and:
+    - `autoreset_mode`: any of Gymnasium's three. With it disabled, a finished row stays as it is until it is reset.
+    - `max_episode_steps`: -1 or None for no limit.
+    - `threads`: how many threads share the rows. Results do not depend on it.
+    - `record`: keep the moves, for `replay(i)`.
+    - `copy`: False returns the same arrays from every call, overwritten.
+
+    A finished row has the deal set in its mask, and its action is ignored.
+    """
+
+    metadata = METADATA | {"autoreset_mode": AutoresetMode.NEXT_STEP}
+
+    def __init__(
+        self,
+        num_envs: int = 1,
+        *,
+        autoreset_mode: AutoresetMode | str = AutoresetMode.NEXT_STEP,
+        max_episode_steps: int | None = STEP_LIMIT,
+        threads: int = 1,
+        record: bool = False,
+        copy: bool = True,
+        **options: Any,
+    ) -> None:
+        checked = Options.of(options)
+        if not isinstance(autoreset_mode, AutoresetMode):
+            names = [mode.value for mode in AutoresetMode]
+            autoreset_mode = AutoresetMode(checks.one_of("autoreset_mode", autoreset_mode, names))
+        restart = autoreset_mode is AutoresetMode.NEXT_STEP
+        self._episodes = Episodes(
+            num_envs, checked, record=record, max_steps=max_episode_steps, restart=restart, threads=threads
+        )
+        self._same_step = autoreset_mode is AutoresetMode.SAME_STEP
+        self._reused = None if checks.flag("copy", copy) else self._episodes.new_outputs()
+        self.num_envs = self._episodes.size
+        self.metadata = self.metadata | {"autoreset_mode": autoreset_mode}
+        self.render_mode = checked.render_mode
+        self.single_observation_space = checked.observation_space()
+        self.single_action_space = checked.action_space()
+        self.observation_space = batch_space(self.single_observation_space, self.num_envs)
+        self.action_space = batch_space(self.single_action_space, self.num_envs)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, _reused=state["_reused"] and state["_episodes"].new_outputs())
+
+    def reset(self, *, seed: Any = None, options: dict[str, Any] | None = None) -> tuple[Array, dict[str, Any]]:
+        """An int seed gives row i `seed + i`. "deal" and "game" take one value or a list; "reset_mask" picks rows."""
+        chosen = None
+        if isinstance(options, dict) and "reset_mask" in options:
+            options = dict(options)
+            chosen = np.asarray(options.pop("reset_mask"))
+            if chosen.shape != (self.num_envs,) or chosen.dtype != np.bool_:
+                raise ValueError(
+                    f"reset_mask must be bools of shape ({self.num_envs},), not {chosen.dtype} of shape {chosen.shape}"
+                )
+        out = self._reused or self._episodes.new_outputs()
+        self._episodes.reset(out, seed, self._episodes.check_starts(options, self.num_envs), chosen)
+        if checks.is_whole(seed):
+            super().reset(seed=int(seed))
+        return out.observations, _with_masks(out.infos(), None, self.num_envs)
+
+    def step(self, actions: Any) -> tuple[Array, Array, Array, Array, dict[str, Any]]:
+        episodes = self._episodes
+        actions = episodes.check_actions(actions)
+        out = self._reused or episodes.new_outputs()
+        ended = episodes.step(actions, out)
+        if episodes.record:
+            episodes.finish_replays(actions, out)
+        rewards, terminated, truncated = out.rewards, out.flags[TERMINATED], out.flags[TRUNCATED]
+        infos = _with_masks(out.infos(), None, self.num_envs)
+        if ended and self._same_step:
+            rewards, terminated, truncated = rewards.copy(), terminated.copy(), truncated.copy()
+            infos |= self._restart(terminated | truncated, out)
+        return out.observations, rewards, terminated, truncated, infos
+
+    def _restart(self, finished: NDArray[np.bool_], out: Outputs) -> dict[str, Any]:
+        """Deal new games in the finished rows, and return the infos that tell how the old ones ended."""
+        rows = np.flatnonzero(finished)
+        observations = np.full(self.num_envs, None, object)
+        for row in rows.tolist():
+            observations[row] = out.observations[row].copy()
+        last = {}
+        for key, values in out.infos().items():
+            last[key] = np.zeros(values.shape, values.dtype)
+            last[key][rows] = values[rows]
+        self._episodes.restart(rows, out)
+        final = {"final_obs": observations, "final_info": _with_masks(last, finished, self.num_envs)}
+        return _with_masks(final, finished, self.num_envs)
+
+    def render(self) -> Any:
+        if self.render_mode is None:
+            return None
+        return tuple(self._episodes.render(row, self.render_mode) for row in range(self.num_envs))
+
+    def close_extras(self, **kwargs: Any) -> None:
+        self._episodes.close()
+
+    def action_masks(self) -> NDArray[np.bool_]:
+        """The legal actions, [N, A]."""
+        return self._episodes.masks()
+
+    def game(self, index: int) -> Game:
+        """A copy of a row's game now. It has its moves only with `record=True`."""
+        return self._episodes.game(index)
+
+    def replay(self, index: int) -> Replay:
+        """A row's last finished game, with `record=True`."""
+        return self._episodes.last_replay(index)

@@ -1,0 +1,159 @@
+"""What a player sees."""
+
+import re
+from collections.abc import Hashable, Mapping
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+import spider_gym
+from spider_gym import checks
+from spider_gym.core import calls
+from spider_gym.core.actions import ACTION_SETS, Mask
+from spider_gym.core.cards import NAMES, SUITS
+from spider_gym.core.observations import OBSERVATIONS, SCRATCH
+from spider_gym.core.state import COLUMNS, PACK, TABLE, Memory, fields
+from spider_gym.encoding import action_to_move, move_to_action
+from spider_gym.formats.record import Record, foundations_of, from_record, to_record
+from spider_gym.moves import DEAL, MOVES, AnyMove, IllegalMove, Move, encode
+from spider_gym.position import OFFSETS, Position
+from spider_gym.refusals import refuse_move
+from spider_gym.render import text
+from spider_gym.scoring import Scoring, as_scoring
+
+if TYPE_CHECKING:
+    from spider_gym.game import Game
+
+_COLUMN_STARTS = range(OFFSETS["cards"], TABLE.itemsize, TABLE["cards"].shape[1])[:COLUMNS]
+_LONGEST_MOVE_TEXT = 200
+_MOVE_FORMS = [
+    re.compile(form, re.ASCII)
+    for form in (
+        r"(?P<src>\d+)(?: to)? (?P<dst>\d+)(?: (?P<count>\d+))?",
+        r"from (?P<src>\d+) to (?P<dst>\d+)(?: (?P<count>\d+))?",
+        r"(?P<count>\d+) from (?P<src>\d+) to (?P<dst>\d+)",
+        r"src (?P<src>\d+) dst (?P<dst>\d+)(?: (?P<count>\d+))?",
+    )
+]
+_FILLER = {"move", "column", "col", "card", "cards", "count", "x"}
+
+
+def _action_set(actions: str) -> int:
+    return ACTION_SETS[checks.one_of("actions", actions, ACTION_SETS)]
+
+
+class View(Position):
+    """A position without its face-down cards, its stock's order or its deal number. It never changes."""
+
+    __slots__ = ()
+
+    def __init__(self) -> None:
+        raise TypeError("a View comes from game.view() or View.from_dict(record)")
+
+    @classmethod
+    def _of(cls, memory: Memory, scoring: Scoring) -> Self:
+        calls.conceal(memory)
+        view = cls.__new__(cls)
+        view._memory, view._scoring = memory, scoring
+        return view
+
+    @classmethod
+    def from_dict(cls, record: Mapping[str, Any], *, scoring: Scoring | None = None) -> Self:
+        """The view of a record, in which "??" may stand for any face-down or stock card."""
+        scoring = as_scoring(scoring)
+        return cls._of(from_record(record, scoring, unknown=True), scoring)
+
+    def to_dict(self) -> Record:
+        """A record with "??" for every unseen card. `"letters"` lists the pack's suits, as the cards may not show all."""
+        copies = fields(self._memory)["copies"]
+        return to_record(self._memory) | {"letters": [suit for suit, n in zip(SUITS, copies, strict=True) if n]}
+
+    def _piles(self) -> list[bytes]:
+        """Each column's cards, with zeros for those face down."""
+        table = self._memory.tobytes()
+        heights = table[OFFSETS["height"] : OFFSETS["height"] + COLUMNS]
+        return [table[start : start + height] for start, height in zip(_COLUMN_STARTS, heights, strict=True)]
+
+    @property
+    def columns(self) -> tuple[tuple[str, ...], ...]:
+        """Each column's face-up cards, bottom first."""
+        return tuple(tuple([NAMES[card] for card in pile if card]) for pile in self._piles())
+
+    @property
+    def hidden(self) -> tuple[int, ...]:
+        """How many cards lie face down in each column."""
+        return tuple(self._memory[OFFSETS["hidden"] : OFFSETS["hidden"] + COLUMNS].tolist())
+
+    @property
+    def foundations(self) -> tuple[str, ...]:
+        """The suit letter of each completed run."""
+        return tuple(foundations_of(fields(self._memory)))
+
+    def key(self) -> Hashable:
+        """Equal for equal visible positions, whatever the order of the columns and the score."""
+        start = OFFSETS["foundations"]
+        lifted = bytes(sorted(self._memory[start : start + self.completed].tolist()))
+        return (self.suits, self.deals_left, lifted, *sorted(self._piles()))
+
+    def sample(self, rng: np.random.Generator) -> "Game":
+        """A Game that fits this view, with the unseen cards shuffled uniformly."""
+        if not isinstance(rng, np.random.Generator):
+            raise ValueError(f"sample needs a generator, as from numpy.random.default_rng(0), not {checks.show(rng)}")
+        memory = self._memory.copy()
+        calls.fill_unseen(memory, rng.random(PACK), np.empty(64 + PACK, np.uint8))
+        return spider_gym.Game._of(memory, self._scoring)
+
+    def observe(self, observation: str = "cards") -> NDArray[Any]:
+        """The environment's observation of this position."""
+        out = np.empty_like(OBSERVATIONS[checks.one_of("observation", observation, OBSERVATIONS)][False].high)
+        calls.observer(observation)(self._memory, out, np.empty(SCRATCH, np.int64))
+        return out
+
+    def action_mask(self, actions: str = "compact") -> Mask:
+        """1 for each legal action, as int8."""
+        mask = np.empty(_action_set(actions), np.int8)
+        calls.write_mask(self._memory, mask)
+        return mask
+
+    def to_move(self, action: int, actions: str = "full") -> AnyMove:
+        """The move that a legal action stands for. The compact actions are the first 211 of the full ones."""
+        return action_to_move(self._memory, action, _action_set(actions))
+
+    def to_action(self, move: AnyMove, actions: str = "compact") -> int:
+        """The action for a legal move."""
+        return move_to_action(self._memory, move, _action_set(actions))
+
+    def parse_move(self, text: str) -> AnyMove:
+        """The legal move that a text names: "deal", "2->7", "2 7 3", "2->7 x3" or "move 3 cards from 2 to 7".
+
+        Without a count the ranks fix it, or the whole run goes to an empty column. Other text raises IllegalMove.
+        """
+        words = re.findall(r"[^\W\d_]+|\d+", text.lower()) if isinstance(text, str) else []
+        plain = " ".join(word for word in words if word not in _FILLER)
+        move: AnyMove = DEAL
+        if plain != DEAL:
+            forms = _MOVE_FORMS if len(plain) <= _LONGEST_MOVE_TEXT else []
+            match = next(filter(None, (form.fullmatch(plain) for form in forms)), None)
+            if match is None or re.match(r"\s*-\d", text):
+                raise IllegalMove(f'cannot read {checks.show(text)} as a move: write "2->7", "2->7 x3" or "deal"')
+            move = Move(int(match["src"]), int(match["dst"]), int(match["count"] or 1))
+            encode(move)  # Refuses columns that do not exist.
+            if match["count"] is None:
+                run = max(int(fields(self._memory)["movable"][move.src]), 1)
+                move = MOVES.get(calls.to_move(self._memory, COLUMNS * move.src + move.dst), move._replace(count=run))
+        if not calls.is_legal(self._memory, encode(move)):
+            raise refuse_move(self._memory, move)
+        return move
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, View) and self._memory.tobytes() == other._memory.tobytes()
+
+    def __hash__(self) -> int:
+        return hash(self._memory.tobytes())
+
+    def __str__(self) -> str:
+        return text.rows(to_record(self._memory))
+
+    def __repr__(self) -> str:
+        return f"<View\n{self}>"
