@@ -1,4 +1,4 @@
-"""Frames and GIFs, drawn from plain records."""
+"""Frames, GIFs and video."""
 
 import io
 import itertools
@@ -7,10 +7,13 @@ import subprocess
 import sys
 import tracemalloc
 
+import gymnasium
 import numpy as np
 import pytest
+from moviepy import VideoFileClip
 from PIL import Image, ImageSequence
 
+from spider_gym import DEAL, Game
 from spider_gym.render import gif
 from spider_gym.render.frame import FRAME_SHAPE, draw
 from spider_gym.render.gif import MAX_FRAMES, gif_bytes
@@ -157,3 +160,29 @@ def test_a_gif_needs_a_position():
 def test_a_gif_refuses_a_rate_it_cannot_hold(fps):
     with pytest.raises(ValueError, match="frames a second"):
         gif_bytes([record()], fps=fps)
+
+
+def test_a_replay_saves_a_gif_with_a_frame_for_each_position(tmp_path):
+    game = Game(suits=4, deal=7)
+    game.play(DEAL)
+    game.undo()
+    replay, options = game.replay(), {"fps": 2, "open_cards": True, "four_colour": True}
+    replay.save_gif(tmp_path / "game.gif", **options)
+    assert (tmp_path / "game.gif").read_bytes() == gif_bytes([replay.at(t).to_dict() for t in range(3)], **options)
+
+
+def test_record_video_films_an_episode(tmp_path):
+    env = gymnasium.make("spider_gym:SpiderSolitaire-v0", suits=4, render_mode="rgb_array", four_colour=True)
+    # MoviePy adds up frame times as floats, and can lose the last frame unless the rate is a power of two.
+    env = gymnasium.wrappers.RecordVideo(env, str(tmp_path / "videos"), fps=4, disable_logger=True)
+    _, info = env.reset(options={"deal": 7})
+    for _ in range(5):
+        *_, info = env.step(np.flatnonzero(info["action_mask"])[0])
+    last = env.unwrapped.render()
+    assert np.array_equal(last, draw(env.unwrapped.game.to_dict(), four_colour=True))
+    env.close()
+    (path,) = (tmp_path / "videos").glob("*.mp4")
+    with VideoFileClip(path) as clip:
+        frames = list(clip.iter_frames())
+    assert [frame.shape for frame in frames] == [FRAME_SHAPE] * 6
+    assert np.abs(frames[-1].astype(int) - last).mean() < 6  # only the codec's loss

@@ -157,7 +157,7 @@ class CardTable {
     const backs = covered.length - faces;
     const fit = (pixels, count, least, most) => Math.floor(Math.max(least, Math.min(most, pixels / (count || 1))));
     const loose = index * 1.16;
-    const back = fit(room - faces * loose, backs, 3, index * 0.42);
+    const back = fit(room - faces * loose, backs, index * 0.24, index * 0.42);
     const face = fit(room - backs * back, faces, LEAST_INDEX, loose);
     return covered.map((card) => (this.#isPrinted(card) ? face : back));
   }
