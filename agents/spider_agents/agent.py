@@ -1,0 +1,58 @@
+"""What an agent is."""
+
+from collections.abc import Callable
+from typing import Any, Protocol, TypeAlias, runtime_checkable
+
+from spider_gym import View, checks
+from spider_gym.moves import AnyMove
+
+LONGEST_NAME = 1000
+Chooser: TypeAlias = Callable[[View], AnyMove | None]
+
+
+@runtime_checkable
+class Agent(Protocol):
+    """A player that sees only a View.
+
+    It may also have a `name`, for tables and replays, and a `patience`, which replaces the evaluation's default.
+    """
+
+    def reset(self, seed: int, /) -> None:
+        """Forget the last game. All of the next game's randomness should come from `seed`."""
+
+    def act(self, view: View, /) -> AnyMove | None:
+        """A legal Move, DEAL, or None to give up."""
+
+
+class _FunctionAgent:
+    def __init__(self, choose: Chooser) -> None:
+        self._choose, self.name = choose, name_of(choose)
+
+    def reset(self, seed: int) -> None:
+        """A plain function takes no seed."""
+
+    def act(self, view: View) -> AnyMove | None:
+        return self._choose(view)
+
+
+def as_agent(player: Any) -> Agent:
+    """An Agent from itself or from a plain function of a view."""
+    if isinstance(player, type):
+        raise ValueError(f"{player.__name__} is a class: give an instance, {player.__name__}()")
+    if isinstance(player, Agent):
+        return player
+    if hasattr(player, "act"):
+        raise ValueError(f"{name_of(player)} has no reset(seed) method: an agent needs one, even if it does nothing")
+    if callable(player):
+        return _FunctionAgent(player)
+    way_out = (
+        f"spider_agents.make({checks.show(player)}) gives a built-in one"
+        if isinstance(player, str)
+        else "give an object with reset(seed) and act(view), or a function of a view"
+    )
+    raise ValueError(f"{checks.show(player)} is not an agent: {way_out}")
+
+
+def name_of(player: object) -> str:
+    name = getattr(player, "name", None) or getattr(player, "__name__", None) or type(player).__name__
+    return str(name)[:LONGEST_NAME]

@@ -1,0 +1,190 @@
+"""The results file, from which an evaluation resumes.
+
+It is JSON Lines, and only grows. The first line names the format. A line with "terms" opens the account of one agent
+at one suit count, and a line with "games" adds a finished batch to it. A kill can cut off the last line alone, which
+is then dropped.
+"""
+
+import dataclasses
+import json
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from spider_agents.policy import PolicyAgent
+from spider_agents.referee import Batch, Referee
+from spider_agents.results import ENDINGS, GameResult
+from spider_gym import DEAL, UNDO, Game, Move, Replay, checks
+from spider_gym.formats import files
+from spider_gym.formats.files import FilePath
+from spider_gym.moves import MOVES
+from spider_gym.scoring import as_scoring
+
+FORMAT = "spider-gym-results"
+VERSION = 1
+LONGEST_LINE = files.MOST_BYTES
+
+# A move is written as its source, its target and its count in hexadecimal.
+_WORDS = {
+    move: f"{move.src}{move.dst}{move.count:x}" if isinstance(move, Move) else move.value
+    for move in (*MOVES.values(), DEAL, UNDO)
+}
+_MOVES = {word: move for move, word in _WORDS.items()}
+
+
+def _line(entry: dict[str, Any]) -> bytes:
+    return json.dumps(entry, separators=(",", ":")).encode() + b"\n"
+
+
+class Ledger:
+    """One agent's finished batches at one suit count."""
+
+    def __init__(self, journal: "Journal", agent: str, suits: int, terms: dict[str, Any], *, written: bool) -> None:
+        self._journal, self._agent, self._suits, self._written = journal, agent, suits, written
+        self.terms = terms  # all that the games depend on, besides the batch
+        self.finished: dict[Batch, list[GameResult]] = {}
+
+    def add(self, batch: Batch, results: list[GameResult]) -> None:
+        key = {"agent": self._agent, "suits": self._suits}
+        games = [
+            {
+                "deal": game.deal,
+                "ending": game.ending,
+                "error": game.error,
+                "seconds": game.seconds,
+                "moves": " ".join([_WORDS[move] for move in game.replay.moves]),
+            }
+            for game in results
+        ]
+        if not self._written:
+            self._journal.append(key | {"terms": self.terms})
+            self._written = True
+        self._journal.append(key | {"start": batch.start, "games": games})
+
+    def restore(self, entry: dict[str, Any]) -> None:
+        """Take in a line that `add` wrote. Every move is played again, so only legal games load."""
+        scoring, results = as_scoring(self.terms["env_options"].get("scoring")), []
+        for stored in entry["games"]:
+            game = Game(self._suits, checks.deal_number(stored["deal"]), scoring=scoring)
+            for word in stored["moves"].split():
+                game.play(_MOVES.get(word, word))
+            ending, seconds = checks.one_of("an ending", stored["ending"], ENDINGS), float(stored["seconds"])
+            if game.won != (ending == "won") or not 0 <= seconds < 1e9:
+                raise ValueError(f"the ending or the time of deal {game.deal} does not fit its moves")
+            results.append(GameResult._of(Replay(game, agent=self._agent, ending=ending), seconds, stored["error"]))
+        batch = Batch(checks.whole("start", entry["start"], 0), tuple(game.deal for game in results))
+        self.finished[batch] = results
+
+
+class Journal:
+    """Reads the file, if there is one, and changes nothing until a batch is added."""
+
+    def __init__(self, path: FilePath) -> None:
+        self._path = Path(path)
+        self._ledgers: dict[tuple[str, int], Ledger] = {}
+        self._has_header = False
+        self._torn_at: int | None = None  # where a line that was cut off begins
+        try:
+            for number, entry in self._entries() if self._path.exists() else ():
+                self._take(number, entry)
+        except ValueError as error:
+            raise ValueError(f"cannot resume from {path}: {error}") from None
+
+    def _entries(self) -> Iterator[tuple[int, Any]]:
+        with self._path.open("rb") as file:
+            for number, line in enumerate(iter(lambda: file.readline(LONGEST_LINE + 1), b""), 1):
+                if len(line) > LONGEST_LINE:
+                    raise ValueError(f"line {number} is longer than the limit of {LONGEST_LINE // 2**20} MB")
+                if line.isspace():
+                    continue
+                try:
+                    entry = files.parse_json(line)
+                except ValueError as error:
+                    if not self._has_header:
+                        entry = None
+                    elif line.endswith(b"\n"):
+                        raise ValueError(_damaged(number, error)) from None
+                    else:
+                        self._torn_at = file.tell() - len(line)
+                        return
+                yield number, entry
+
+    def _take(self, number: int, entry: Any) -> None:
+        if not self._has_header:
+            files.check_format(entry, FORMAT, VERSION)
+            self._has_header = True
+            return
+        try:
+            agent, suits = entry["agent"], checks.suit_count(entry["suits"])
+            if "terms" in entry:
+                opened = Ledger(self, agent, suits, dict(entry["terms"]), written=True)
+                if self._ledgers.setdefault((agent, suits), opened).terms != opened.terms:
+                    raise ValueError(f"it gives {agent} other terms than an earlier line")
+            elif (agent, suits) in self._ledgers:
+                self._ledgers[agent, suits].restore(entry)
+            else:
+                raise ValueError("no earlier line gives its terms")
+        except ValueError as error:
+            raise ValueError(_damaged(number, error)) from None
+        except (KeyError, TypeError, AttributeError, OverflowError):
+            raise ValueError(_damaged(number, "a field is missing or is of the wrong type")) from None
+
+    def ledger(self, referee: Referee, deals: list[int], fingerprint: str) -> Ledger:
+        """The account for an evaluation, unless the file holds games of that name that were played on other terms.
+
+        `fingerprint` stands for the agent's code, weights and options.
+        """
+        terms = {
+            "seed": referee.seed,
+            "first_deal": deals[0],
+            "patience": referee.patience,
+            "max_steps": referee.max_steps,
+            "env_options": referee.agent.env_options if isinstance(referee.agent, PolicyAgent) else {},
+            "fingerprint": fingerprint,
+        }
+        terms = json.loads(json.dumps(terms, default=_plain))
+        fresh = Ledger(self, referee.name, referee.suits, terms, written=False)
+        ledger = self._ledgers.setdefault((referee.name, referee.suits), fresh)
+        for name, ours in terms.items():
+            theirs = ledger.terms.get(name)
+            if theirs != ours:
+                what = f"with {name} {checks.show(theirs)}, not {checks.show(ours)}"
+                what = "before its weights, code or options changed" if name == "fingerprint" else what
+                raise ValueError(
+                    f"{self._path} holds games that {referee.name} played {what}:"
+                    " repeat the first command, or name a new results file"
+                )
+        if referee.on_illegal == "raise":  # A stored forfeit is played again, and raises.
+            ledger.finished = {
+                batch: games for batch, games in ledger.finished.items() if all(game.error is None for game in games)
+            }
+        return ledger
+
+    def append(self, entry: dict[str, Any]) -> None:
+        line = _line(entry)
+        if len(line) > LONGEST_LINE:
+            raise ValueError(f"a batch of games takes over {LONGEST_LINE // 2**20} MB in {self._path}: lower max_steps")
+        if not self._has_header:
+            files.write_atomically(self._path, _line({"format": FORMAT, "version": VERSION}))
+            self._has_header = True
+        try:
+            with self._path.open("a+b") as file:
+                if self._torn_at is not None:
+                    file.truncate(self._torn_at)
+                    self._torn_at = None
+                file.seek(-1, os.SEEK_END)
+                file.write(line if file.read(1) == b"\n" else b"\n" + line)
+        except OSError as error:
+            raise OSError(error.errno, error.strerror, os.fspath(self._path)) from None
+
+
+def _plain(value: Any) -> Any:
+    """An environment option that JSON has no form for: a Scoring, a range, or one of NumPy's."""
+    if dataclasses.is_dataclass(value) and not isinstance(value, type):
+        return dataclasses.asdict(value)
+    return list(value) if isinstance(value, range) else value.tolist()
+
+
+def _damaged(number: int, reason: object) -> str:
+    return f"line {number} is damaged ({reason}); delete that line to play its games again, or name a new file"

@@ -1,0 +1,134 @@
+"""Plays games to their ends: one at a time for an agent, and many at once for a policy."""
+
+import time
+import traceback
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from gymnasium.vector import AutoresetMode
+
+from spider_agents.agent import Agent
+from spider_agents.policy import PolicyAgent
+from spider_agents.results import GameResult
+from spider_gym import UNDO, Game, IllegalMove, Replay
+from spider_gym.core import state
+from spider_gym.moves import encode
+from spider_gym.vector import SpiderVectorEnv
+
+POLICY_BATCH = 250
+LONGEST_ERROR = 500
+
+
+class Batch(NamedTuple):
+    """Consecutive games of an evaluation. Their results depend on nothing but this and the referee."""
+
+    start: int  # the index of the first
+    deals: tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class Referee:
+    """An agent and the terms that it plays under. This is what a worker is sent."""
+
+    agent: Agent
+    name: str
+    suits: int
+    seed: int
+    patience: int | None
+    max_steps: int | None
+    on_illegal: str
+
+    def batches(self, deals: list[int]) -> list[Batch]:
+        size = POLICY_BATCH if isinstance(self.agent, PolicyAgent) else 1
+        return [Batch(start, tuple(deals[start : start + size])) for start in range(0, len(deals), size)]
+
+    def play(self, batch: Batch) -> list[GameResult]:
+        # 32 bits, as some generators take no more.
+        self.agent.reset(int(np.random.SeedSequence(self.seed, spawn_key=[batch.start]).generate_state(1)[0]))
+        if isinstance(self.agent, PolicyAgent):
+            return self._play_together(self.agent, batch.deals)
+        return [self._play_alone(deal) for deal in batch.deals]
+
+    def _play_alone(self, deal: int) -> GameResult:
+        game, error, began = Game(self.suits, deal), None, time.perf_counter()
+        try:
+            ending = self._play_out(game)
+        except IllegalMove as refusal:
+            ending, error = "illegal", self._forfeit(game, refusal)
+        except Exception as failure:
+            frame = traceback.extract_tb(failure.__traceback__)[-1]
+            failure.add_note(f"{self.name} failed {_place(game)}, in {frame.filename}, line {frame.lineno}")
+            raise
+        return GameResult._of(Replay(game, agent=self.name, ending=ending), time.perf_counter() - began, error)
+
+    def _play_out(self, game: Game) -> str:
+        """Play until the environment would end the episode, or the agent gives up, and return the ending."""
+        steps = idle = 0
+        while game.legal_moves():
+            if idle == self.patience:
+                return "patience"
+            if steps == self.max_steps:
+                return "step limit"
+            move = self.agent.act(game.view())
+            if move is None:
+                return "gave up"
+            if encode(move) == state.UNDO:
+                raise IllegalMove(f"an agent cannot play {UNDO!r}: it would have seen hidden cards")
+            idle = 0 if any(game.play(move)) else idle + 1
+            steps += 1
+        return "won" if game.won else "no moves"
+
+    def _play_together(self, agent: PolicyAgent, deals: tuple[int, ...]) -> list[GameResult]:
+        terms = {"suits": self.suits, "deals": None, "patience": self.patience, "strict": False, "render_mode": None}
+        envs = SpiderVectorEnv(
+            len(deals),
+            autoreset_mode=AutoresetMode.DISABLED,
+            max_episode_steps=self.max_steps,
+            record=True,
+            copy=False,
+            **agent.env_options | terms,
+        )
+        observations, info = envs.reset(options={"deal": deals})
+        began = time.perf_counter()  # after the reset, which may compile
+        live, actions = np.arange(len(deals)), np.zeros(len(deals), np.int64)
+        forfeits: dict[int, tuple[Replay, str]] = {}
+        while len(live):
+            masks = info["action_mask"].view(np.bool_)
+            actions[live] = agent.choose(observations[live], masks[live])
+            observations, _, terminated, truncated, info = envs.step(actions)
+            for row in live[info["illegal"][live]].tolist():
+                game, action = envs.game(row), int(actions[row])
+                error = self._forfeit(game, _refusal(game, action))
+                forfeits[row] = Replay(game, ending="illegal"), error
+            live = live[~(terminated | truncated | info["illegal"])[live]]
+        seconds, results = (time.perf_counter() - began) / len(deals), []
+        for row in range(len(deals)):
+            replay, why = forfeits.get(row) or (envs.replay(row), None)
+            replay.agent = self.name
+            results.append(GameResult._of(replay, seconds, why))
+        return results
+
+    def _forfeit(self, game: Game, refusal: IllegalMove) -> str:
+        """The reason to record for an illegal move, unless those raise."""
+        if self.on_illegal == "raise":
+            raise IllegalMove(
+                f"{self.name} made an illegal move {_place(game)}: {refusal}."
+                ' To count such games as lost, use on_illegal="forfeit" (--on-illegal forfeit)'
+            ) from refusal
+        return str(refusal)[:LONGEST_ERROR]
+
+
+def _place(game: Game) -> str:
+    return f"at move {len(game._log) + 1:,} of {game.suits}-suit deal {game.deal}"
+
+
+def _refusal(game: Game, action: int) -> IllegalMove:
+    """Why an environment masked an action."""
+    try:
+        game.view().to_move(action)
+    except IllegalMove as refusal:
+        return refusal
+    except ValueError:  # past the full set: the undo action
+        pass
+    return IllegalMove(f"action {action} is masked")

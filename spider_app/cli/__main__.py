@@ -1,0 +1,3 @@
+from spider_app.cli import main
+
+raise SystemExit(main())
