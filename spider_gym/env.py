@@ -15,7 +15,7 @@ from spider_gym.moves import AnyMove
 from spider_gym.options import RENDER_MODES, Options
 from spider_gym.replay import Replay
 
-METADATA = {"render_modes": list(RENDER_MODES), "render_fps": 6}
+METADATA: dict[str, Any] = {"render_modes": list(RENDER_MODES), "render_fps": 8}  # MoviePy drops last frames at 6.
 
 
 class SpiderEnv(gymnasium.Env[NDArray[Any], Any]):

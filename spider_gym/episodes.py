@@ -15,7 +15,6 @@ from numpy.typing import NDArray
 from spider_gym import checks
 from spider_gym.core import batch, calls
 from spider_gym.core.actions import Mask
-from spider_gym.core.observations import SCRATCH
 from spider_gym.core.state import TABLE
 from spider_gym.encoding import action_to_move
 from spider_gym.formats.record import set_points, to_record
@@ -96,7 +95,6 @@ class Episodes:
     def _connect(self) -> None:
         """Make what does not survive a pickle or a fork."""
         self._advance = batch.stepper(self.options.observation, self.options.open_cards, self.options.reward)
-        self._scratch = [np.empty(2 * SCRATCH, np.int64) for _ in range(self._threads)]  # twice: no shared cache line
         self._shares = np.array_split(self._rows, min(self._threads, self.size))
         self._pool = ThreadPoolExecutor(len(self._shares) - 1) if len(self._shares) > 1 else None
         self._process = os.getpid()
@@ -128,11 +126,9 @@ class Episodes:
             np.empty((4, self.size), np.bool_),
         )
 
-    def _run(
-        self, order: int, rows: NDArray[np.int64], actions: NDArray[np.int64], out: Outputs, thread: int = 0
-    ) -> int:
+    def _run(self, order: int, rows: NDArray[np.int64], actions: NDArray[np.int64], out: Outputs) -> int:
         return self._advance(
-            order, rows, self._scratch[thread], actions, self._settings, self._deals,
+            order, rows, actions, self._settings, self._deals,
             self.tables, self._episodes, self._logs, self._seen, *out,
         )  # fmt: skip
 
@@ -243,10 +239,7 @@ class Episodes:
             return self._run(batch.STEP, self._rows, actions, out)
         if self._process != os.getpid():
             self._connect()
-        jobs = [
-            self._pool.submit(self._run, batch.STEP, rows, actions, out, thread)
-            for thread, rows in enumerate(self._shares[1:], 1)
-        ]
+        jobs = [self._pool.submit(self._run, batch.STEP, rows, actions, out) for rows in self._shares[1:]]
         return self._run(batch.STEP, self._shares[0], actions, out) + sum(job.result() for job in jobs)
 
     def _make_room(self) -> None:

@@ -66,10 +66,11 @@ class SpiderVecEnv(VecEnv):
         self._episodes = Episodes(n_envs, checked, record=record, max_steps=max_episode_steps, threads=threads)
         self._actions: NDArray[np.int64] | None = None
         self._returns = np.zeros(n_envs)
+        self._masks = np.empty(0, np.bool_)
         self._started_at = time.time()
         self.render_mode = checked.render_mode
         super().__init__(self._episodes.size, checked.observation_space(), checked.action_space())
-        self.metadata["render_fps"] = METADATA["render_fps"]
+        self.metadata = self.metadata | {"render_fps": METADATA["render_fps"]}
 
     def seed(self, seed: int | None = None) -> Sequence[int | None]:
         return super().seed(None if seed is None else checks.whole("a seed", seed, 0))
@@ -83,6 +84,7 @@ class SpiderVecEnv(VecEnv):
         self._reset_seeds()
         self._reset_options()
         self._returns[:] = 0
+        self._masks = out.masks.astype(np.bool_)
         self.reset_infos = _infos(out)
         return out.observations
 
@@ -112,11 +114,13 @@ class SpiderVecEnv(VecEnv):
                 infos[row]["episode"] = {"r": self._returns.item(row), "l": lengths.item(row), "t": seconds}
             self._returns[rows] = 0
             episodes.restart(rows, out)  # The infos' masks are views, so they become those of the new games.
+        self._masks = out.masks.astype(np.bool_)
         return out.observations, rewards, dones, infos
 
     def action_masks(self) -> NDArray[np.bool_]:
         """The legal actions, [N, A]."""
-        return self._episodes.masks()
+        self._episodes.require_reset()
+        return self._masks.copy()
 
     def game(self, index: int) -> Game:
         """A copy of a row's game now."""
@@ -150,7 +154,7 @@ class SpiderVecEnv(VecEnv):
     def set_attr(self, attr_name: str, value: Any, indices: VecEnvIndices = None) -> None:
         raise AttributeError(f"cannot set {attr_name!r}: the games' options are fixed by make_vec_env")
 
-    def env_is_wrapped(self, wrapper_class: type[gymnasium.Wrapper], indices: VecEnvIndices = None) -> list[bool]:  # type: ignore[type-arg]
+    def env_is_wrapped(self, wrapper_class: type[gymnasium.Wrapper], indices: VecEnvIndices = None) -> list[bool]:
         return [wrapper_class is Monitor for _ in self._get_indices(indices)]
 
     def get_images(self) -> Sequence[NDArray[np.uint8] | None]:

@@ -24,7 +24,7 @@ def _with_masks(infos: dict[str, Any], present: NDArray[np.bool_] | None, size: 
     return infos | {"_" + key: masks[index] for index, key in enumerate(infos)}
 
 
-class SpiderVectorEnv(VectorEnv):  # type: ignore[type-arg]
+class SpiderVectorEnv(VectorEnv):
     """Many games stepped in one native call: `gymnasium.make_vec("spider_gym:SpiderSolitaire-v0", num_envs=1024)`.
 
     It takes the arguments of `SpiderEnv`, and:

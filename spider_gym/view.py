@@ -12,7 +12,7 @@ from spider_gym import checks
 from spider_gym.core import calls
 from spider_gym.core.actions import ACTION_SETS, Mask
 from spider_gym.core.cards import NAMES, SUITS
-from spider_gym.core.observations import OBSERVATIONS, SCRATCH
+from spider_gym.core.observations import OBSERVATIONS
 from spider_gym.core.state import COLUMNS, PACK, TABLE, Memory, fields
 from spider_gym.encoding import action_to_move, move_to_action
 from spider_gym.formats.record import Record, foundations_of, from_record, to_record
@@ -101,13 +101,13 @@ class View(Position):
         if not isinstance(rng, np.random.Generator):
             raise ValueError(f"sample needs a generator, as from numpy.random.default_rng(0), not {checks.show(rng)}")
         memory = self._memory.copy()
-        calls.fill_unseen(memory, rng.random(PACK), np.empty(64 + PACK, np.uint8))
+        calls.fill_unseen(memory, rng.random(PACK))
         return spider_gym.Game._of(memory, self._scoring)
 
     def observe(self, observation: str = "cards") -> NDArray[Any]:
         """The environment's observation of this position."""
         out = np.empty_like(OBSERVATIONS[checks.one_of("observation", observation, OBSERVATIONS)][False].high)
-        calls.observer(observation)(self._memory, out, np.empty(SCRATCH, np.int64))
+        calls.observer(observation)(self._memory, out)
         return out
 
     def action_mask(self, actions: str = "compact") -> Mask:

@@ -3,11 +3,10 @@
 from typing import TypeAlias
 
 import numpy as np
-from numpy import int64
 from numpy.typing import NDArray
 
-from spider_gym.core.jit import kernel
-from spider_gym.core.lanes import spread_bits
+from spider_gym.core.jit import int64, kernel
+from spider_gym.core.lanes import count_bits, lowest_bit, spread_bits
 from spider_gym.core.rules import can_deal, carried, empty_columns, targets
 from spider_gym.core.state import COLUMNS, DEAL, NO_MOVE, RUN, Table, pack_move, unpack_move
 
@@ -16,6 +15,7 @@ FIRST_SPLIT = DEAL_ACTION + 1
 PARTS = RUN - 2  # A run on the table has at most 12 cards, and a split takes fewer.
 BLOCK = COLUMNS * PARTS  # the splits to one empty column
 ACTION_SETS = {"compact": FIRST_SPLIT + BLOCK, "full": FIRST_SPLIT + (COLUMNS - 1) * BLOCK}
+MOST_MOVES = ACTION_SETS["full"]  # Each legal move has an action of its own there.
 
 Mask: TypeAlias = NDArray[np.int8]
 
@@ -23,12 +23,10 @@ Mask: TypeAlias = NDArray[np.int8]
 @kernel
 def nth_empty(table: Table, n: int) -> int:
     """The empty column that has `n` empty ones to its left, or -1."""
-    for column in range(COLUMNS):
-        if table.height[column] == 0:
-            if n == 0:
-                return column
-            n -= 1
-    return -1
+    empties = empty_columns(table)
+    for _ in range(n):
+        empties &= empties - 1
+    return lowest_bit(empties) if empties else -1
 
 
 @kernel
@@ -52,9 +50,7 @@ def to_action(table: Table, move: int) -> int:
     src, dst, count = unpack_move(move)
     if count == carried(table, src, dst):
         return COLUMNS * src + dst
-    block = 0
-    for column in range(dst):
-        block += table.height[column] == 0
+    block = count_bits(empty_columns(table) & (1 << dst) - 1)
     return FIRST_SPLIT + BLOCK * block + PARTS * src + count - 1
 
 
@@ -90,21 +86,15 @@ def list_moves(table: Table, moves: NDArray[np.int16], every_empty: bool) -> int
     empties = empty_columns(table)
     skipped = 0 if every_empty else empties & empties - 1
     for src in range(COLUMNS):
-        bits, dst = targets(table, src) & ~skipped, 0
+        bits = targets(table, src) & ~skipped
         while bits:
-            if bits & 1:
-                most = carried(table, src, dst)
-                for count in range(1 if empties >> dst & 1 else most, most + 1):
-                    moves[found] = pack_move(src, dst, count)
-                    found += 1
-            bits >>= 1
-            dst += 1
+            dst = lowest_bit(bits)
+            most = carried(table, src, dst)
+            for count in range(1 if empties >> dst & 1 else most, most + 1):
+                moves[found] = pack_move(src, dst, count)
+                found += 1
+            bits &= bits - 1
     if can_deal(table):
         moves[found] = DEAL
         found += 1
     return found
-
-
-MOST_MOVES = (
-    COLUMNS // 2 * COLUMNS // 2 * (RUN - 1) + COLUMNS * COLUMNS
-)  # five full runs to five empty columns, and more

@@ -5,16 +5,15 @@ from collections.abc import Callable
 from typing import Any, TypeAlias
 
 import numpy as np
-from numpy import int64, uint64
 from numpy.typing import NDArray
 
 from spider_gym.core.actions import DEAL_ACTION, Mask, to_move, write_mask
 from spider_gym.core.deals import STRIDE, lay_out, mix, random_deal
 from spider_gym.core.history import Log, undo, undoable
-from spider_gym.core.jit import entry, kernel
+from spider_gym.core.jit import entry, int64, kernel, uint64
 from spider_gym.core.lanes import record_view
 from spider_gym.core.observations import OBSERVATIONS
-from spider_gym.core.repeats import Hashes, is_repeat, mask_repeats, position_hash
+from spider_gym.core.repeats import Hashes, is_repeat, mask_repeats
 from spider_gym.core.rewards import REWARDS
 from spider_gym.core.rules import play, won
 from spider_gym.core.state import NO_MOVE, Memory, Table, as_table, is_progress
@@ -67,7 +66,7 @@ TERMINATED, TRUNCATED, SUCCESS, ILLEGAL = range(4)
 
 
 @kernel
-def _random_bits(episode: Episode) -> uint64:
+def _random_bits(episode: Episode) -> int:
     episode.random += STRIDE
     return mix(episode.random)
 
@@ -144,7 +143,6 @@ def stepper(observation: str, open_cards: bool, reward: str) -> Callable[..., in
     def advance(
         order: int,
         rows: NDArray[np.int64],  # the rows to work on
-        scratch: NDArray[np.int64],
         actions: NDArray[np.int64],  # [N]
         options: Memory,
         deals: NDArray[np.int64],
@@ -173,9 +171,7 @@ def stepper(observation: str, open_cards: bool, reward: str) -> Callable[..., in
             if task != SHOW and not illegal:
                 before, episode.worth = episode.worth, worth_of(table)
                 reward = episode.worth - before if task == STEP else 0.0
-                if settings.avoid_repeats:
-                    seen[episode.seen] = position_hash(table)
-                    episode.seen += 1
+                episode.seen += settings.avoid_repeats
             any_legal = _write_actions(table, episode, settings, log, seen, masks[row])
             if task == STEP:
                 episode.terminated = not any_legal
@@ -184,7 +180,7 @@ def stepper(observation: str, open_cards: bool, reward: str) -> Callable[..., in
                 )
                 ended += episode.terminated or episode.truncated
             _pad(episode, settings, masks[row])
-            write_observation(table, observations[row], scratch)
+            write_observation(table, observations[row])
             rewards[row] = table.move_points if illegal else reward
             numbers[SCORE, row], numbers[COMPLETED, row], numbers[SUITS, row] = (
                 table.score,

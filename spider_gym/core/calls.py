@@ -63,8 +63,8 @@ def conceal(memory: Memory) -> None:
 
 
 @entry
-def fill_unseen(memory: Memory, uniform: NDArray[np.float64], pool: NDArray[np.uint8]) -> None:
-    sight.fill_unseen(as_table(memory), uniform, pool)
+def fill_unseen(memory: Memory, uniform: NDArray[np.float64]) -> None:
+    sight.fill_unseen(as_table(memory), uniform)
 
 
 @entry
@@ -85,16 +85,15 @@ def write_mask(memory: Memory, mask: actions.Mask) -> bool:
 @entry
 def mask_repeats(memory: Memory, seen: repeats.Hashes, mask: actions.Mask) -> bool:
     """Put the position's hash last in `seen` and unmark the actions that lead to any of `seen`. True if one is left."""
-    seen[-1] = repeats.position_hash(as_table(memory))
     return repeats.mask_repeats(as_table(memory), seen, mask)
 
 
 @functools.cache
-def observer(observation: str) -> Callable[[Memory, NDArray[Any], NDArray[np.int64]], None]:
+def observer(observation: str) -> Callable[[Memory, NDArray[Any]], None]:
     write = OBSERVATIONS[observation][False].write
 
-    def observe(memory: Memory, out: NDArray[Any], scratch: NDArray[np.int64]) -> None:
-        write(as_table(memory), out, scratch)
+    def observe(memory: Memory, out: NDArray[Any]) -> None:
+        write(as_table(memory), out)
 
     observe.__qualname__ = f"observe_{observation}"
     return entry(observe)

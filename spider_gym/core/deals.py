@@ -1,9 +1,7 @@
 """Numbered deals. The generator and the shuffle are fixed for ever; docs/environment.md specifies them."""
 
-from numpy import int64, uint64
-
 from spider_gym.core.cards import card_of
-from spider_gym.core.jit import kernel
+from spider_gym.core.jit import int64, kernel, uint64
 from spider_gym.core.rules import measure
 from spider_gym.core.state import COLUMNS, DEALS, PACK, RUN, RUNS, STOCK, Table
 
@@ -15,7 +13,7 @@ STRIDE = uint64(0x9E3779B97F4A7C15)
 
 
 @kernel
-def mix(state: uint64) -> uint64:
+def mix(state: int) -> int:
     """SplitMix64's output for a state. The generator's next state is `state + STRIDE`."""
     state = (state ^ state >> uint64(30)) * uint64(0xBF58476D1CE4E5B9)
     state = (state ^ state >> uint64(27)) * uint64(0x94D049BB133111EB)
@@ -23,7 +21,7 @@ def mix(state: uint64) -> uint64:
 
 
 @kernel
-def random_deal(bits: uint64) -> int:
+def random_deal(bits: int) -> int:
     return FIRST_RANDOM_DEAL + int64(bits % _RANDOM_DEALS)
 
 

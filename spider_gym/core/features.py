@@ -8,14 +8,13 @@ another column whose top card takes its base. Only the top card's `suit` depends
 from typing import Any
 
 import numpy as np
-from numpy import int64
 from numpy.typing import NDArray
 
-from spider_gym.core.cards import KING, rank_of, suit_of
-from spider_gym.core.jit import kernel
-from spider_gym.core.lanes import record_view
-from spider_gym.core.rules import can_deal, run_below
-from spider_gym.core.state import COLUMNS, DEALS, PACK, RUN, RUNS, Table
+from spider_gym.core.cards import KING, card_of, rank_of, suit_of
+from spider_gym.core.jit import int64, kernel, uint64
+from spider_gym.core.lanes import LANES, count_bits, lanes_within, local_record, record_view
+from spider_gym.core.rules import can_deal, empty_columns, run_below
+from spider_gym.core.state import COLUMNS, DEALS, EVERY_COLUMN, PACK, RUN, RUNS, Table
 
 _COLUMN_NUMBERS = (
     "empty",
@@ -76,129 +75,127 @@ TABLE_FEATURES = np.dtype(
 )
 FEATURES = np.dtype([("columns", COLUMN, COLUMNS), ("table", TABLE_FEATURES)])
 _COLUMN_SIZE = COLUMN.itemsize // 4
-_as_column, _as_summary = record_view(COLUMN), record_view(TABLE_FEATURES)
-_ANY_SUIT = 0x0001_0001_0001_0001  # Sets of cards are bit masks by card code; this spreads a rank over the suits.
+# For each column, the top card and the base of its top piece and of its second, 0 where there is no such piece; and
+# for each rank, how many are face up.
+_NOTES = np.dtype(
+    [(name, "u1", LANES) for name in ("tops", "bases", "base_ranks", "second_tops", "second_bases", "seen")]
+)
+_as_column, _as_summary, _new_notes = record_view(COLUMN), record_view(TABLE_FEATURES), local_record(_NOTES)
 
 
 @kernel
 def _share(count: int, most: int) -> float:
-    return min(count / most, 1.0)
+    return min(count, most) * (1 / most)
 
 
 @kernel
-def _has_rank(cards: int, rank: int) -> bool:
-    return cards & _ANY_SUIT << rank != 0
+def _among(values: NDArray[np.uint8], value: int, columns: int) -> bool:
+    """Whether one of `columns`, a bit each, has `value`."""
+    return lanes_within(values, value, 1) & columns != 0
 
 
 @kernel
-def _has_card(cards: int, card: int) -> bool:
-    return cards >> card & 1 != 0
-
-
-@kernel
-def _piece(table: Table, column: int, height: int) -> tuple[int, int, int]:
-    """The length, top card and base of the piece that ends at `height`; zeros if no face-up card is there."""
-    length = run_below(table, column, height)
-    if length == 0:
-        return 0, 0, 0
-    top = int64(table.cards[column, height - 1])
-    return length, top, top + length - 1
-
-
-@kernel
-def _describe_top(table: Table, column: int, out: Any, notes: NDArray[np.int64]) -> None:
-    """The top two pieces, and how they relate to those of the other columns."""
-    height = int64(table.height[column])
-    length, top, base = _piece(table, column, height)
-    second, second_top, second_base = _piece(table, column, height - length)
-    tops = bases = buried_tops = buried_bases = 0
-    for other in range(COLUMNS):
-        if other != column:
-            tops, bases = tops | notes[4 * other], bases | notes[4 * other + 1]
-            buried_tops, buried_bases = buried_tops | notes[4 * other + 2], buried_bases | notes[4 * other + 3]
-            their_top = int64(table.cards[other, table.height[other] - 1]) if table.height[other] else 0
-            if top < their_top <= base + 1 and their_top + table.movable[other] - 1 > base:
-                out.lengthens = 1.0
+def _describe_top(table: Table, column: int, notes: Any, others: int, out: Any) -> None:
+    """The top two pieces, and how they relate to those of `others`, the other columns that have cards."""
+    height, length = int64(table.height[column]), int64(table.movable[column])
+    top, base = int64(notes.tops[column]), int64(notes.bases[column])
+    second_top, second_base = int64(notes.second_tops[column]), int64(notes.second_bases[column])
+    has_second = second_top > 0
+    on_join = rank_of(second_top) == rank_of(base) + 1
+    home = _among(table.rank, rank_of(base) + 1, others)
+    lengthens = lanes_within(notes.tops, top + 1, length) & lanes_within(notes.bases, base + 1, RUN) & others != 0
     out.suit[suit_of(top)] = out.rank[rank_of(top) - 1] = out.base_rank[rank_of(base) - 1] = 1.0
-    out.movable = length / (RUN - 1)
-    out.on_nothing = height == length
-    out.on_face_down = height > length and second == 0
-    out.on_join = rank_of(second_top) == rank_of(base) + 1
-    out.on_break = second > 0 and not out.on_join
-    out.home, out.home_in_suit = _has_rank(tops, rank_of(base) + 1), _has_card(tops, base + 1)
-    out.improves = out.lengthens > 0 or (out.home > 0 and out.on_join == 0)
-    out.partner_buried = _has_card(buried_tops, base + 1)
-    out.wanted, out.wanted_in_suit = _has_rank(bases, rank_of(top) - 1), _has_card(bases, top - 1)
-    out.wanted_by_buried = _has_card(buried_bases, top - 1)
-    if second:
-        out.second_length = _share(second, RUN - 1)
-        out.second_home = _has_rank(tops, rank_of(second_base) + 1)
-        out.second_home_in_suit = _has_card(tops, second_base + 1)
-        out.second_wanted = _has_rank(bases, rank_of(second_top) - 1)
-        out.second_wanted_in_suit = _has_card(bases, second_top - 1)
-        out.second_is_king = rank_of(second_base) == KING
-    _describe_depth(table, column, out, tops)
+    out.movable = _share(length, RUN - 1)
+    out.on_nothing, out.on_face_down = height == length, (height > length) & (second_top == 0)
+    out.on_join, out.on_break = on_join, has_second & (not on_join)
+    out.home, out.home_in_suit = home, _among(notes.tops, base + 1, others)
+    out.lengthens, out.improves = lengthens, lengthens | (home & (not on_join))
+    out.partner_buried = _among(notes.second_tops, base + 1, others)
+    out.wanted, out.wanted_in_suit = (
+        _among(notes.base_ranks, rank_of(top) - 1, others),
+        _among(notes.bases, top - 1, others),
+    )
+    out.wanted_by_buried = (top > 1) & _among(notes.second_bases, top - 1, others)
+    others *= has_second
+    out.second_length = _share(second_base - second_top + has_second, RUN - 1)
+    out.second_home = _among(table.rank, rank_of(second_base) + 1, others)
+    out.second_home_in_suit = _among(notes.tops, second_base + 1, others)
+    out.second_wanted = _among(notes.base_ranks, rank_of(second_top) - 1, others)
+    out.second_wanted_in_suit = _among(notes.bases, second_top - 1, others)
+    out.second_is_king = rank_of(second_base) == KING
 
 
 @kernel
-def _describe_depth(table: Table, column: int, out: Any, tops: int) -> None:
-    """All the face-up pieces, top down. `tops` is the set of the other columns' top cards."""
-    height, hidden = int64(table.height[column]), int64(table.hidden[column])
-    joins = sequences = homeless = 0
-    clearable, left = True, height
-    while left > hidden:
-        length, _, base = _piece(table, column, left)
-        left -= length
-        housed = _has_rank(tops, rank_of(base) + 1)
-        clearable &= housed
-        if left > hidden and rank_of(table.cards[column, left - 1]) == rank_of(base) + 1:
-            joins += 1
-            continue
-        if sequences == 0:
-            out.sequence_length, out.sequence_joins, out.sequence_home = (height - left) / RUN, _share(joins, 4), housed
-        sequences += 1
-        homeless += not housed
+def _describe_depth(table: Table, column: int, notes: Any, others: int, out: Any) -> int:
+    """All the face-up cards, bottom up, without a branch to mispredict. Returns them as a set, a bit for each code."""
+    cards, height, hidden = table.cards[column], int64(table.height[column]), int64(table.hidden[column])
+    below = showing = joins = sequences = homeless = stranded = sequence_length = sequence_joins = sequence_home = 0
+    for index in range(hidden, height):
+        card = int64(cards[uint64(index)])
+        descends = int64(rank_of(below) == rank_of(card) + 1)
+        is_base, housed = below != card + 1, _among(table.rank, rank_of(card) + 1, others)
+        joins += descends & is_base
+        sequences += 1 - descends
+        homeless += (1 - descends) & (not housed)
+        stranded += is_base & (not housed)
+        sequence_length = descends * sequence_length + 1
+        sequence_joins = descends * (sequence_joins + is_base)
+        sequence_home = descends * sequence_home + (1 - descends) * housed
+        notes.seen[rank_of(card)] += 1
+        showing |= 1 << card
+        below = card
     out.face_down, out.all_face_up, out.face_up = _share(hidden, 5), hidden == 0, _share(height - hidden, 2 * RUN)
+    out.sequence_length, out.sequence_joins = _share(sequence_length, RUN), _share(sequence_joins, 4)
     out.joins, out.breaks, out.homeless = _share(joins, 8), _share(sequences - 1, 5), _share(homeless, 4)
-    out.clearable, out.king_at_bottom = clearable, rank_of(table.cards[column, hidden]) == KING
+    out.sequence_home, out.clearable = sequence_home, stranded == 0
+    out.king_at_bottom = rank_of(cards[hidden]) == KING
+    return showing
 
 
 @kernel
-def write_features(table: Table, out: NDArray[np.float32], notes: NDArray[np.int64]) -> None:
-    """`notes` is scratch: for each column, the top and the base of its top two pieces, each as a set of one card."""
+def _take_notes(table: Table, notes: Any) -> None:
+    for column in range(COLUMNS):
+        height, length = int64(table.height[column]), int64(table.movable[column])
+        second = run_below(table, column, height - length)
+        top = table.cards[column, uint64(height - 1)] if length else 0
+        second_top = table.cards[column, uint64(height - length - 1)] if second else 0
+        notes.tops[column], notes.bases[column] = top, top + max(length - 1, 0)
+        notes.second_tops[column], notes.second_bases[column] = second_top, second_top + max(second - 1, 0)
+        notes.base_ranks[column] = rank_of(notes.bases[column])
+
+
+@kernel
+def write_features(table: Table, out: NDArray[np.float32]) -> None:
     for index in range(len(out)):
         out[index] = 0.0
-    summary = _as_summary(out[COLUMNS * _COLUMN_SIZE :])
-    for rank in range(RUN):
-        summary.unseen[rank] = (RUNS - table.completed) / RUNS
-    showing = empties = face_down = on_table = improving = 0
+    notes, summary = _new_notes(), _as_summary(out[COLUMNS * _COLUMN_SIZE :])
+    _take_notes(table, notes)
+    filled = EVERY_COLUMN & ~empty_columns(table)
+    showing = face_down = on_table = improving = 0
     for column in range(COLUMNS):
-        height = int64(table.height[column])
-        length, top, base = _piece(table, column, height)
-        second, second_top, second_base = _piece(table, column, height - length)
-        notes[4 * column], notes[4 * column + 1] = int64(length > 0) << top, int64(length > 0) << base
-        notes[4 * column + 2], notes[4 * column + 3] = int64(second > 0) << second_top, int64(second > 0) << second_base
-        for index in range(int64(table.hidden[column]), height):
-            showing |= 1 << int64(table.cards[column, index])
-            summary.unseen[rank_of(table.cards[column, index]) - 1] -= 1 / RUNS
-        empties += height == 0
-        face_down += table.hidden[column]
-        on_table += height
-    for column in range(COLUMNS):
-        features = _as_column(out[column * _COLUMN_SIZE :])
-        length, top, base = _piece(table, column, int64(table.height[column]))
-        if length == 0:
+        features, others = _as_column(out[column * _COLUMN_SIZE :]), filled & ~(1 << column)
+        if table.height[column] == 0:
             features.empty = 1.0
             continue
-        _describe_top(table, column, features, notes)
+        _describe_top(table, column, notes, others, features)
+        showing |= _describe_depth(table, column, notes, others, features)
         improving += features.improves > 0
-        ranks = 0
-        for rank in range(1, KING + 1):
-            ranks += _has_card(showing, top - rank_of(top) + rank)
-        features.suit_showing = ranks / RUN
-        features.unseen_homes = summary.unseen[rank_of(base)] if rank_of(base) < KING else 0.0
-        features.unseen_guests = summary.unseen[rank_of(top) - 2] if rank_of(top) > 1 else 0.0
-    summary.deals_left[table.deals_left] = summary.empty_columns[min(empties, 4)] = 1.0
+        face_down += table.hidden[column]
+        on_table += table.height[column]
+    for rank in range(RUN):
+        summary.unseen[rank] = _share(RUNS - table.completed - notes.seen[rank + 1], RUNS)
+    for column in range(COLUMNS):
+        if table.height[column]:
+            features = _as_column(out[column * _COLUMN_SIZE :])
+            top, base_rank = int64(notes.tops[column]), int64(notes.base_ranks[column])
+            features.suit_showing = _share(count_bits(showing >> card_of(0, suit_of(top)) & 0xFFFF), RUN)
+            features.unseen_homes = summary.unseen[min(base_rank, KING - 1)] * (base_rank < KING)
+            features.unseen_guests = summary.unseen[max(rank_of(top) - 2, 0)] * (rank_of(top) > 1)
+    summary.deals_left[table.deals_left] = summary.empty_columns[min(COLUMNS - count_bits(filled), 4)] = 1.0
     summary.suits[table.suits // 2] = 1.0
-    summary.completed, summary.face_down = table.completed / RUNS, _share(face_down, 44)
-    summary.on_table, summary.can_deal, summary.improving = on_table / PACK, can_deal(table), _share(improving, 4)
+    summary.completed, summary.face_down = _share(table.completed, RUNS), _share(face_down, 44)
+    summary.on_table, summary.can_deal, summary.improving = (
+        _share(on_table, PACK),
+        can_deal(table),
+        _share(improving, 4),
+    )

@@ -8,9 +8,16 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import numba
+import numpy as np
 from numba.core.caching import FunctionCache
 
 F = TypeVar("F", bound=Callable[..., Any])
+
+# Casts for compiled code. Numba keeps sums of unsigned numbers unsigned, so counts are widened to int64 before they can
+# go negative; an unsigned index saves the test for a negative one.
+int64: Callable[[Any], int] = np.int64  # type: ignore[assignment]
+uint64: Callable[[Any], int] = np.uint64  # type: ignore[assignment]
+float64: Callable[[Any], float] = np.float64
 
 # Without Numba's runtime (`_nrt`) nothing counts references, which is several times faster, and nothing can allocate.
 _OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
@@ -27,7 +34,7 @@ def entry(function: F) -> F:
     compiled: Any = numba.njit(function, nogil=True, **_OPTIONS)
     with contextlib.suppress(RuntimeError):  # No folder is writable: compile in every process.
         compiled._cache = _SourcesCache(function)
-    return compiled  # type: ignore[no-any-return]
+    return compiled
 
 
 @functools.cache

@@ -1,4 +1,4 @@
-"""Operations on 16 bytes at once, which Numba has no words for. LLVM picks each machine's instructions."""
+"""What Numba has no words for: 16 bytes at once, bits, and records over raw memory."""
 
 from collections.abc import Callable
 from typing import Any
@@ -64,6 +64,17 @@ def lanes_within(_: Any, values: Any, low: Any, count: Any) -> Any:
     return types.int64(values, types.int64, types.int64), generate
 
 
+@intrinsic  # type: ignore[untyped-decorator]
+def count_bits(_: Any, bits: Any) -> Any:
+    return types.int64(types.int64), lambda context, builder, signature, args: builder.ctpop(args[0])
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def lowest_bit(_: Any, bits: Any) -> Any:
+    """The index of the lowest bit that is set; 64 if none is."""
+    return types.int64(types.int64), lambda context, builder, signature, args: builder.cttz(args[0], cgutils.false_bit)
+
+
 def record_view(dtype: np.dtype[Any]) -> Callable[[Any], Any]:
     """A compiled function that reads the memory of a contiguous array as one record of `dtype`.
 
@@ -81,4 +92,18 @@ def record_view(dtype: np.dtype[Any]) -> Callable[[Any], Any]:
 
         return (record(array), generate) if array.layout == "C" else None
 
-    return intrinsic(view)  # type: ignore[no-any-return]
+    return intrinsic(view)
+
+
+def local_record(dtype: np.dtype[Any]) -> Callable[[], Any]:
+    """A compiled function that gives a zeroed record of `dtype` on its caller's stack. It must not be returned."""
+    record = from_dtype(dtype)
+
+    def reserve(_: Any) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            words = ir.ArrayType(ir.IntType(64), -(-dtype.itemsize // 8))
+            return builder.bitcast(cgutils.alloca_once(builder, words, zfill=True), context.get_value_type(record))
+
+        return record(), generate
+
+    return intrinsic(reserve)

@@ -4,16 +4,13 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy import int64
 from numpy.typing import NDArray
 
 from spider_gym.core.cards import HIGHEST_CARD, KING, rank_of, suit_of
 from spider_gym.core.features import FEATURES, write_features
-from spider_gym.core.jit import kernel
+from spider_gym.core.jit import int64, kernel
 from spider_gym.core.lanes import LANES, copy_lanes, record_view, spread_bits
 from spider_gym.core.state import COLUMNS, DEALS, PACK, RUNS, STOCK, Table
-
-SCRATCH = 64  # int64s that a writer may use as it likes
 
 CARDS = np.dtype(
     [
@@ -32,7 +29,7 @@ _as_cards, _as_open_cards, _as_open_features = map(record_view, (CARDS, OPEN_CAR
 
 
 @kernel
-def write_cards(table: Table, out: NDArray[np.int8], scratch: NDArray[np.int64]) -> None:
+def write_cards(table: Table, out: NDArray[np.int8]) -> None:
     # Blocks spill past the cards into the counts, which are therefore written last.
     for at in range(0, PACK, LANES):
         spread_bits(out, at, 0)
@@ -75,8 +72,8 @@ def _stock_card(table: Table, index: int) -> int:
 
 
 @kernel
-def write_open_cards(table: Table, out: NDArray[np.int8], scratch: NDArray[np.int64]) -> None:
-    write_cards(table, out, scratch)
+def write_open_cards(table: Table, out: NDArray[np.int8]) -> None:
+    write_cards(table, out)
     seen = _as_open_cards(out)
     for index in range(PACK):
         seen.hidden[index] = _hidden_card(table, index)
@@ -90,8 +87,8 @@ def _write_card(card: int, out: NDArray[np.float32]) -> None:
 
 
 @kernel
-def write_open_features(table: Table, out: NDArray[np.float32], scratch: NDArray[np.int64]) -> None:
-    write_features(table, out, scratch)
+def write_open_features(table: Table, out: NDArray[np.float32]) -> None:
+    write_features(table, out)
     seen = _as_open_features(out)
     for index in range(PACK):
         _write_card(_hidden_card(table, index), seen.hidden[index])
@@ -102,7 +99,7 @@ def write_open_features(table: Table, out: NDArray[np.float32], scratch: NDArray
 class Observation(NamedTuple):
     layout: np.dtype[Any]
     high: NDArray[Any]  # flat, of the observation's dtype; every low bound is 0
-    write: Callable[[Table, NDArray[Any], NDArray[np.int64]], None]
+    write: Callable[[Table, NDArray[Any]], None]
 
 
 def _counts(layout: np.dtype[Any], write: Callable[..., None]) -> Observation:

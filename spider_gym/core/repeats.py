@@ -3,78 +3,90 @@
 from typing import TypeAlias
 
 import numpy as np
-from numpy import int64, uint64
 from numpy.typing import NDArray
 
-from spider_gym.core.actions import DEAL_ACTION, Mask, list_moves, to_move
+from spider_gym.core.actions import Mask, list_moves, to_move
 from spider_gym.core.deals import STRIDE, mix
-from spider_gym.core.jit import kernel
+from spider_gym.core.jit import int64, kernel, uint64
+from spider_gym.core.lanes import LANES, lanes_within, local_record, lowest_bit
 from spider_gym.core.rules import play, take_back
 from spider_gym.core.state import COLUMNS, DEAL, Table, is_progress, unpack_move
 
 Hashes: TypeAlias = NDArray[np.uint64]
 STUCK_LIMIT = 100_000
+_new_hashes = local_record(np.dtype([("columns", "u8", COLUMNS)]))
 
 
 @kernel
-def _extend(table: Table, value: uint64, column: int, start: int, stop: int) -> uint64:
-    for index in range(start, stop):
-        value = (value ^ uint64(table.cards[column, uint64(index)])) * STRIDE
-    return value
+def _key(height: int, card: int) -> int:
+    """A random number for a card at a height. Card 0 stands for that many face-down cards."""
+    return mix(uint64(256 * (height + 1) + card) * STRIDE)
 
 
 @kernel
-def _column_hash(table: Table, column: int, height: int) -> uint64:
-    """Of the column's face-down count and its face-up cards up to `height`."""
-    hidden = int64(table.hidden[column])
-    return _extend(table, mix(uint64(hidden + 1)), column, hidden, height)
+def position_hash(table: Table, columns: Hashes) -> int:
+    """Of the visible columns, in any order; between two reveals, runs or deals nothing else changes.
 
-
-@kernel
-def position_hash(table: Table) -> uint64:
-    """Of the visible columns, in any order. Between two reveals, runs or deals nothing else changes."""
+    Each column's own hash goes to `columns`.
+    """
     total = uint64(0)
     for column in range(COLUMNS):
-        total += mix(_column_hash(table, column, int64(table.height[column])))
+        value = _key(table.hidden[column], 0)
+        for height in range(int64(table.hidden[column]), int64(table.height[column])):
+            value ^= _key(height, table.cards[column, uint64(height)])
+        columns[column] = value
+        total += mix(value)
     return total
 
 
 @kernel
-def hash_after(table: Table, now: uint64, move: int) -> uint64:
-    """The position's hash once a move's cards are carried, before any flip or lift. `now` is the hash before."""
+def hash_after(table: Table, now: int, columns: Hashes, move: int) -> int:
+    """The position's hash once a move's cards are carried, before any flip or lift, from the hashes before."""
     src, dst, count = unpack_move(move)
-    height = int64(table.height[src])
-    left, target = _column_hash(table, src, height - count), _column_hash(table, dst, int64(table.height[dst]))
-    before = mix(_extend(table, left, src, height - count, height)) + mix(target)
-    return now - before + mix(left) + mix(_extend(table, target, src, height - count, height))
+    source, target, start = columns[src], columns[dst], int64(table.height[src]) - count
+    for offset in range(count):
+        card = table.cards[src, uint64(start + offset)]
+        source ^= _key(start + offset, card)
+        target ^= _key(table.height[dst] + offset, card)
+    return now - mix(columns[src]) - mix(columns[dst]) + mix(source) + mix(target)
 
 
 @kernel
-def is_repeat(table: Table, seen: Hashes, move: int) -> bool:
-    """Whether a legal move leads back to one of `seen`, whose last is the position now."""
+def _leads_back(table: Table, seen: Hashes, columns: Hashes, move: int) -> bool:
     if move == DEAL:
         return False
-    after, matches = hash_after(table, seen[-1], move), 0
+    after, matches = hash_after(table, seen[-1], columns, move), 0
     for index in range(len(seen)):
         matches += seen[index] == after
     return matches > 0
 
 
 @kernel
+def is_repeat(table: Table, seen: Hashes, move: int) -> bool:
+    """Whether a legal move leads back to one of `seen`, whose last is the position now."""
+    columns = _new_hashes().columns
+    position_hash(table, columns)
+    return _leads_back(table, seen, columns, move)
+
+
+@kernel
 def mask_repeats(table: Table, seen: Hashes, mask: Mask) -> bool:
-    """Unmark the actions that lead back to one of `seen`, and say whether any is left."""
-    left = False
-    for action in range(len(mask)):
-        if mask[action]:
-            if action != DEAL_ACTION and is_repeat(table, seen, to_move(table, action)):
-                mask[action] = 0
-            else:
-                left = True
+    """Put the position's hash last in `seen`, unmark the actions that lead to any of `seen`, and say if one is left."""
+    columns, left = _new_hashes().columns, False
+    seen[-1] = position_hash(table, columns)
+    for block in range(0, len(mask), LANES):
+        start = min(block, len(mask) - LANES)  # The last block overlaps the one before.
+        marked = lanes_within(mask[start:], 1, 1)
+        while marked:
+            action = start + lowest_bit(marked)
+            marked &= marked - 1
+            mask[action] = not _leads_back(table, seen, columns, to_move(table, action))
+            left |= mask[action] != 0
     return left
 
 
 @kernel
-def remember(known: Hashes, value: uint64) -> bool:
+def remember(known: Hashes, value: int) -> bool:
     """Add to an open-addressed set, whose size is a power of two and which has room. False if it was there."""
     last = uint64(len(known) - 1)
     slot = value & last
@@ -92,15 +104,16 @@ def is_stuck(table: Table, known: Hashes, path: NDArray[np.int16], moves: NDArra
 
     `known` is an empty set with room for STUCK_LIMIT, and `path` has as many rows: (move, index of the next to try).
     """
-    remember(known, position_hash(table))
+    columns = _new_hashes().columns
+    remember(known, position_hash(table, columns))
     positions, depth = 1, 0
     path[0, 1] = 0
     while depth >= 0:
-        count, now = list_moves(table, moves, False), position_hash(table)
+        count, now = list_moves(table, moves, False), position_hash(table, columns)
         if count and moves[count - 1] == DEAL:
             return False
         index = int64(path[depth, 1])
-        while index < count and not remember(known, hash_after(table, now, moves[index])):
+        while index < count and not remember(known, hash_after(table, now, columns, moves[index])):
             index += 1
         if index == count:
             depth -= 1

@@ -2,9 +2,7 @@
 
 from collections.abc import Callable
 
-from numpy import float64, int64
-
-from spider_gym.core.jit import kernel
+from spider_gym.core.jit import float64, int64, kernel, uint64
 from spider_gym.core.rules import won
 from spider_gym.core.state import COLUMNS, PACK, RUN, Table
 
@@ -29,7 +27,7 @@ def shaped(table: Table) -> float:
         cards, hidden = table.cards[column], int64(table.hidden[column])
         progress -= hidden
         for index in range(hidden + 1, int64(table.height[column])):
-            progress += cards[index - 1] == cards[index] + 1
+            progress += cards[uint64(index - 1)] == cards[uint64(index)] + 1
     return win(table) + progress / (PACK + _FACE_DOWN_AT_START)
 
 

@@ -1,9 +1,7 @@
 """The rules of Spider. They are written here and nowhere else."""
 
-from numpy import int64, uintp
-
 from spider_gym.core.cards import KING, card_of, rank_of, suit_of
-from spider_gym.core.jit import kernel
+from spider_gym.core.jit import int64, kernel, uint64
 from spider_gym.core.lanes import copy_lanes, lanes_within
 from spider_gym.core.state import (
     COLUMNS,
@@ -33,9 +31,8 @@ def empty_columns(table: Table) -> int:
 @kernel
 def targets(table: Table, src: int) -> int:
     """A bit for each column that takes the movable run of `src`, or a top part of it."""
-    if table.movable[src] == 0:
-        return 0
-    return lanes_within(table.rank, table.rank[src] + 1, table.movable[src]) | empty_columns(table)
+    onto_cards = lanes_within(table.rank, table.rank[src] + 1, table.movable[src])
+    return onto_cards | empty_columns(table) * (table.movable[src] > 0)
 
 
 @kernel
@@ -69,7 +66,7 @@ def run_below(table: Table, column: int, height: int) -> int:
     if height <= floor:
         return 0
     start = height - 1
-    while start > floor and cards[uintp(start - 1)] == cards[uintp(start)] + 1:
+    while start > floor and cards[uint64(start - 1)] == cards[uint64(start)] + 1:
         start -= 1
     return height - start
 
@@ -80,7 +77,7 @@ def measure(table: Table, column: int) -> None:
     height = int64(table.height[column])
     movable = run_below(table, column, height)
     table.movable[column] = movable
-    table.rank[column] = rank_of(table.cards[column, uintp(height - 1)]) if movable else 0
+    table.rank[column] = rank_of(table.cards[column, uint64(height - 1)]) if movable else 0
 
 
 @kernel

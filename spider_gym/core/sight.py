@@ -1,12 +1,14 @@
 """The line between a table and what a player sees of it, crossed both ways."""
 
 import numpy as np
-from numpy import int64
 from numpy.typing import NDArray
 
-from spider_gym.core.cards import KING, card_of
-from spider_gym.core.jit import kernel
-from spider_gym.core.state import COLUMNS, RUNS, STOCK, Table
+from spider_gym.core.cards import HIGHEST_CARD, KING, card_of
+from spider_gym.core.jit import int64, kernel
+from spider_gym.core.lanes import local_record
+from spider_gym.core.state import COLUMNS, PACK, RUNS, STOCK, Table
+
+_new_pool = local_record(np.dtype([("unseen", "u1", HIGHEST_CARD + 1), ("cards", "u1", PACK)]))
 
 
 @kernel
@@ -42,12 +44,10 @@ def count_unseen(table: Table, unseen: NDArray[np.uint8]) -> None:
 
 
 @kernel
-def fill_unseen(table: Table, uniform: NDArray[np.float64], pool: NDArray[np.uint8]) -> None:
-    """Deal the unseen cards to the face-down places and the stock, shuffled by 104 numbers from [0, 1).
-
-    `pool` is room for 64 counts and 104 cards.
-    """
-    unseen, cards, size = pool[:64], pool[64:], 0
+def fill_unseen(table: Table, uniform: NDArray[np.float64]) -> None:
+    """Deal the unseen cards to the face-down places and the stock, shuffled by 104 numbers from [0, 1)."""
+    pool = _new_pool()
+    unseen, cards, size = pool.unseen, pool.cards, 0
     count_unseen(table, unseen)
     for suit in range(4):
         for card in range(card_of(1, suit), card_of(KING, suit) + 1):
