@@ -17,6 +17,9 @@ from spider_gym.scoring import DEFAULT_SCORING, Scoring, as_scoring
 
 STEP_LIMIT = 1000
 MOST_LISTED_DEALS = 10_000_000
+# Stable-Baselines3 saves a model's spaces and not its environment, so the options that change how a policy plays, and
+# that the spaces' sizes do not tell, travel as this attribute of the observation space.
+SPACE_NOTE = "spider_gym_options"
 RENDER_MODES = ("ansi", "rgb_array")
 
 
@@ -84,7 +87,9 @@ class Options:
 
     def observation_space(self) -> spaces.Box:
         high = self.observed.high
-        return spaces.Box(np.zeros_like(high), high.copy(), dtype=high.dtype.type)
+        space = spaces.Box(np.zeros_like(high), high.copy(), dtype=high.dtype.type)
+        setattr(space, SPACE_NOTE, {"avoid_repeats": self.avoid_repeats, "patience": self.patience})
+        return space
 
     def action_space(self) -> "spaces.Discrete[np.int64]":
         return spaces.Discrete(self.action_count)

@@ -1,0 +1,20 @@
+"""Trainers. They need the `train` extra, and torch loads when one of these names is first used."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from spider_gym.extras import extra
+
+if TYPE_CHECKING:
+    from spider_agents.training.policy import SpiderPolicy
+    from spider_agents.training.ppo import train_ppo
+
+__all__ = ["SpiderPolicy", "train_ppo"]
+_MODULES = {"SpiderPolicy": "policy", "train_ppo": "ppo"}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    with extra("train"):
+        return getattr(importlib.import_module(f"{__name__}.{_MODULES[name]}"), name)

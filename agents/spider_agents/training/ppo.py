@@ -1,0 +1,172 @@
+"""`train ppo`: sb3-contrib's MaskablePPO with SpiderPolicy on the native VecEnv."""
+
+import time
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import torch
+from sb3_contrib import MaskablePPO
+from stable_baselines3.common.callbacks import BaseCallback
+from stable_baselines3.common.logger import Logger
+from stable_baselines3.common.vec_env import VecEnvWrapper
+
+from spider_agents import ppo, tensors
+from spider_agents.tensors import Tensors
+from spider_agents.training.policy import SpiderPolicy
+from spider_agents.training.run import Report, Run, adam_state, checkpoint_in, restore_adam
+from spider_agents.training.settings import PpoSettings
+from spider_gym.formats.files import FilePath
+from spider_gym.sb3 import make_vec_env
+
+_LOSSES = ("value_loss", "entropy_loss", "approx_kl", "clip_fraction", "explained_variance", "learning_rate")
+_SCORE_SCALE = 0.01  # A run's 100 points become 1, which is the scale that the value head starts at.
+
+
+def train_ppo(
+    folder: FilePath, *, resume: bool = False, report: Report | None = None, **settings: Any
+) -> dict[str, Any]:
+    """Train in a run folder and return what its run.json holds. `settings` are the options of `spider-gym train ppo`.
+
+    `report` is called with a dict after each update and each validation.
+    """
+    weights, stored, document = ppo.read(checkpoint_in(folder)) if resume else (None, {}, None)
+    run = Run(folder, "ppo", PpoSettings, settings, document, report)
+    if not resume and run.settings.start_from is not None:
+        start = run.settings.start_from
+        weights, _, document = ppo.read(tensors.locate(None if start == "ppo" else start, "ppo.safetensors"))
+        if settings.get("width", document["width"]) != document["width"]:
+            raise ValueError(f"{start} has width {document['width']}: leave out the width to start from it")
+        run.settings.width = run.record["settings"]["width"] = document["width"]
+    if run.settings.reward == "score" and run.settings.avoid_repeats:
+        warnings.warn("with the score reward, avoid_repeats pays a policy for running out of moves early", stacklevel=2)
+
+    trainer = _Trainer(run, (document or {}).get("learned_from", "rewards"))
+    if weights is not None:
+        trainer.policy.layers.load_state_dict({name: torch.tensor(array) for name, array in weights.items()})
+    restore_adam(trainer.policy.optimizer, stored)
+    with run.sitting():
+        trainer.train()
+    return run.record
+
+
+class _Timed(VecEnvWrapper):
+    """Counts the time spent in the environment, and scales the rewards."""
+
+    def __init__(self, run: Run[PpoSettings], suits: list[int]) -> None:
+        super().__init__(make_vec_env(run.settings.games, suits=suits, **run.settings.env_options))
+        self._run, self._scale = run, _SCORE_SCALE if run.settings.reward == "score" else 1.0
+
+    def _timed(self, call: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+        began, result = time.perf_counter(), call(*args, **kwargs)
+        self._run.spend("environment", time.perf_counter() - began)
+        return result
+
+    def reset(self) -> Any:
+        return self.venv.reset()
+
+    def step_async(self, actions: Any) -> None:
+        self._timed(self.venv.step_async, actions)
+
+    def step_wait(self) -> Any:
+        observations, rewards, dones, infos = self._timed(self.venv.step_wait)
+        return observations, rewards * self._scale, dones, infos
+
+    def env_method(self, *args: Any, **kwargs: Any) -> Any:
+        return self._timed(self.venv.env_method, *args, **kwargs)
+
+
+class _Trainer(BaseCallback):
+    def __init__(self, run: Run[PpoSettings], learned_from: str) -> None:
+        super().__init__()
+        self._run, settings = run, run.settings
+        self._document = {
+            "format": ppo.FORMAT,
+            "version": ppo.VERSION,
+            "width": settings.width,
+            "env_options": settings.env_options,
+            "learned_from": learned_from,
+        }
+        self._ppo = MaskablePPO(
+            SpiderPolicy,
+            _Timed(run, settings.suits),
+            # Level for the first half of the run, and then falling to a fiftieth.
+            learning_rate=lambda _: settings.learning_rate * float(np.clip(2 * (1 - run.progress), 0.02, 1)),
+            n_steps=settings.rollout,
+            batch_size=settings.batch,
+            n_epochs=settings.epochs,
+            gamma=settings.gamma,
+            gae_lambda=settings.gae_lambda,
+            ent_coef=settings.entropy,
+            stats_window_size=1000,
+            policy_kwargs={"width": settings.width, "optimizer_kwargs": {"eps": 1e-5, "fused": True}},
+            seed=run.seed() % 2**32,
+            device=run.device,
+        )
+        self._ppo.set_logger(Logger(None, []))
+        self.policy: Any = self._ppo.policy
+        self._collected_at = 0.0
+        # Compile now, so that the run's minutes all go to learning.
+        env: Any = self._ppo.env
+        self.policy.predict(env.reset(), action_masks=np.stack(env.venv.env_method("action_masks")))
+
+    def _on_step(self) -> bool:
+        return True
+
+    def _on_rollout_end(self) -> None:
+        self._collected_at = time.perf_counter()
+
+    def train(self) -> None:
+        run, suits = self._run, None
+        self._checkpoint()
+        try:
+            while run.progress < 1:
+                if suits != self._suits_now():
+                    suits = self._suits_now()
+                    env = _Timed(run, suits)
+                    env.seed(run.seed())
+                    self._ppo.set_env(env)
+                self._update()
+                if run.validation_due and run.progress < 1:
+                    self._validate()
+                    self._checkpoint()
+                elif run.checkpoint_due:
+                    self._checkpoint()
+            if not run.validated:
+                self._validate()
+        except KeyboardInterrupt:
+            self._checkpoint()
+            raise
+        self._checkpoint()
+
+    def _suits_now(self) -> list[int]:
+        """A curriculum has a stage for each entry of `suits`, of equal length, and each adds its entry to the mix."""
+        suits: list[int] = self._run.settings.suits
+        return suits[: int(self._run.progress * len(suits)) + 1] if self._run.settings.curriculum else suits
+
+    def _update(self) -> None:
+        """Collect one rollout and learn from it."""
+        run, model, steps = self._run, self._ppo, self._run.settings.games * self._run.settings.rollout
+        began, in_environment = time.perf_counter(), run.record["seconds_in"].get("environment", 0.0)
+        model.learn(steps, callback=self, reset_num_timesteps=False, log_interval=None)  # type: ignore[arg-type]
+        run.spend("learning", time.perf_counter() - self._collected_at)
+        run.spend("acting", self._collected_at - began - (run.record["seconds_in"]["environment"] - in_environment))
+        run.record["steps"] += steps
+        values = {name: model.logger.name_to_value[f"train/{name}"] for name in _LOSSES}
+        values["steps_per_second"] = steps / (time.perf_counter() - began)
+        if model.ep_info_buffer and model.ep_success_buffer:
+            values["win_rate"] = float(np.mean(model.ep_success_buffer))
+            values["return"] = float(np.mean([episode["r"] for episode in model.ep_info_buffer]))
+            values["episode_length"] = float(np.mean([episode["l"] for episode in model.ep_info_buffer]))
+        run.log(**{name: float(f"{value:.5g}") for name, value in values.items() if np.isfinite(value)})
+
+    def _weights(self) -> Tensors:
+        return {name: tensor.cpu().numpy().copy() for name, tensor in self.policy.layers.state_dict().items()}
+
+    def _validate(self) -> None:
+        weights = self._weights()
+        self._run.validate(ppo.network_agent(weights, self._run.settings.env_options), weights, self._document)
+
+    def _checkpoint(self) -> None:
+        self._run.checkpoint(self._weights() | adam_state(self.policy.optimizer), self._document)

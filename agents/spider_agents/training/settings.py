@@ -1,0 +1,115 @@
+"""The trainers' settings. This module loads without torch, so that the command's help can show the defaults."""
+
+import dataclasses
+import math
+import numbers
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, ClassVar, Self
+
+from spider_agents.evaluation import VALIDATION_DEALS
+from spider_agents.network import WIDEST
+from spider_gym import checks
+from spider_gym.options import Options
+
+DEFAULT_MINUTES = 5.0
+
+
+def number(name: str, value: Any, low: float, high: float = math.inf, *, above: bool = False) -> float:
+    """A finite number from `low`, or `above` it, to `high`."""
+    real = isinstance(value, numbers.Real) and not isinstance(value, bool)
+    if not real or not low <= value <= min(high, 1e300) or (above and value == low):
+        span = f"{'above' if above else 'of at least'} {low:g}" + f" and at most {high:g}" * math.isfinite(high)
+        raise ValueError(f"{name} must be a number {span}, not {checks.show(value)}")
+    return float(value)
+
+
+@dataclass
+class Settings:
+    """What every trainer takes. A run ends after `minutes` or `steps`, whichever comes first."""
+
+    # What a resumed run may change: how long it goes on, where it runs and how it is watched.
+    ADJUSTABLE: ClassVar[tuple[str, ...]] = (
+        "minutes",
+        "steps",
+        "validate_every",
+        "checkpoint_every",
+        "device",
+        "threads",
+    )
+
+    suits: Any = 1
+    minutes: float | None = None
+    steps: int | None = None
+    seed: int = 0
+    start_from: str | None = None
+    validation_games: int = 500
+    validate_every: float = 120.0  # seconds
+    checkpoint_every: float = 30.0
+    device: str = "cpu"
+    threads: int | None = None
+
+    @classmethod
+    def of(cls, given: Mapping[str, Any]) -> Self:
+        names = [field.name for field in dataclasses.fields(cls)]
+        for name in given:
+            if name not in names:
+                raise ValueError(f"the trainer has no setting {checks.show(name)}; it has {', '.join(names)}")
+        return cls(**given)
+
+    def __post_init__(self) -> None:
+        self.suits = Options(suits=self.suits).suits
+        if self.minutes is not None or self.steps is None:
+            self.minutes = number("minutes", DEFAULT_MINUTES if self.minutes is None else self.minutes, 0, above=True)
+        self.steps = None if self.steps is None else checks.whole("steps", self.steps, 1)
+        self.seed = checks.whole("seed", self.seed, 0)
+        self.start_from = None if self.start_from is None else str(self.start_from)
+        self.validation_games = checks.whole("validation_games", self.validation_games, 1, len(VALIDATION_DEALS))
+        self.validate_every = number("validate_every", self.validate_every, 0, above=True)
+        self.checkpoint_every = number("checkpoint_every", self.checkpoint_every, 0)
+        self.device = str(self.device)
+        self.threads = None if self.threads is None else checks.whole("threads", self.threads, 1, 1024)
+
+
+@dataclass
+class PpoSettings(Settings):
+    curriculum: bool = False
+    reward: str = "shaped"
+    avoid_repeats: bool | None = None  # None: on, but for the score reward
+    patience: int | None = 100
+    width: int = 48
+    games: int = 256
+    rollout: int = 32
+    batch: int = 512
+    epochs: int = 1
+    learning_rate: float = 0.003
+    gamma: float = 0.998
+    gae_lambda: float = 0.8
+    entropy: float = 0.01
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.curriculum = checks.flag("curriculum", self.curriculum)
+        if self.avoid_repeats is None:
+            self.avoid_repeats = self.reward != "score"
+        options = Options.of(self.env_options)
+        self.avoid_repeats, self.patience = options.avoid_repeats, options.patience
+        self.width = checks.whole("width", self.width, 1, WIDEST)
+        self.games = checks.whole("games", self.games, 1, 2**16)
+        self.rollout = checks.whole("rollout", self.rollout, 1, 2**22 // self.games)
+        self.batch = checks.whole("batch", self.batch, 2)
+        if self.games * self.rollout % self.batch:
+            raise ValueError(f"batch, {self.batch}, must divide games * rollout, {self.games * self.rollout}")
+        self.epochs = checks.whole("epochs", self.epochs, 1, 1000)
+        self.learning_rate = number("learning_rate", self.learning_rate, 0, 1, above=True)
+        self.gamma, self.gae_lambda = number("gamma", self.gamma, 0, 1), number("gae_lambda", self.gae_lambda, 0, 1)
+        self.entropy = number("entropy", self.entropy, 0)
+
+    @property
+    def env_options(self) -> dict[str, Any]:
+        return {
+            "observation": "features",
+            "reward": self.reward,
+            "avoid_repeats": self.avoid_repeats,
+            "patience": self.patience,
+        }
