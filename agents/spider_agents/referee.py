@@ -3,7 +3,7 @@
 import time
 import traceback
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from gymnasium.vector import AutoresetMode
@@ -80,7 +80,13 @@ class Referee:
         return "won" if game.won else "no moves"
 
     def _play_together(self, agent: PolicyAgent, deals: tuple[int, ...]) -> list[GameResult]:
-        terms = {"suits": self.suits, "deals": None, "patience": self.patience, "strict": False, "render_mode": None}
+        terms: dict[str, Any] = {
+            "suits": self.suits,
+            "deals": None,
+            "patience": self.patience,
+            "strict": False,
+            "render_mode": None,
+        }
         envs = SpiderVectorEnv(
             len(deals),
             autoreset_mode=AutoresetMode.DISABLED,

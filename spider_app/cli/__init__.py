@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 import spider_gym
-from spider_app.cli import bench, train
+from spider_app.cli import bench, evaluate, train, watch
 from spider_app.cli.arguments import SuitsGroup
 from spider_app.cli.common import note
 from spider_gym.extras import MissingExtra
@@ -17,6 +17,8 @@ INTERRUPTED = 130
 
 app = typer.Typer(cls=SuitsGroup, add_completion=False, context_settings={"help_option_names": ["-h", "--help"]})
 app.add_typer(train.app, name="train")
+app.command("eval")(evaluate.evaluate)
+app.command()(watch.watch)
 app.command()(bench.bench)
 
 

@@ -5,6 +5,7 @@ import json
 import os
 import sys
 import tempfile
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -58,3 +59,14 @@ def check_output(path: Path, *, folder: bool = False) -> None:
         tempfile.TemporaryFile(dir=nearest).close()
     except OSError as error:
         raise ValueError(f"cannot write {path}: {error.strerror}. Give another path") from None
+
+
+def check_outputs(paths: Iterable[Path | None], *, folder: Path | None = None, inputs: Iterable[Path] = ()) -> None:
+    """`check_output` for each that is given; and none may be written over another, or over an input."""
+    taken = {path.resolve() for path in inputs if path.is_file()}
+    for path in [*paths, folder]:
+        if path is not None:
+            check_output(path, folder=path is folder)
+            if path.resolve() in taken:
+                raise ValueError(f"{path} is named twice, and would be written over: give each output its own path")
+            taken.add(path.resolve())

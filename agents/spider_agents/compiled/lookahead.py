@@ -1,0 +1,141 @@
+"""A best-first search through the face-up cards, for a line of moves that ends in a reveal, a run or a deal."""
+
+from typing import TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from spider_agents.compiled.advice import (
+    COMPLETED,
+    DEALING,
+    FIRST_EMPTY,
+    MOVE,
+    Points,
+    column_worth,
+    count_empty,
+    workspace_worth,
+)
+from spider_gym.core.actions import list_moves
+from spider_gym.core.jit import entry, int64, kernel
+from spider_gym.core.lanes import local_record
+from spider_gym.core.repeats import Hashes, hash_after, position_hash, remember
+from spider_gym.core.rules import can_deal, play, take_back
+from spider_gym.core.state import COLUMNS, DEAL, Memory, Table, as_table, is_progress, unpack_move
+
+LONGEST_LINE = 60  # well within the environment's patience
+NODE = np.dtype(
+    [
+        ("parent", "i8"),
+        ("move", "i8"),  # that leads here from the parent
+        ("depth", "i8"),
+        ("empty", "i8"),
+        ("worth", "f8"),  # of the cards, less the moves spent; without the workspace
+    ]
+)
+Nodes: TypeAlias = NDArray[np.void]
+Moves: TypeAlias = NDArray[np.int16]
+Line: TypeAlias = NDArray[np.int64]
+_new_hashes = local_record(np.dtype([("columns", "u8", COLUMNS)]))
+_CLOSED = -1e18  # the priority of a node that is not to be expanded
+
+
+@kernel
+def _trace(nodes: Nodes, node: int, line: Line) -> int:
+    """Write the moves from the root to a node, and return how many."""
+    length = int64(nodes[node]["depth"])
+    for index in range(length - 1, -1, -1):
+        line[index], node = nodes[node]["move"], nodes[node]["parent"]
+    return length
+
+
+@kernel
+def _most_promising(priorities: NDArray[np.float64], count: int) -> int:
+    best, highest = -1, _CLOSED
+    for node in range(count):
+        if priorities[node] > highest:
+            best, highest = node, priorities[node]
+    return best
+
+
+@kernel
+def _worth_around(table: Table, move: int, points: Points) -> float:
+    """The part of a position's worth that a move can change."""
+    src, dst, _ = unpack_move(move)
+    return float(
+        column_worth(table, src, points) + column_worth(table, dst, points) + points[COMPLETED] * table.completed
+    )
+
+
+@kernel
+def _filling_priority(nodes: Nodes, node: int, points: Points) -> float:
+    return float(nodes[node]["worth"] - points[FIRST_EMPTY] * nodes[node]["empty"])
+
+
+@entry
+def look_ahead(
+    memory: Memory,  # a concealed table, which is left as it was
+    points: Points,
+    budget: int,
+    nodes: Nodes,  # [room]
+    priorities: NDArray[np.float64],  # [room]
+    known: Hashes,  # an empty set, larger than the room
+    moves: Moves,  # [MOST_MOVES]
+    line: Line,  # [LONGEST_LINE + 1]
+) -> int:
+    """Write the best line and return its length; 0 if none was found.
+
+    If the first `budget` positions hold no reveal or run, the search turns to filling the empty columns for a deal, for
+    as many positions again. It uses the rest of the room only while it has found no line at all.
+    """
+    table, columns = as_table(memory), _new_hashes().columns
+    remember(known, position_hash(table, columns))
+    nodes[0]["depth"], nodes[0]["worth"], nodes[0]["empty"], priorities[0] = 0, 0.0, count_empty(table), 0.0
+    count, filling = 1, False
+    best, best_worth = -1, _CLOSED  # of the lines that end in a reveal or a run
+    deal, deal_worth = (0 if can_deal(table) else -1), 0.0  # of the positions that allow a deal
+    while count + len(moves) <= len(nodes):
+        if count >= budget and (best >= 0 or (deal >= 0 and count >= 2 * budget)):
+            break
+        if count >= budget and table.deals_left and not filling:
+            filling = True
+            for node in range(count):
+                if priorities[node] > _CLOSED:
+                    priorities[node] = _filling_priority(nodes, node, points)
+        parent = _most_promising(priorities, count)
+        if parent < 0:
+            break
+        priorities[parent] = _CLOSED
+        depth = _trace(nodes, parent, line)
+        for index in range(depth):
+            play(table, line[index])  # Nothing flips or lifts on the way, so each move is its own change.
+        now = position_hash(table, columns)
+        for index in range(list_moves(table, moves, False)):
+            move = int64(moves[index])
+            if move == DEAL or not remember(known, hash_after(table, now, columns, move)):
+                continue
+            worth = nodes[parent]["worth"] + points[MOVE] - _worth_around(table, move, points)
+            change = play(table, move)
+            worth += _worth_around(table, move, points)
+            child, promise = nodes[count], worth + workspace_worth(table, points)
+            child["parent"], child["move"], child["depth"] = parent, move, depth + 1
+            child["worth"], child["empty"] = worth, count_empty(table)
+            priorities[count] = _CLOSED
+            if is_progress(change):
+                if promise > best_worth:
+                    best, best_worth = count, promise
+            else:
+                if can_deal(table) and (deal < 0 or worth > deal_worth):
+                    deal, deal_worth = count, worth
+                if depth + 1 < LONGEST_LINE:
+                    priorities[count] = _filling_priority(nodes, count, points) if filling else promise
+            take_back(table, change)
+            count += 1
+        for index in range(depth - 1, -1, -1):
+            take_back(table, line[index])
+    if best >= 0 and (deal < 0 or best_worth > deal_worth + points[DEALING]):
+        return _trace(nodes, best, line)
+    if deal < 0:
+        return 0
+    length = _trace(nodes, deal, line)
+    line[length] = DEAL
+    return length + 1

@@ -1,0 +1,114 @@
+"""`spider-gym eval`."""
+
+import contextlib
+import dataclasses
+import enum
+import itertools
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from spider_agents import Evaluation, compare
+from spider_agents.evaluation import BENCHMARK_DEALS, VALIDATION_DEALS, appoint, run
+from spider_agents.journal import Journal, Ledger
+from spider_agents.referee import Referee
+from spider_agents.workers import MOST_WORKERS
+from spider_app.cli import exports, plot, tables
+from spider_app.cli.agents import AGENT_HELP, EnvOption, SampleOption, load_agents
+from spider_app.cli.common import check_outputs, note, print_json, progress_bar
+from spider_gym import checks
+from spider_gym.options import STEP_LIMIT
+
+
+class OnIllegal(enum.StrEnum):
+    RAISE = "raise"
+    FORFEIT = "forfeit"
+
+
+def evaluate(
+    agents: Annotated[list[str], typer.Argument(metavar="AGENT...", help=f"{AGENT_HELP}.")],
+    suits: Annotated[list[int] | None, typer.Option(help="Suit counts, as in --suits 1 2 4.", show_default="2")] = None,
+    games: Annotated[int, typer.Option(min=1, max=len(BENCHMARK_DEALS), help="Games an agent and suit count.")] = 1000,
+    workers: Annotated[int, typer.Option(min=1, max=MOST_WORKERS, help="Processes. Results do not depend on it.")] = 1,
+    validation: Annotated[bool, typer.Option("--validation", help="Play the validation deals, for tuning.")] = False,
+    seed: Annotated[int, typer.Option(min=0, help="Seeds the agents. The deals stay the same.")] = 0,
+    on_illegal: Annotated[
+        OnIllegal, typer.Option(help="Stop at an illegal move, or lose that game.")
+    ] = OnIllegal.RAISE,
+    patience: Annotated[
+        int | None,
+        typer.Option(
+            min=0,
+            help="End a game after so many moves with no reveal, run or deal; 0 for never.",
+            show_default="the agent's own, or 100",
+        ),
+    ] = None,
+    max_steps: Annotated[int, typer.Option(min=0, help="End a game after so many moves; 0 for never.")] = STEP_LIMIT,
+    env: EnvOption = None,
+    sample: SampleOption = False,
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON in place of the tables.")] = False,
+    csv: Annotated[Path | None, typer.Option(metavar="FILE", help="Write a row for each game.")] = None,
+    picture: Annotated[
+        Path | None, typer.Option("--plot", metavar="FILE", help="Draw the win rates: .png, .svg or .pdf.")
+    ] = None,
+    save_replays: Annotated[Path | None, typer.Option(metavar="DIR", help="Write a replay for each game.")] = None,
+    results: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Keep finished games here, and resume from them.")
+    ] = None,
+) -> None:
+    """Play agents on the benchmark deals, and compare them deal by deal."""
+    suit_counts = [checks.suit_count(count) for count in dict.fromkeys(suits or [2])]
+    deals = list((VALIDATION_DEALS if validation else BENCHMARK_DEALS)[:games])
+    names = list(dict.fromkeys(agents))
+    check_outputs([csv, picture, results], folder=save_replays, inputs=map(Path, names))
+    if picture is not None:
+        plot.check(picture)
+
+    with contextlib.redirect_stdout(sys.stderr):  # What an agent prints must not get into the JSON.
+        entrants = load_agents(names, env, sample)
+        journal = None if results is None else Journal(results)
+        plans: list[tuple[Referee, Ledger | None]] = []
+        for count, entrant in itertools.product(suit_counts, entrants):
+            limit = "agent" if patience is None else patience or None
+            referee = appoint(entrant.agent, count, seed, on_illegal.value, limit, max_steps or None)
+            referee = dataclasses.replace(referee, name=entrant.name)
+            plans.append((referee, journal.ledger(referee, deals, entrant.fingerprint()) if journal else None))
+        try:
+            evaluations = _play(plans, deals, workers)
+        except KeyboardInterrupt:
+            if results is not None:
+                note(f"The finished games are in {results}. The same command goes on from there.")
+            raise
+
+    comparisons = [compare(a, b) for a, b in itertools.combinations(evaluations, 2) if a.suits == b.suits]
+    deal_set = "validation" if validation else "benchmark"
+    caption = f"{deal_set.capitalize()} deals {deals[0]:,} to {deals[-1]:,}, seed {seed}"
+    if as_json:
+        print_json(
+            {
+                "deals": {"set": deal_set, "first": deals[0], "last": deals[-1]},
+                "results": [evaluation.summary() for evaluation in evaluations],
+                "comparisons": [comparison.summary() for comparison in comparisons],
+            }
+        )
+    else:
+        tables.show(evaluations, comparisons, caption)
+    if csv is not None:
+        exports.save_csv(csv, evaluations)
+    if picture is not None:
+        plot.save(picture, evaluations, comparisons, caption)
+    if save_replays is not None:
+        exports.save_replays(save_replays, evaluations)
+
+
+def _play(plans: Sequence[tuple[Referee, Ledger | None]], deals: list[int], workers: int) -> list[Evaluation]:
+    evaluations = []
+    with progress_bar() as progress:
+        task = progress.add_task("", total=len(plans) * len(deals))
+        for referee, ledger in plans:
+            progress.update(task, description=f"{tables.label(referee.name)}, {tables.suit_words(referee.suits)}")
+            evaluations.append(run(referee, deals, workers, lambda _: progress.advance(task), ledger))
+    return evaluations

@@ -1,0 +1,47 @@
+"""An evaluation's games as files."""
+
+import csv
+import hashlib
+import io
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from spider_agents import Evaluation
+from spider_app.cli.common import printable, progress_bar
+from spider_gym.formats import files
+
+_FIELDS = ("agent", "suits", "deal", "won", "runs", "score", "moves", "seconds", "ending", "error")
+_LONGEST_FOLDER = 80
+
+
+def _cell(text: str) -> str:
+    """A spreadsheet would run text that begins like a formula; a leading quote keeps it text."""
+    text = printable(text)
+    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
+
+
+def save_csv(path: Path, evaluations: Sequence[Evaluation]) -> None:
+    content = io.StringIO()
+    writer = csv.writer(content, quoting=csv.QUOTE_NONNUMERIC)
+    writer.writerow(_FIELDS)
+    for evaluation in evaluations:
+        for game in evaluation.games:
+            figures = game.deal, int(game.won), game.runs, game.score, game.moves, round(game.seconds, 6)
+            writer.writerow([_cell(evaluation.agent), evaluation.suits, *figures, game.ending, _cell(game.error or "")])
+    text = content.getvalue()
+    # Excel needs the byte-order mark to read UTF-8, and other readers are better off without it.
+    files.write_atomically(path, text.encode("ascii" if text.isascii() else "utf-8-sig"))
+
+
+def _folder(agent: str) -> str:
+    """A folder's name that any system takes. One that had to be changed ends in a hash, so that no two are the same."""
+    plain = re.sub(r"[^a-z0-9_]+", "-", agent.lower())[-_LONGEST_FOLDER:].strip("-")
+    return plain if plain == agent else f"{plain or 'agent'}-{hashlib.sha256(ascii(agent).encode()).hexdigest()[:6]}"
+
+
+def save_replays(folder: Path, evaluations: Sequence[Evaluation]) -> None:
+    games = [(evaluation, game) for evaluation in evaluations for game in evaluation.games]
+    with progress_bar() as progress:
+        for evaluation, game in progress.track(games, description="saving replays"):
+            game.replay.save(folder / _folder(evaluation.agent) / f"{evaluation.suits}suit-{game.deal:05}.json")

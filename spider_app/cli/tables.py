@@ -1,0 +1,94 @@
+"""An evaluation's tables, for a terminal."""
+
+import itertools
+from collections.abc import Iterable, Sequence
+
+from rich import box
+from rich.table import Column, Table
+
+from spider_agents import Comparison, Evaluation
+from spider_app.cli.common import out, printable
+
+_UNLIMITED = 10_000
+
+
+def label(name: str, longest: int = 40) -> str:
+    """An agent's name for display. A long one loses its middle, as paths differ at both ends."""
+    text = printable(name)
+    return text if len(text) <= longest else f"{text[: longest // 3]}...{text[longest // 3 + 3 - longest :]}"
+
+
+def suit_words(suits: int) -> str:
+    return f"{suits} suit{'s' * (suits > 1)}"
+
+
+def show(evaluations: Sequence[Evaluation], comparisons: Sequence[Comparison], caption: str) -> None:
+    evaluations = sorted(evaluations, key=lambda each: (each.suits, -each.win_rate, -each.mean_runs))
+    out.print(caption, style="bold", soft_wrap=True)
+    _print_table(
+        ["suits", "agent", "won", "95% interval", "runs", "score\nwon", "score\nlost", "moves", "ms a\ngame"],
+        map(_figures, evaluations),
+    )
+    endings = [ending for ending in evaluations[0].endings if any(each.endings[ending] for each in evaluations)]
+    out.print("\nHow the games ended", style="bold")
+    _print_table(
+        ["suits", "agent", *endings],
+        (
+            [str(each.suits), label(each.agent), *(f"{each.endings[ending]:,}" for ending in endings)]
+            for each in evaluations
+        ),
+    )
+    if comparisons:
+        out.print("\nA against B on the same deals, in points of win rate", style="bold", soft_wrap=True)
+        _print_table(
+            ["suits", "A", "B", "A - B", "95% interval", "only A\nwon", "only B\nwon"], map(_difference, comparisons)
+        )
+
+
+def _figures(result: Evaluation) -> list[str]:
+    low, high = result.interval
+    milliseconds = 1000 * result.seconds_per_game
+    return [
+        str(result.suits),
+        label(result.agent),
+        f"{result.win_rate:.1%}",
+        f"{100 * low:.1f} to {100 * high:.1f}",
+        f"{result.mean_runs:.2f}",
+        *("-" if score is None else f"{score:.0f}" for score in (result.mean_score_won, result.mean_score_lost)),
+        f"{result.mean_moves:.0f}",
+        f"{milliseconds:,.{1 if milliseconds < 100 else 0}f}",
+    ]
+
+
+def _difference(pair: Comparison) -> list[str]:
+    low, high = pair.interval
+    return [
+        str(pair.suits),
+        label(pair.a),
+        label(pair.b),
+        f"{100 * pair.difference:+.1f}",
+        f"{100 * low:+.1f} to {100 * high:+.1f}",
+        f"{pair.only_a:,}",
+        f"{pair.only_b:,}",
+    ]
+
+
+def _print_table(headers: Sequence[str], rows: Iterable[list[str]]) -> None:
+    """The rows come in groups by their first cell. Names fold in a narrow terminal; figures are never cut."""
+    columns = [
+        Column(header, overflow="fold")
+        if header in ("agent", "A", "B")
+        else Column(header, justify="right", no_wrap=True)
+        for header in headers
+    ]
+    table = Table(*columns, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    for _, group in itertools.groupby(rows, key=lambda row: row[0]):
+        table.add_section()
+        for row in group:
+            table.add_row(*row)
+    roomy = out.options.update_width(_UNLIMITED)
+    width = out.measure(table, options=roomy).maximum
+    if out.is_terminal and out.width >= 80:
+        width = min(width, out.width)
+    table.width = width
+    out.print(table, crop=False)
