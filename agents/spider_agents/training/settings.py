@@ -83,9 +83,9 @@ class PpoSettings(Settings):
     batch: int = 512
     epochs: int = 1
     learning_rate: float = 0.003
-    gamma: float = 0.998
+    gamma: float = 0.99
     gae_lambda: float = 0.8
-    entropy: float = 0.01
+    entropy: float = 0.003
 
     def __post_init__(self) -> None:
         super().__post_init__()

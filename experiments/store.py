@@ -1,0 +1,40 @@
+"""Where the experiments keep their results, and how they measure an agent."""
+
+import json
+import os
+from pathlib import Path
+from typing import Any
+
+from spider_agents import Agent, evaluate
+from spider_agents.evaluation import BENCHMARK_DEALS
+from spider_app.speed import machine
+from spider_gym.formats.files import write_atomically
+
+ROOT = Path(__file__).parent.parent
+RESULTS = ROOT / "experiments" / "results"
+RUNS = ROOT / "runs"
+
+
+def hardware() -> dict[str, Any]:
+    """The machine, and how many of its cores this process may use."""
+    usable = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return machine() | {"cores_used": usable}
+
+
+def load(name: str) -> dict[str, Any]:
+    path = RESULTS / f"{name}.json"
+    document: dict[str, Any] = json.loads(path.read_bytes()) if path.exists() else {}
+    return document
+
+
+def save(name: str, document: dict[str, Any]) -> None:
+    write_atomically(RESULTS / f"{name}.json", json.dumps(document, indent=1).encode() + b"\n")
+
+
+def add(name: str, key: str, result: dict[str, Any]) -> None:
+    """Store one of an experiment's results, with the hardware that gave it."""
+    save(name, load(name) | {key: result | {"machine": hardware()}})
+
+
+def measure(agent: Agent, suit_counts: tuple[int, ...], deals: range = BENCHMARK_DEALS[:1000]) -> dict[str, Any]:
+    return {str(suits): evaluate(agent, suits, deals).summary() for suits in suit_counts}
