@@ -44,6 +44,8 @@ class PolicyAgent:
     def choose(self, observations: NDArray[Any], masks: NDArray[np.bool_]) -> NDArray[np.integer]:
         """The policy's actions, [B], checked to be in the action space. They may still be masked."""
         (rows, count), answer = masks.shape, self._policy(observations, masks)
+        if isinstance(answer, tuple) and not all(map(checks.is_whole, answer)):
+            raise ValueError(f"{self.name} must return one whole number a game, not a tuple: from predict(), take [0]")
         actions = np.asarray(answer)
         if actions.shape != (rows,) or actions.dtype.kind not in "iu":
             found = f"{actions.dtype} of shape {actions.shape}" if actions.ndim else checks.show(answer)

@@ -4,6 +4,7 @@ import contextlib
 import itertools
 import os
 import signal
+import sys
 import threading
 import time
 from collections.abc import Generator, Iterator, Sequence
@@ -46,7 +47,7 @@ def play_batches(
     pool = loky.ProcessPoolExecutor(
         workers,
         initializer=_start,
-        initargs=(_pack(referee), os.getpid()),
+        initargs=(_pack(referee), os.getpid(), sys.stdout is sys.stderr),
         env=dict.fromkeys(_THREAD_LIMITS, "1"),
     )
     waiting = iter(batches)
@@ -92,9 +93,11 @@ def _interrupts_held() -> Iterator[None]:
         signal.pthread_sigmask(signal.SIG_SETMASK, before)
 
 
-def _start(packed: bytes, parent: int) -> None:
+def _start(packed: bytes, parent: int, print_to_stderr: bool) -> None:
     global _sent
     _sent = packed
+    if print_to_stderr:  # as the parent does, to keep its output for programs
+        sys.stdout = sys.stderr
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # The parent ends the workers.
     threading.Thread(target=_end_with, args=[parent], daemon=True).start()
 

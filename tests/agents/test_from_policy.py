@@ -1,0 +1,129 @@
+import numpy as np
+import pytest
+
+from spider_agents import evaluate, from_policy
+from spider_gym import UNDO, Game, IllegalMove, Scoring
+
+DEALS = range(10_000, 10_008)
+
+
+def first_action(observations, masks):
+    return masks.argmax(1)
+
+
+def by_observation(observations, masks):
+    """A choice that any difference in the observation or the mask would upset."""
+    keys = observations.astype(np.float64).sum(1, keepdims=True).round() * np.arange(1, masks.shape[1] + 1) % 97
+    return np.where(masks, keys, -1).argmax(1)
+
+
+class Sampler:
+    def reset(self, seed):
+        self.rng = np.random.default_rng(seed)
+
+    def __call__(self, observations, masks):
+        return (self.rng.random(masks.shape) * masks).argmax(1)
+
+
+def moves(result):
+    return [game.replay.moves for game in result.games]
+
+
+@pytest.mark.parametrize("options", [{}, {"avoid_repeats": True}, {"actions": "full"}, {"observation": "features"}])
+def test_a_batch_plays_as_one_view_at_a_time_does(options):
+    agent = from_policy(by_observation, **options)
+
+    class OneAtATime:
+        reset, act = agent.reset, agent.act
+
+    assert moves(evaluate(agent, 1, DEALS)) == moves(evaluate(OneAtATime(), 1, DEALS))
+
+
+def test_the_policy_gets_live_games_alone_in_fixed_batches():
+    sizes = []
+
+    def policy(observations, masks):
+        assert masks.dtype == bool
+        assert masks.any(1).all()
+        sizes.append(len(observations))
+        return masks.argmax(1)
+
+    result = evaluate(from_policy(policy, patience=5), 4, range(10_000, 10_300))
+    assert max(sizes) == 250
+    assert sum(sizes) == sum(game.moves for game in result.games)
+
+
+def test_the_options_apply_but_the_evaluation_picks_the_games():
+    options = {"suits": [1, 4], "deals": [5], "patience": 3, "scoring": Scoring(start=0)}
+    agent = from_policy(first_action, **options)
+    agent.name = "mine"
+    result = evaluate(agent, 2, DEALS)
+    assert agent.env_options == options
+    assert (result.agent, result.patience) == ("mine", 3)
+    for game, deal in zip(result.games, DEALS, strict=True):
+        assert (game.replay.final().suits, game.deal, game.replay.agent) == (2, deal, "mine")
+        assert game.score == -game.moves
+
+
+def test_a_sampling_policy_is_reproduced_by_the_seed():
+    agent = from_policy(Sampler())
+    first, again, other = (moves(evaluate(agent, 2, DEALS, seed)) for seed in (0, 0, 1))
+    assert first == again != other
+
+
+def test_a_masked_action_raises_or_forfeits_that_game_alone():
+    def always_deal_in_the_first_game(observations, masks):
+        actions = masks.argmax(1)
+        if len(actions) == len(DEALS):
+            actions[0] = 100
+        return actions
+
+    agent = from_policy(always_deal_in_the_first_game, strict=True)
+    with pytest.raises(IllegalMove, match=r"move 6 of 2-suit deal 10000: .*the stock is empty"):
+        evaluate(agent, 2, DEALS)
+    result = evaluate(agent, 2, DEALS, on_illegal="forfeit")
+    assert (result.games[0].ending, result.games[0].moves, result.endings["illegal"]) == ("illegal", 5, 1)
+    assert moves(result)[1:] == moves(evaluate(from_policy(first_action), 2, DEALS))[1:]
+
+
+@pytest.mark.parametrize(
+    ("policy", "message"),
+    [
+        (lambda observations, masks: masks, "bool of shape"),
+        (lambda observations, masks: masks.argmax(1) / 1, "float64"),
+        (lambda observations, masks: None, "not None"),
+        (lambda observations, masks: (masks.argmax(1), None), "one whole number a game"),
+        (lambda observations, masks: np.full(len(masks), 211), "from 0 to 210"),
+    ],
+)
+def test_an_answer_that_is_no_action_always_raises(policy, message):
+    with pytest.raises(ValueError, match=message):
+        evaluate(from_policy(policy), deals=DEALS, on_illegal="forfeit")
+
+
+def test_bad_options_are_refused_at_once():
+    with pytest.raises(ValueError, match="no option 'obs'"):
+        from_policy(first_action, obs="features")
+    with pytest.raises(ValueError, match="needs a function"):
+        from_policy("model.zip")
+
+
+def test_a_view_cannot_serve_a_policy_that_sees_every_card():
+    with pytest.raises(ValueError, match="open_cards=True"):
+        from_policy(first_action, open_cards=True).act(Game().view())
+
+
+def test_a_policy_may_undo_only_what_it_played():
+    agent, game = from_policy(lambda _, masks: 211 - masks[:, ::-1].argmax(1), undo=True), Game(1, 10_000)
+    for _ in range(4):
+        game.play(agent.act(game.view()))
+    assert game.replay().moves == ["deal", UNDO, "deal", UNDO]
+    assert moves(evaluate(agent, 1, [10_000], max_steps=4)) == [game.replay().moves]
+
+
+def test_act_refuses_a_repeat_that_the_policy_insists_on():
+    game = Game(1, 10_000)
+    unmasked = from_policy(lambda *_: [game.view().action_mask().argmax()], avoid_repeats=True)
+    with pytest.raises(IllegalMove, match="repeats a position"):
+        for _ in range(200):
+            game.play(unmasked.act(game.view()))

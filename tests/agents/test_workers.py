@@ -1,0 +1,55 @@
+import os
+import subprocess
+import sys
+import threading
+
+import numpy as np
+import pytest
+
+from spider_agents import evaluate, from_policy, make
+from spider_gym import IllegalMove
+
+
+def test_workers_change_no_game_of_an_agent():
+    alone, shared = (evaluate(make("random"), 2, range(10_000, 10_020), 5, workers) for workers in (1, 2))
+    assert alone == shared
+
+
+def test_workers_change_no_game_of_a_sampling_policy():
+    class Sampler:
+        def reset(self, seed):
+            self.rng = np.random.default_rng(seed)
+
+        def __call__(self, observations, masks):
+            return (self.rng.random(masks.shape) * masks).argmax(1)
+
+    agent = from_policy(Sampler(), patience=5)
+    alone, shared = (evaluate(agent, 4, range(10_000, 10_260), workers=workers) for workers in (1, 2))
+    assert alone == shared
+
+
+def test_a_script_needs_no_main_guard_and_nothing_imports_torch(tmp_path):
+    script = tmp_path / "script.py"
+    script.write_text(
+        "import os, sys, spider_agents\n"
+        "agent = lambda view: 'torch' in sys.modules or os.environ['OMP_NUM_THREADS'] != '1' or None\n"
+        "print(spider_agents.evaluate(agent, deals=[1], workers=2).endings['gave up'], 'torch' in sys.modules)\n"
+    )
+    done = subprocess.run([sys.executable, script], capture_output=True, text=True, timeout=300)
+    assert (done.stdout, done.stderr) == ("1 False\n", "")
+
+
+def test_a_dead_worker_ends_the_evaluation():
+    with pytest.raises(ChildProcessError, match="a worker died"):
+        evaluate(lambda view: os._exit(1), deals=[1], workers=2)
+
+
+def test_an_illegal_move_in_a_worker_reaches_the_caller():
+    with pytest.raises(IllegalMove, match="deal 1"):
+        evaluate(lambda view: "pass", deals=[1], workers=2)
+
+
+def test_an_agent_that_cannot_be_sent_is_named():
+    lock = threading.Lock()
+    with pytest.raises(ValueError, match=r"cannot be sent to workers .* use one worker"):
+        evaluate(lambda view: lock and None, deals=[1], workers=2)
