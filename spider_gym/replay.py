@@ -1,8 +1,8 @@
 """A recorded game, and its file."""
 
+import contextlib
 import dataclasses
 import json
-import math
 import numbers
 from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any, Self
@@ -24,12 +24,35 @@ FORMAT = "spider-gym-replay"
 VERSION = 1
 MOST_MOVES = 200_000
 LONGEST_TEXT = 10_000
+MOST_ASSISTS, LONGEST_ASSIST = 32, 64
 
 
 def _text(name: str, value: Any) -> str | None:
     if value is not None and (not isinstance(value, str) or len(value) > LONGEST_TEXT):
         raise ValueError(f"{name} must be text of at most {LONGEST_TEXT:,} characters, not {checks.show(value)}")
     return value
+
+
+def _assists(words: Any) -> list[str]:
+    if not (
+        isinstance(words, list | tuple)
+        and len(words) <= MOST_ASSISTS
+        and all(isinstance(word, str) and len(word) <= LONGEST_ASSIST for word in words)
+    ):
+        raise ValueError(
+            f"assists must be a list of at most {MOST_ASSISTS} words of up to {LONGEST_ASSIST} characters,"
+            f" not {checks.show(words)}"
+        )
+    return list(words)
+
+
+def _number(name: str, value: Any) -> float | None:
+    if value is None:
+        return None
+    with contextlib.suppress(OverflowError):  # an integer too large for a float
+        if isinstance(value, numbers.Real) and abs(float(value)) < 1e300:
+            return float(value)
+    raise ValueError(f"{name} must be a finite number, not {checks.show(value)}")
 
 
 def _plain(move: AnyMove) -> Any:
@@ -65,9 +88,12 @@ class Replay(_Watchable):
     """
 
     def __init__(self, game: Game, *, agent: str | None = None, ending: str | None = None) -> None:
+        if not isinstance(game, Game):
+            raise ValueError(f"a Replay is made from a Game, not {checks.show(game)}")
         self._final = game.copy()
         self.agent = _text("agent", agent)  # who played
         self.ending = _text("ending", ending)  # how the game ended, if it did
+        self.assists: list[str] = []  # the help that the player had, such as "undo" or "hint"
         self.illegal: list[tuple[int, int]] = []  # (t, action) for each masked action that an environment was sent
         self._annotations: dict[int, dict[str, Any]] = {}
 
@@ -109,9 +135,7 @@ class Replay(_Watchable):
 
     def annotate(self, t: int, *, value: float | None = None, text: str | None = None) -> None:
         """Attach a number, such as a chance to win, or a remark to the position after `t` moves."""
-        if value is not None and not (isinstance(value, numbers.Real) and abs(value) < 1e300 and math.isfinite(value)):
-            raise ValueError(f"an annotation's value must be a finite number, not {checks.show(value)}")
-        given = {"value": None if value is None else float(value), "text": _text("an annotation's text", text)}
+        given = {"value": _number("an annotation's value", value), "text": _text("an annotation's text", text)}
         note = self._annotations.setdefault(self._time(t), dict.fromkeys(given))
         note.update({key: item for key, item in given.items() if item is not None})
 
@@ -122,6 +146,7 @@ class Replay(_Watchable):
             "version": VERSION,
             "agent": _text("agent", self.agent),
             "ending": _text("ending", self.ending),
+            **({"assists": _assists(self.assists)} if self.assists else {}),
             "deal": self.deal,
             "scoring": dataclasses.asdict(self._final.scoring),
             "start": self.at(0).to_dict(),
@@ -135,7 +160,11 @@ class Replay(_Watchable):
         """The replay that `to_dict` gave. Every move is played, so a replay that loads is a legal game."""
         files.check_format(document, FORMAT, VERSION)
         moves = _listed(document, "moves")
-        game = Game.from_dict(document.get("start"), scoring=as_scoring(document.get("scoring")))  # type: ignore[arg-type]
+        scoring = as_scoring(document.get("scoring"))
+        try:
+            game = Game.from_dict(document.get("start"), scoring=scoring)  # type: ignore[arg-type]
+        except ValueError as error:
+            raise ValueError(f'its "start" is not a position: {error}') from None
         if document.get("deal") is not None:
             game._deal = checks.deal_number(document["deal"])
         for number, move in enumerate(moves, 1):
@@ -144,6 +173,7 @@ class Replay(_Watchable):
             except IllegalMove as error:
                 raise ValueError(f"move {number} is not legal: {error}") from None
         replay = cls(game, agent=document.get("agent"), ending=document.get("ending"))
+        replay.assists = _assists(document.get("assists", []))
         for note in _listed(document, "illegal", []):
             if not isinstance(note, list) or len(note) != 2:
                 raise ValueError(f'each entry of "illegal" must be [t, action], not {checks.show(note)}')
@@ -198,7 +228,7 @@ class Replay(_Watchable):
                 "deal": self.deal,
                 "ending": self.ending,
                 "start": start,
-                "steps": [_latest_step(game) for game in positions],
+                "steps": [latest_step(game) for game in positions],
                 "annotations": self.annotations,  # type: ignore[typeddict-item]
             }
         ]
@@ -214,7 +244,8 @@ class Replay(_Watchable):
         )
 
 
-def _latest_step(game: Game) -> "Step":
+def latest_step(game: Game) -> "Step":
+    """The last move and what followed from it, as a card table shows it. It names no card."""
     entry = game._log[-1]
     undone, lifts = bool(entry & state.UNDO), entry >> LIFTS_SHIFT & 15
     first = game.completed if undone else game.completed - lifts  # An undo leaves the runs' columns on the table.
