@@ -51,6 +51,7 @@ class Ledger:
             {
                 "deal": game.deal,
                 "ending": game.ending,
+                "score": game.score,
                 "error": game.error,
                 "seconds": game.seconds,
                 "moves": " ".join([_WORDS[move] for move in game.replay.moves]),
@@ -70,8 +71,8 @@ class Ledger:
             for word in stored["moves"].split():
                 game.play(_MOVES.get(word, word))
             ending, seconds = checks.one_of("an ending", stored["ending"], ENDINGS), float(stored["seconds"])
-            if game.won != (ending == "won") or not 0 <= seconds < 1e9:
-                raise ValueError(f"the ending or the time of deal {game.deal} does not fit its moves")
+            if game.won != (ending == "won") or game.score != stored["score"] or not 0 <= seconds < 1e9:
+                raise ValueError(f"the ending, score or time of deal {game.deal} does not fit its moves")
             results.append(GameResult._of(Replay(game, agent=self._agent, ending=ending), seconds, stored["error"]))
         batch = Batch(checks.whole("start", entry["start"], 0), tuple(game.deal for game in results))
         self.finished[batch] = results

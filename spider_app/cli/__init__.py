@@ -4,16 +4,19 @@ import sys
 from collections.abc import Sequence
 from typing import Annotated
 
-import typer
-
-import spider_gym
-from spider_app.cli import bench, evaluate, train, watch
-from spider_app.cli.arguments import SuitsGroup
-from spider_app.cli.common import note
-from spider_gym.extras import MissingExtra
-
 MISTAKE = 2
 INTERRUPTED = 130
+
+try:
+    import typer
+
+    import spider_gym
+    from spider_app.cli import bench, evaluate, train, watch
+    from spider_app.cli.arguments import SuitsGroup
+    from spider_app.cli.common import note
+    from spider_gym.extras import MissingExtra
+except KeyboardInterrupt:  # The imports take long enough for a change of mind.
+    raise SystemExit(INTERRUPTED) from None
 
 app = typer.Typer(cls=SuitsGroup, add_completion=False, context_settings={"help_option_names": ["-h", "--help"]})
 app.add_typer(train.app, name="train")

@@ -29,24 +29,33 @@ class OnIllegal(enum.StrEnum):
 
 
 def evaluate(
-    agents: Annotated[list[str], typer.Argument(metavar="AGENT...", help=f"{AGENT_HELP}.")],
-    suits: Annotated[list[int] | None, typer.Option(help="Suit counts, as in --suits 1 2 4.", show_default="2")] = None,
-    games: Annotated[int, typer.Option(min=1, max=len(BENCHMARK_DEALS), help="Games an agent and suit count.")] = 1000,
-    workers: Annotated[int, typer.Option(min=1, max=MOST_WORKERS, help="Processes. Results do not depend on it.")] = 1,
+    agents: Annotated[list[str], typer.Argument(metavar="AGENT", help=f"{AGENT_HELP}.")],
+    suits: Annotated[
+        list[int] | None, typer.Option(metavar="N...", help="Suit counts, as in --suits 1 2 4.", show_default="2")
+    ] = None,
+    games: Annotated[
+        int, typer.Option(metavar="N", min=1, max=len(BENCHMARK_DEALS), help="Games an agent and suit count.")
+    ] = 1000,
+    workers: Annotated[
+        int, typer.Option(metavar="N", min=1, max=MOST_WORKERS, help="Processes. Results do not depend on it.")
+    ] = 1,
     validation: Annotated[bool, typer.Option("--validation", help="Play the validation deals, for tuning.")] = False,
-    seed: Annotated[int, typer.Option(min=0, help="Seeds the agents. The deals stay the same.")] = 0,
+    seed: Annotated[int, typer.Option(metavar="N", min=0, help="Seeds the agents. The deals stay the same.")] = 0,
     on_illegal: Annotated[
         OnIllegal, typer.Option(help="Stop at an illegal move, or lose that game.")
     ] = OnIllegal.RAISE,
     patience: Annotated[
         int | None,
         typer.Option(
+            metavar="N",
             min=0,
             help="End a game after so many moves with no reveal, run or deal; 0 for never.",
             show_default="the agent's own, or 100",
         ),
     ] = None,
-    max_steps: Annotated[int, typer.Option(min=0, help="End a game after so many moves; 0 for never.")] = STEP_LIMIT,
+    max_steps: Annotated[
+        int, typer.Option(metavar="N", min=0, help="End a game after so many moves; 0 for never.")
+    ] = STEP_LIMIT,
     env: EnvOption = None,
     sample: SampleOption = False,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON in place of the tables.")] = False,

@@ -30,7 +30,7 @@ def watch(
     source: Annotated[str, typer.Argument(metavar="FILE|AGENT", help=f"A replay file; or {AGENT_HELP}.")],
     suits: Annotated[int | None, typer.Option(help="1, 2 or 4.", show_default="2")] = None,
     deal: Annotated[int | None, typer.Option(help="The deal's number.", show_default="a random one")] = None,
-    seed: Annotated[int | None, typer.Option(min=0, help="Seeds the agent.", show_default="0")] = None,
+    seed: Annotated[int | None, typer.Option(metavar="N", min=0, help="Seeds the agent.", show_default="0")] = None,
     fps: Annotated[float, typer.Option(help="Moves a second, in the terminal and in a GIF.")] = 6,
     gif: Annotated[Path | None, typer.Option(metavar="FILE", help="Write an animation.")] = None,
     html: Annotated[Path | None, typer.Option(metavar="FILE", help="Write the player, as one page.")] = None,

@@ -154,6 +154,7 @@ def test_version_1_still_resumes(cli, mine, saved):
         ('"start":1,', "", "line 4 is damaged"),
         ('"moves":"', '"moves":"001 ', "to itself"),
         ('"ending":"patience"', '"ending":"won"', "does not fit its moves"),
+        ('"score":', '"score":1', "does not fit its moves"),
         ('"terms"', '"other"', "no earlier line gives its terms"),
     ],
 )

@@ -7,37 +7,38 @@ from numpy.typing import NDArray
 
 from spider_gym.core.cards import KING, rank_of
 from spider_gym.core.jit import int64, kernel, uint64
-from spider_gym.core.state import COLUMNS, Table
+from spider_gym.core.state import COLUMNS, PACK, RUN, Table
 
 
 class Weights(NamedTuple):
-    """Points for and against a position."""
+    """Points for and against a position. They were tuned together on validation deals, and only their sums matter."""
 
     link: float = 10  # a card on the next one of its suit
-    link_rank: float = 0.2  # for each rank of that card
-    long_run: float = 0.2  # for each link that it continues
-    gap: float = -8  # a card on one that it does not follow in rank
-    gap_rising: float = -2  # and more if it is the higher of the two
-    gap_king: float = -2  # and more again for a king, which only an empty column takes
-    step: float = -2  # a card in rank order on one of another suit
-    tangle: float = -2  # each column that is more than one run
-    cover: float = -2  # each run above a column's first, where cards lie face down
-    hidden: float = -10  # each face-down card
-    closed: float = -10  # each column with a face-down card
-    nearly_open: float = 10  # divided by a column's runs and face-down cards: how soon it can be emptied
-    king_home: float = 5  # a king at the bottom of a column, where it blocks nothing
-    first_empty: float = 40
-    more_empty: float = 30
-    top_rank: float = 2  # each different rank on top that takes a card
+    link_rank: float = 0.4  # for each rank of that card
+    long_run: float = 2  # for each link that it continues
+    step: float = -8  # a card in rank order on one of another suit, whose place it uses up
+    gap: float = 5  # a card on one that it does not follow in rank, and which so still waits for its own
+    gap_rising: float = -3  # if it is not the lower of the two
+    gap_king: float = -5  # if it is a king, which only an empty column takes
+    tangle: float = -3  # each column that is more than one run
+    cover: float = -6  # each run above a column's first, where cards lie face down
+    deep_cover: float = 0  # and again for each of those cards
+    hidden: float = -15  # each face-down card
+    deep: float = 0  # for the square of a column's face-down cards
+    closed: float = -8  # each column with a face-down card
+    nearly_open: float = 15  # divided by a column's runs and face-down cards: how soon it can be emptied
+    ace_on_top: float = 0  # of face-down cards
+    king_home: float = 2  # a king at the bottom of a column, where it blocks nothing
+    first_empty: float = 35
+    more_empty: float = 40
+    top_rank: float = 5  # each different rank on top that takes a card
     completed: float = 200
-    move: float = -0.5
-    dealing: float = -60  # against a line that reveals a card or completes a run
+    move: float = -0.4
+    dealing: float = -100  # against a line that reveals a card or completes a run
 
 
-LINK, LINK_RANK, LONG_RUN, GAP, GAP_RISING, GAP_KING, STEP, TANGLE, COVER, HIDDEN = range(10)
-CLOSED, NEARLY_OPEN, KING_HOME, FIRST_EMPTY, MORE_EMPTY, TOP_RANK, COMPLETED, MOVE, DEALING = range(
-    10, len(Weights._fields)
-)
+LINK, LINK_RANK, LONG_RUN, STEP, GAP, GAP_RISING, GAP_KING, TANGLE, COVER, DEEP_COVER, HIDDEN, DEEP = range(12)
+CLOSED, NEARLY_OPEN, ACE_ON_TOP, KING_HOME, FIRST_EMPTY, MORE_EMPTY, TOP_RANK, COMPLETED, MOVE, DEALING = range(12, 22)
 Points: TypeAlias = NDArray[np.float64]  # Weights, as compiled code takes them
 
 
@@ -60,7 +61,9 @@ def column_worth(table: Table, column: int, points: Points) -> float:
                 worth += points[GAP] + points[GAP_RISING] * (rank_of(card) >= rank_of(under))
                 worth += points[GAP_KING] * (rank_of(card) == KING)
     if hidden:
-        worth += points[CLOSED] + points[HIDDEN] * hidden + points[COVER] * (runs - 1)
+        worth += points[CLOSED] + (points[HIDDEN] + points[DEEP] * hidden) * hidden
+        worth += (points[COVER] + points[DEEP_COVER] * hidden) * (runs - 1)
+        worth += points[ACE_ON_TOP] * (table.rank[column] == 1)
     elif rank_of(cards[0]) == KING:
         worth += points[KING_HOME]
     return float(worth + points[TANGLE] * (runs > 1) + points[NEARLY_OPEN] / (runs + hidden))
@@ -86,3 +89,9 @@ def workspace_worth(table: Table, points: Points) -> float:
     if empty:
         worth += points[FIRST_EMPTY] + points[MORE_EMPTY] * (empty - 1)
     return worth
+
+
+@kernel
+def is_short_of_cards(table: Table) -> bool:
+    """Whether so many runs are lifted that the rest cannot fill the columns for the next deal, which loses the game."""
+    return table.deals_left > 0 and PACK - RUN * int64(table.completed) - COLUMNS * int64(table.deals_left) < COLUMNS

@@ -13,6 +13,7 @@ from spider_agents.compiled.advice import (
     Points,
     column_worth,
     count_empty,
+    is_short_of_cards,
     workspace_worth,
 )
 from spider_gym.core.actions import list_moves
@@ -121,7 +122,7 @@ def look_ahead(
             child["worth"], child["empty"] = worth, count_empty(table)
             priorities[count] = _CLOSED
             if is_progress(change):
-                if promise > best_worth:
+                if promise > best_worth and not is_short_of_cards(table):
                     best, best_worth = count, promise
             else:
                 if can_deal(table) and (deal < 0 or worth > deal_worth):
