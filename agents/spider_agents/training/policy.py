@@ -19,7 +19,7 @@ _GAINS = {"move": 0.01, "command": 0.01, "value": 0.1, "source": 1.0, "target": 
 
 
 class SpiderPolicy(MaskableActorCriticPolicy):
-    """`MaskablePPO(SpiderPolicy, env, policy_kwargs={"width": 48})`, on an environment with `observation="features"`.
+    """`MaskablePPO(SpiderPolicy, env, policy_kwargs={"width": 96})`, on an environment with `observation="features"`.
 
     Columns share weights, source-target pairs are scored, and the naming of suits makes no difference.
     """
@@ -29,7 +29,7 @@ class SpiderPolicy(MaskableActorCriticPolicy):
         observation_space: spaces.Space[Any],
         action_space: spaces.Space[Any],
         lr_schedule: Schedule,
-        width: int = 48,
+        width: int = 96,
         **kwargs: Any,
     ) -> None:
         actions = getattr(action_space, "n", None)

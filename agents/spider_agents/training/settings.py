@@ -77,12 +77,12 @@ class PpoSettings(Settings):
     reward: str = "shaped"
     avoid_repeats: bool | None = None  # None: on, but for the score reward
     patience: int | None = 100
-    width: int = 48
+    width: int = 96
     games: int = 256
     rollout: int = 32
     batch: int = 512
     epochs: int = 1
-    learning_rate: float = 0.003
+    learning_rate: float = 0.002
     gamma: float = 0.99
     gae_lambda: float = 0.8
     entropy: float = 0.003
