@@ -1,6 +1,5 @@
 """What a player sees."""
 
-import re
 from collections.abc import Hashable, Mapping
 from typing import TYPE_CHECKING, Any, Self
 
@@ -16,7 +15,8 @@ from spider_gym.core.observations import OBSERVATIONS
 from spider_gym.core.state import COLUMNS, PACK, TABLE, Memory, fields
 from spider_gym.encoding import action_to_move, move_to_action
 from spider_gym.formats.record import Record, foundations_of, from_record, to_record
-from spider_gym.moves import DEAL, MOVES, AnyMove, IllegalMove, Move, encode
+from spider_gym.move_text import read_move
+from spider_gym.moves import DEAL, MOVES, AnyMove, Move, encode
 from spider_gym.position import OFFSETS, Position
 from spider_gym.refusals import refuse_move
 from spider_gym.render import text
@@ -26,17 +26,6 @@ if TYPE_CHECKING:
     from spider_gym.game import Game
 
 _COLUMN_STARTS = range(OFFSETS["cards"], TABLE.itemsize, TABLE["cards"].shape[1])[:COLUMNS]
-_LONGEST_MOVE_TEXT = 200
-_MOVE_FORMS = [
-    re.compile(form, re.ASCII)
-    for form in (
-        r"(?P<src>\d+)(?: to)? (?P<dst>\d+)(?: (?P<count>\d+))?",
-        r"from (?P<src>\d+) to (?P<dst>\d+)(?: (?P<count>\d+))?",
-        r"(?P<count>\d+) from (?P<src>\d+) to (?P<dst>\d+)",
-        r"src (?P<src>\d+) dst (?P<dst>\d+)(?: (?P<count>\d+))?",
-    )
-]
-_FILLER = {"move", "column", "col", "card", "cards", "count", "x"}
 
 
 def _action_set(actions: str) -> int:
@@ -65,7 +54,7 @@ class View(Position):
         return cls._of(from_record(record, scoring, unknown=True), scoring)
 
     def to_dict(self) -> Record:
-        """A record with "??" for every unseen card. `"letters"` lists the pack's suits, as the cards may not show all."""
+        """A record with "??" for every unseen card. `"letters"` lists the pack's suits, which may not all show."""
         copies = fields(self._memory)["copies"]
         return to_record(self._memory) | {"letters": [suit for suit, n in zip(SUITS, copies, strict=True) if n]}
 
@@ -129,19 +118,15 @@ class View(Position):
 
         Without a count the ranks fix it, or the whole run goes to an empty column. Other text raises IllegalMove.
         """
-        words = re.findall(r"[^\W\d_]+|\d+", text.lower()) if isinstance(text, str) else []
-        plain = " ".join(word for word in words if word not in _FILLER)
+        numbers = read_move(text)
         move: AnyMove = DEAL
-        if plain != DEAL:
-            forms = _MOVE_FORMS if len(plain) <= _LONGEST_MOVE_TEXT else []
-            match = next(filter(None, (form.fullmatch(plain) for form in forms)), None)
-            if match is None or re.match(r"\s*-\d", text):
-                raise IllegalMove(f'cannot read {checks.show(text)} as a move: write "2->7", "2->7 x3" or "deal"')
-            move = Move(int(match["src"]), int(match["dst"]), int(match["count"] or 1))
+        if numbers is not None:
+            src, dst, count = numbers
+            move = Move(src, dst, 1 if count is None else count)
             encode(move)  # Refuses columns that do not exist.
-            if match["count"] is None:
-                run = max(int(fields(self._memory)["movable"][move.src]), 1)
-                move = MOVES.get(calls.to_move(self._memory, COLUMNS * move.src + move.dst), move._replace(count=run))
+            if count is None:
+                run = max(int(fields(self._memory)["movable"][src]), 1)
+                move = MOVES.get(calls.to_move(self._memory, COLUMNS * src + dst), Move(src, dst, run))
         if not calls.is_legal(self._memory, encode(move)):
             raise refuse_move(self._memory, move)
         return move
