@@ -1,6 +1,7 @@
 """What a Game and a View have in common: a table, and the questions that need none of its hidden cards."""
 
 import struct
+from typing import Any
 
 import numpy as np
 
@@ -20,6 +21,11 @@ class Position:
     __slots__ = ("_memory", "_scoring")
     _memory: Memory
     _scoring: Scoring
+
+    def __setstate__(self, state: tuple[None, dict[str, Any]]) -> None:
+        for name, value in state[1].items():
+            setattr(self, name, value)
+        self._memory = self._memory.copy()  # Some pickles, such as Ray's, come back as read-only arrays.
 
     @property
     def score(self) -> int:

@@ -28,12 +28,13 @@ class DictObservation(gymnasium.Wrapper[dict[str, Any], Any, Any, Any], gymnasiu
             raise ValueError("DictObservation wraps a single environment, as from gymnasium.make")
         if observation_key == mask_key:
             raise ValueError(f"observation_key and mask_key must differ; both are {mask_key!r}")
-        self._keys, self._dtype = (observation_key, mask_key), np.dtype(mask_dtype)
+        self._keys = observation_key, mask_key
+        self._dtype = np.dtype(mask_dtype)
         gymnasium.utils.RecordConstructorArgs.__init__(
             self, observation_key=observation_key, mask_key=mask_key, mask_dtype=self._dtype.name
         )
         gymnasium.Wrapper.__init__(self, env)
-        masks = spaces.Box(0, 1, (int(env.action_space.n),), self._dtype.type)  # type: ignore[attr-defined]
+        masks = spaces.Box(0, 1, (int(env.action_space.n),), self._dtype.type)  # type: ignore[attr-defined, arg-type]
         self.observation_space = spaces.Dict({observation_key: env.observation_space, mask_key: masks})
 
     def _joined(self, observation: Any, info: dict[str, Any]) -> dict[str, Any]:

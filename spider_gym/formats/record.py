@@ -127,7 +127,10 @@ def _suit_list(record: Mapping[str, Any], key: str) -> list[int] | None:
 def _identify_pack(record: Mapping[str, Any], held: Counter[int]) -> tuple[list[int], list[int]]:
     """How many runs of each suit the whole pack has, and the suits of those that were lifted."""
     stated = _suit_list(record, "foundations")
-    present = {card >> 4 for card in held if card} | {*(stated or ()), *(_suit_list(record, "letters") or ())}
+    named = _suit_list(record, "letters")
+    present = {card >> 4 for card in held if card} | {*(stated or ()), *(named or ())}
+    if held[0] and len(present) <= 2 and not named and "suits" not in record:
+        raise ValueError(f'add "suits" to the position: its {UNKNOWN} cards could be of suits that do not show')
     suits = checks.suit_count(record.get("suits", 4 if len(present) > 2 else max(len(present), 1)))
     if len(present) > suits:
         letters = ", ".join(SUITS[suit] for suit in sorted(present))
