@@ -1,0 +1,41 @@
+"""The reference pages for the game and the environment."""
+
+import dataclasses
+import re
+from pathlib import Path
+
+import pytest
+
+from spider_gym import Game, split_observation
+from spider_gym.options import Options
+
+DOCS = Path(__file__).parents[2] / "docs"
+
+
+def page(name):
+    return (DOCS / name).read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize("name", ["game.md", "environment.md"])
+def test_the_examples_run_in_order_and_print_what_they_say(name, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    code = "\n".join(re.findall(r"^```python\n(.*?)^```", page(name), re.DOTALL | re.MULTILINE))
+    assert "assert" in code
+    exec(compile(code, name, "exec"), {})
+    assert capsys.readouterr().out.splitlines() == re.findall(r"print\(.*\)  # (.*)", code)
+
+
+def test_every_argument_is_documented():
+    assert [
+        field.name for field in dataclasses.fields(Options) if f"| `{field.name}` |" not in page("environment.md")
+    ] == []
+
+
+def test_the_features_are_documented_in_their_order():
+    for kind, part in zip(
+        ("column", "table"), split_observation(Game(1, 0).view().observe("features")).values(), strict=True
+    ):
+        table = page("environment.md").split(f"| {kind} feature |")[1].split("\n\n")[0]
+        assert re.findall(r"`(\w+)`", " ".join(re.findall(r"^\|(.*?)\|", table, re.MULTILINE))) == list(
+            part.dtype.names
+        )
