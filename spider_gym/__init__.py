@@ -10,12 +10,25 @@ from spider_gym.encoding import split_observation
 from spider_gym.game import Game
 from spider_gym.moves import DEAL, UNDO, IllegalMove, Move
 from spider_gym.options import STEP_LIMIT
+from spider_gym.reading import read_positions
 from spider_gym.replay import Replay
 from spider_gym.scoring import Scoring
 from spider_gym.view import View
 
 __version__ = "0.1.0"
-__all__ = ["DEAL", "UNDO", "Game", "IllegalMove", "Move", "Replay", "Scoring", "View", "split_observation", "wrappers"]
+__all__ = [
+    "DEAL",
+    "UNDO",
+    "Game",
+    "IllegalMove",
+    "Move",
+    "Replay",
+    "Scoring",
+    "View",
+    "read_positions",
+    "split_observation",
+    "wrappers",
+]
 
 for _name, _suits in (("", 1), ("-1Suit", 1), ("-2Suit", 2), ("-4Suit", 4)):
     gymnasium.register(

@@ -14,6 +14,7 @@ from spider_gym.core.cards import NAMES, SUITS
 from spider_gym.core.deals import FIRST_RANDOM_DEAL, LAST_DEAL
 from spider_gym.core.repeats import STUCK_LIMIT
 from spider_gym.core.state import COLUMNS, DEALS, FLIPS_SHIFT, LIFTS_SHIFT, TABLE, Memory
+from spider_gym.formats.pysol import pysol_record
 from spider_gym.formats.record import Record, from_record, scored_table, to_record
 from spider_gym.moves import UNDO, AnyMove, IllegalMove, encode
 from spider_gym.position import OFFSETS, Position
@@ -65,6 +66,11 @@ class Game(Position):
         """A game that starts from any position. ValueError names what makes a position impossible."""
         scoring = as_scoring(scoring)
         return cls._of(from_record(record, scoring), scoring)
+
+    @classmethod
+    def from_pysol(cls, number: int, suits: int, *, scoring: Scoring | None = None) -> Self:
+        """PySolFC's game of that number, from 1 to 10**20, in its Spider of 1, 2 or 4 suits."""
+        return cls.from_dict(pysol_record(number, suits), scoring=scoring)
 
     def to_dict(self) -> Record:
         """The position now, with every card and the score."""
