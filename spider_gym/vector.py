@@ -121,7 +121,8 @@ class SpiderVectorEnv(VectorEnv):
         return tuple(self._episodes.render(row, self.render_mode) for row in range(self.num_envs))
 
     def close_extras(self, **kwargs: Any) -> None:
-        self._episodes.close()
+        if hasattr(self, "_episodes"):  # Gymnasium 1.2 also closes a batch whose arguments were refused.
+            self._episodes.close()
 
     def action_masks(self) -> NDArray[np.bool_]:
         """The legal actions, [N, A]."""

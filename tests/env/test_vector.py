@@ -257,6 +257,14 @@ def test_a_bad_argument_is_named(size, options, cause):
         make_vec(size, **options)
 
 
+def test_a_batch_whose_arguments_were_refused_can_be_closed():
+    envs = SpiderVectorEnv.__new__(SpiderVectorEnv)
+    with pytest.raises(ValueError, match="suits"):
+        envs.__init__(2, suits=3)
+    envs.close()
+    assert envs.closed
+
+
 def test_a_game_takes_under_2_kb_and_memory_stays_flat():
     make_vec(1).reset()  # Compile first.
     size, rng = 2048, np.random.default_rng(0)
