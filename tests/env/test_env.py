@@ -195,6 +195,11 @@ class TestEpisodeEnd:
         assert (terminated, truncated, info["is_success"]) == (True, False, False)
         assert env.unwrapped.replay().ending == "no moves"
 
+    def test_a_stuck_game_with_moves_left_is_not_terminated(self):
+        env, *_ = begin(position(*ACES, "|KH 7H 6S", "|KD 7D"))
+        assert env.step(89)[2:4] == (False, False)
+        assert env.unwrapped.game.is_stuck()
+
     def test_with_undo_a_dead_end_is_not_the_end(self):
         game = position(*ACES, "|KD 6S", "7H")
         assert begin(game)[0].step(89)[2]

@@ -82,10 +82,12 @@ def test_a_saved_replay_loads_with_everything(game, tmp_path):
     replay = Replay(game, agent="Zoë ♠", ending="gave up")
     replay.annotate(2, value=0.25, text="</script>\n")
     replay.illegal.append((1, 55))
+    replay.assists.append("hint")
     replay.save(tmp_path / "new folder" / "game.json")
     for loaded in Replay.load(str(tmp_path / "new folder" / "game.json")), pickle.loads(pickle.dumps(replay)):
         assert (loaded.agent, loaded.ending, loaded.illegal, loaded.moves) == ("Zoë ♠", "gave up", [(1, 55)], MOVES)
         assert (loaded.annotations, loaded.final().to_dict()) == (replay.annotations, game.to_dict())
+        assert loaded.assists == ["hint"]
         assert loaded == replay != game.replay()
 
 
@@ -147,6 +149,7 @@ def test_a_file_cut_short_is_refused(load):
         ({"deal": -1}, "a deal number"),
         ({"deal": 2.0**62}, "a deal number"),
         ({"agent": 5}, "agent must be text"),
+        ({"assists": "undo"}, "assists must be a list"),
         ({"scoring": {"bonus": 1}}, "scoring must be"),
         ({"illegal": [[99, 0]]}, "t must be"),
         ({"illegal": [0]}, r"must be \[t, action\]"),
