@@ -14,6 +14,8 @@ from spider_gym.view import View
 
 MOST_POSITIONS = 10_000
 _JSON = re.compile(r"\s*(\{|\[\s*[\[\]{])")
+_LATE_JSON = re.compile(rf'"(columns|{PILES})" ?:')
+_FENCE = re.compile(r"^```[a-z]*(?=\r?$)", re.MULTILINE)  # as around a text from a chat
 
 
 class Found(NamedTuple):
@@ -44,7 +46,10 @@ def parse(content: bytes, *, replay_time: int = -1) -> list[Found]:
         text = content.decode("utf-8-sig")
     except UnicodeDecodeError:
         raise ValueError("it is not UTF-8 text: save it as UTF-8") from None
+    text = _FENCE.sub("", text)
     if not _JSON.match(text):
+        if _LATE_JSON.search(text):
+            raise ValueError("JSON has no titles or comments: remove what comes before the first { or [")
         return [Found(*text_record(text))]
     found = []
     for place, document in _documents(text):

@@ -17,6 +17,7 @@ _FLAGS = re.IGNORECASE | re.ASCII
 _LINE_END = re.compile(r"\r\n|\r|\n")
 _COLUMN = re.compile(r"(?:(?:column|col|pile|play) ?)?(?P<number>\d\d?)(?: ?[:.)]| |$) ?(?P<cards>.*)", _FLAGS)
 _STOCK = re.compile(r"(?:deal ?(?P<number>\d) ?:|(?:deal|stock)\b ?:?) ?(?P<cards>.*)", _FLAGS)
+_GAME_WORD = re.compile(r"suit|deals|stock|runs", _FLAGS)
 _SUIT = r"(?:spades?|hearts?|diamonds?|clubs?|k?[shdc])"
 _IS = r" ?[:=]? ?"
 _SETTINGS = [
@@ -51,7 +52,12 @@ def text_record(text: str) -> tuple[Record, int]:
             reader.take(number, tidy(line))
         except ValueError as error:
             raise ValueError(f"line {number}: {error}") from None
-    return reader.finish()
+    try:
+        return reader.finish()
+    except ValueError as error:
+        if reader.doubtful is None:
+            raise
+        raise ValueError(f"{error} (line {reader.doubtful} was taken for a title)") from None
 
 
 def _settings(line: str) -> list[re.Match[str]]:
@@ -71,7 +77,7 @@ class _Reader:
         self.sheet = Sheet()
         self.columns: list[_Row] = []
         self.deals: list[_Row] = []
-        self.titles: list[int] = []
+        self.doubtful: int | None = None  # a title that may have been meant as a column or as settings
 
     def take(self, number: int, line: str) -> None:
         settings = _settings(line)
@@ -87,7 +93,8 @@ class _Reader:
         has_cards = 2 * sum(map(names_cards, words)) > len(words)
         opens = bool(labelled and (not words or (column and label in (0, 1) and ":" in line)))
         if not (self.columns or has_cards or opens):
-            self.titles.append(number)
+            if _GAME_WORD.search(line) or any(map(names_cards, words)):
+                self.doubtful = number
         elif stock:
             self.deals.append(_Row(label, Pile(number, [card.upper() for card in read_cards(typed)]), typed))
         elif labelled or any(map(names_cards, words)) or len(self.columns) < COLUMNS:
@@ -131,9 +138,8 @@ class _Reader:
             return f"line {rows[COLUMNS].pile.line} is an eleventh column; a text holds one position, of 10 columns"
         absent = sorted({*range(first, first + COLUMNS)} - {row.number for row in rows})
         which = f", and none is numbered {absent[0]}" if rows and rows[0].number is not None else ""
-        title = f" (line {self.titles[-1]} was taken for a title)" if self.titles and rows else ""
         return (
-            f"it has {len(rows)} of the 10 columns{which}{title}:"
+            f"it has {len(rows)} of the 10 columns{which}:"
             ' write a line for each, as in "0: ?? ?? 9S 8H", with - for an empty one'
         )
 

@@ -78,6 +78,7 @@ FAULTS = {
     "line 2: it is cut short or is not JSON": f"{LINES[0]}\n{LINES[1][:-9]}",
     "position 2: too many": [RECORDS[0], RECORDS[0] | {"suits": 4}],
     "is not a position": {"format": "spider-gym-results", "version": 1},
+    "JSON has no titles or comments": f"// mine\n{LINES[0]}",
     "it holds no position": "[]",
     "must list the 10 columns of a game of Spider, not 7": {"tableau piles": [[]] * 7},
     "column 1: '14S' is not a card": {"tableau piles": [[], ["14S"], *[[]] * 8]},

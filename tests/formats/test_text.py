@@ -49,6 +49,7 @@ SPELLINGS = {
     "no-break spaces": TYPED.replace(" ", "\xa0"),
     "byte-order mark": "\ufeff" + TYPED,
     "title": "As I left it\nDeal 7\n25 March: help!\n-----\n" + TYPED,
+    "from a chat": f"```text\n{TYPED}```\n",
     "blank lines": "\n" + TYPED.replace("\n", "\n  \n"),
     "windows": TYPED.replace("\n", "\r\n"),
     "old mac": TYPED.replace("\n", "\r"),
@@ -124,6 +125,7 @@ FAULTS = {
     "lines 2 and 7: number every column, or none": TYPED.replace("5:", ""),
     "line 11: number the columns from 0 to 9, or from 1 to 10": TYPED.replace("9:", "10:"),
     "line 12 is an eleventh column": labelled(lambda _: "") + "KS",
+    "(line 1 was taken for a title)": TYPED.replace("deals left", "deals lft"),
     "0 of the 10 columns": "",
     'fit a game of 2 or 4 suits: add a line such as "suits 2"': "\n".join(str(Game(4, 0)).splitlines()[1:])
     .replace("D", "H")
