@@ -6,6 +6,7 @@ from typing import Any
 
 from spider_agents.intervals import tango
 from spider_agents.results import Evaluation
+from spider_agents.starts import Start, start_of
 from spider_gym import checks
 
 
@@ -27,12 +28,16 @@ class Comparison:
         return dataclasses.asdict(self) | {"interval": list(self.interval)}
 
 
+def _starts(evaluation: Evaluation) -> list[Start]:
+    return [start_of(game.replay.at(0)) if game.deal is None else game.deal for game in evaluation.games]
+
+
 def compare(a: Evaluation, b: Evaluation) -> Comparison:
     """Pair two evaluations of the same deals, game by game."""
     for given in (a, b):
         if not isinstance(given, Evaluation):
             raise ValueError(f"compare needs two results of spider_agents.evaluate, not {checks.show(given)}")
-    if a.suits != b.suits or [game.deal for game in a.games] != [game.deal for game in b.games]:
+    if a.suits != b.suits or _starts(a) != _starts(b):
         raise ValueError(
             f"{a.agent} and {b.agent} played different games: evaluate both with the same suits and the same deals"
         )

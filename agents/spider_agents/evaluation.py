@@ -8,10 +8,11 @@ from spider_agents.agent import Agent, Chooser, as_agent, name_of
 from spider_agents.journal import Ledger
 from spider_agents.referee import Referee
 from spider_agents.results import Evaluation, GameResult
+from spider_agents.starts import Start, check_deals
 from spider_agents.workers import MOST_WORKERS, play_batches
-from spider_gym import checks
+from spider_gym import Game, checks
 from spider_gym.core.batch import NEVER
-from spider_gym.options import STEP_LIMIT, Options, deal_list
+from spider_gym.options import STEP_LIMIT, Options
 
 BENCHMARK_DEALS = range(10_000)
 VALIDATION_DEALS = range(10_000, 20_000)
@@ -20,8 +21,8 @@ MOST_GAMES = 1_000_000
 
 def evaluate(
     agent: Agent | Chooser,
-    suits: int = 2,
-    deals: Sequence[int] = range(1000),
+    suits: int | None = None,
+    deals: Sequence[int | Game] = range(1000),
     seed: int = 0,
     workers: int = 1,
     on_illegal: Literal["raise", "forfeit"] = "raise",
@@ -33,6 +34,8 @@ def evaluate(
     """Play each of `deals` once. Deals 0 to 9,999 are the benchmark; tune on 10,000 to 19,999.
 
     - `agent`: an Agent, or a plain function of a view.
+    - `suits`: by default, that of the Games in `deals`, or else 2.
+    - `deals`: deal numbers, or Games, each played on from its position now and left unchanged.
     - `seed`: each game's seed for the agent comes from this and the game's index.
     - `workers`: how many processes play. The results do not depend on it.
     - `on_illegal`: whether an illegal move raises IllegalMove or loses that game.
@@ -41,14 +44,15 @@ def evaluate(
     - `max_steps`: a game ends after this many moves. None turns it off.
     - `on_game`: called in this process with each finished game, in no fixed order, as for a progress bar.
     """
-    referee = appoint(agent, suits, seed, on_illegal, patience, max_steps)
     if checks.is_list(deals) and len(deals[: MOST_GAMES + 1]) > MOST_GAMES:
         raise ValueError(f"an evaluation keeps every replay, so it plays at most {MOST_GAMES:,} deals: split the list")
     if checks.is_whole(deals):
         raise ValueError(f"deals must list deal numbers: give range({deals}) for that many, or [{deals}] for that one")
     if on_game is not None and not callable(on_game):
         raise ValueError(f"on_game must be a function of a finished game, not {checks.show(on_game)}")
-    return run(referee, deal_list(deals), checks.whole("workers", workers, 1, MOST_WORKERS), on_game)
+    starts, suits = check_deals(deals, suits)
+    referee = appoint(agent, suits, seed, on_illegal, patience, max_steps)
+    return run(referee, starts, checks.whole("workers", workers, 1, MOST_WORKERS), on_game)
 
 
 def appoint(agent: Any, suits: Any, seed: Any, on_illegal: Any, patience: Any, max_steps: Any) -> Referee:
@@ -69,7 +73,7 @@ def appoint(agent: Any, suits: Any, seed: Any, on_illegal: Any, patience: Any, m
 
 def run(
     referee: Referee,
-    deals: list[int],
+    deals: Sequence[Start],
     workers: int,
     on_game: Callable[[GameResult], object] | None = None,
     ledger: Ledger | None = None,

@@ -6,15 +6,17 @@ is then dropped.
 """
 
 import dataclasses
+import hashlib
 import json
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 from spider_agents.policy import PolicyAgent
 from spider_agents.referee import Batch, Referee
 from spider_agents.results import ENDINGS, GameResult
+from spider_agents.starts import Start, start_of
 from spider_gym import DEAL, UNDO, Game, Move, Replay, checks
 from spider_gym.formats import files
 from spider_gym.formats.files import FilePath
@@ -50,13 +52,14 @@ class Ledger:
         games = [
             {
                 "deal": game.deal,
+                **({"position": json.loads(start)} if isinstance(start, str) else {}),
                 "ending": game.ending,
                 "score": game.score,
                 "error": game.error,
                 "seconds": game.seconds,
                 "moves": " ".join([_WORDS[move] for move in game.replay.moves]),
             }
-            for game in results
+            for start, game in zip(batch.deals, results, strict=True)
         ]
         if not self._written:
             self._journal.append(key | {"terms": self.terms})
@@ -65,16 +68,21 @@ class Ledger:
 
     def restore(self, entry: dict[str, Any]) -> None:
         """Take in a line that `add` wrote. Every move is played again, so only legal games load."""
-        scoring, results = as_scoring(self.terms["env_options"].get("scoring")), []
+        scoring, starts, results = as_scoring(self.terms["env_options"].get("scoring")), [], []
         for stored in entry["games"]:
-            game = Game(self._suits, checks.deal_number(stored["deal"]), scoring=scoring)
+            if "position" in stored:
+                game = Game.from_dict(stored["position"], scoring=scoring)
+            else:
+                game = Game(self._suits, checks.deal_number(stored["deal"]), scoring=scoring)
+            starts.append(start_of(game))
             for word in stored["moves"].split():
                 game.play(_MOVES.get(word, word))
             ending, seconds = checks.one_of("an ending", stored["ending"], ENDINGS), float(stored["seconds"])
             if game.won != (ending == "won") or game.score != stored["score"] or not 0 <= seconds < 1e9:
-                raise ValueError(f"the ending, score or time of deal {game.deal} does not fit its moves")
+                which = "a game" if game.deal is None else f"deal {game.deal}"
+                raise ValueError(f"the ending, score or time of {which} does not fit its moves")
             results.append(GameResult._of(Replay(game, agent=self._agent, ending=ending), seconds, stored["error"]))
-        batch = Batch(checks.whole("start", entry["start"], 0), tuple(game.deal for game in results))
+        batch = Batch(checks.whole("start", entry["start"], 0), tuple(starts))
         self.finished[batch] = results
 
 
@@ -131,14 +139,15 @@ class Journal:
         except (KeyError, TypeError, AttributeError, OverflowError):
             raise ValueError(_damaged(number, "a field is missing or is of the wrong type")) from None
 
-    def ledger(self, referee: Referee, deals: list[int], fingerprint: str) -> Ledger:
+    def ledger(self, referee: Referee, deals: Sequence[Start], fingerprint: str) -> Ledger:
         """The account for an evaluation, unless the file holds games of that name that were played on other terms.
 
         `fingerprint` stands for the agent's code, weights and options.
         """
+        first = deals[0]
         terms = {
             "seed": referee.seed,
-            "first_deal": deals[0],
+            "first_deal": first if isinstance(first, int) else "position " + _digest(first),
             "patience": referee.patience,
             "max_steps": referee.max_steps,
             "env_options": referee.agent.env_options if isinstance(referee.agent, PolicyAgent) else {},
@@ -178,6 +187,10 @@ class Journal:
                 file.write(line if file.read(1) == b"\n" else b"\n" + line)
         except OSError as error:
             raise OSError(error.errno, error.strerror, os.fspath(self._path)) from None
+
+
+def _digest(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:12]
 
 
 def _plain(value: Any) -> Any:

@@ -2,6 +2,7 @@
 
 import time
 import traceback
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -11,9 +12,11 @@ from gymnasium.vector import AutoresetMode
 from spider_agents.agent import Agent
 from spider_agents.policy import PolicyAgent
 from spider_agents.results import GameResult
+from spider_agents.starts import Start, begin
 from spider_gym import UNDO, Game, IllegalMove, Replay
 from spider_gym.core import state
 from spider_gym.moves import encode
+from spider_gym.scoring import as_scoring
 from spider_gym.vector import SpiderVectorEnv
 
 POLICY_BATCH = 250
@@ -24,7 +27,7 @@ class Batch(NamedTuple):
     """Consecutive games of an evaluation. Their results depend on nothing but this and the referee."""
 
     start: int  # the index of the first
-    deals: tuple[int, ...]
+    deals: tuple[Start, ...]
 
 
 @dataclass(frozen=True)
@@ -39,7 +42,7 @@ class Referee:
     max_steps: int | None
     on_illegal: str
 
-    def batches(self, deals: list[int]) -> list[Batch]:
+    def batches(self, deals: Sequence[Start]) -> list[Batch]:
         size = POLICY_BATCH if isinstance(self.agent, PolicyAgent) else 1
         return [Batch(start, tuple(deals[start : start + size])) for start in range(0, len(deals), size)]
 
@@ -47,18 +50,18 @@ class Referee:
         # 32 bits, as some generators take no more.
         self.agent.reset(int(np.random.SeedSequence(self.seed, spawn_key=[batch.start]).generate_state(1)[0]))
         if isinstance(self.agent, PolicyAgent):
-            return self._play_together(self.agent, batch.deals)
-        return [self._play_alone(deal) for deal in batch.deals]
+            return self._play_together(self.agent, batch)
+        return [self._play_alone(index, deal) for index, deal in enumerate(batch.deals, batch.start)]
 
-    def _play_alone(self, deal: int) -> GameResult:
-        game, error, began = Game(self.suits, deal), None, time.perf_counter()
+    def _play_alone(self, index: int, deal: Start) -> GameResult:
+        game, error, began = begin(deal, self.suits), None, time.perf_counter()
         try:
             ending = self._play_out(game)
         except IllegalMove as refusal:
-            ending, error = "illegal", self._forfeit(game, refusal)
+            ending, error = "illegal", self._forfeit(index, game, refusal)
         except Exception as failure:
             frame = traceback.extract_tb(failure.__traceback__)[-1]
-            failure.add_note(f"{self.name} failed {_place(game)}, in {frame.filename}, line {frame.lineno}")
+            failure.add_note(f"{self.name} failed {_place(index, game)}, in {frame.filename}, line {frame.lineno}")
             raise
         return GameResult._of(Replay(game, agent=self.name, ending=ending), time.perf_counter() - began, error)
 
@@ -79,7 +82,8 @@ class Referee:
             steps += 1
         return "won" if game.won else "no moves"
 
-    def _play_together(self, agent: PolicyAgent, deals: tuple[int, ...]) -> list[GameResult]:
+    def _play_together(self, agent: PolicyAgent, batch: Batch) -> list[GameResult]:
+        deals, scoring = batch.deals, as_scoring(agent.env_options.get("scoring"))
         terms: dict[str, Any] = {
             "suits": self.suits,
             "deals": None,
@@ -95,7 +99,9 @@ class Referee:
             copy=False,
             **agent.env_options | terms,
         )
-        observations, info = envs.reset(options={"deal": deals})
+        numbered = all(isinstance(deal, int) for deal in deals)
+        options = {"deal": deals} if numbered else {"game": [begin(deal, self.suits, scoring) for deal in deals]}
+        observations, info = envs.reset(options=options)
         began = time.perf_counter()  # after the reset, which may compile
         live, actions = np.arange(len(deals)), np.zeros(len(deals), np.int64)
         forfeits: dict[int, tuple[Replay, str]] = {}
@@ -105,7 +111,7 @@ class Referee:
             observations, _, terminated, truncated, info = envs.step(actions)
             for row in live[info["illegal"][live]].tolist():
                 game, action = envs.game(row), int(actions[row])
-                error = self._forfeit(game, _refusal(game, action))
+                error = self._forfeit(batch.start + row, game, _refusal(game, action))
                 forfeits[row] = Replay(game, ending="illegal"), error
             live = live[~(terminated | truncated | info["illegal"])[live]]
             envs._episodes._rows = live  # Step these alone: observing finished rows again would take most of the time.
@@ -116,18 +122,19 @@ class Referee:
             results.append(GameResult._of(replay, seconds, why))
         return results
 
-    def _forfeit(self, game: Game, refusal: IllegalMove) -> str:
+    def _forfeit(self, index: int, game: Game, refusal: IllegalMove) -> str:
         """The reason to record for an illegal move, unless those raise."""
         if self.on_illegal == "raise":
             raise IllegalMove(
-                f"{self.name} made an illegal move {_place(game)}: {refusal}."
+                f"{self.name} made an illegal move {_place(index, game)}: {refusal}."
                 ' To count such games as lost, use on_illegal="forfeit" (--on-illegal forfeit)'
             ) from refusal
         return str(refusal)[:LONGEST_ERROR]
 
 
-def _place(game: Game) -> str:
-    return f"at move {len(game._log) + 1:,} of {game.suits}-suit deal {game.deal}"
+def _place(index: int, game: Game) -> str:
+    which = f"game {index + 1:,} (counting from 1)" if game.deal is None else f"deal {game.deal}"
+    return f"at move {len(game._log) + 1:,} of {game.suits}-suit {which}"
 
 
 def _refusal(game: Game, action: int) -> IllegalMove:

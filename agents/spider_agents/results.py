@@ -16,7 +16,7 @@ ENDINGS = ("won", "no moves", "gave up", "patience", "step limit", "illegal")
 class GameResult:
     """One game of an evaluation."""
 
-    deal: int
+    deal: int | None  # None for a game that began from a given position
     won: bool
     runs: int
     score: int
@@ -29,7 +29,7 @@ class GameResult:
     @classmethod
     def _of(cls, replay: Replay, seconds: float, error: str | None = None) -> Self:
         game = replay._final
-        assert game.deal is not None and replay.ending is not None
+        assert replay.ending is not None
         return cls(
             game.deal, game.won, game.completed, game.score, len(game._log), seconds, replay.ending, error, replay
         )

@@ -12,11 +12,12 @@ from typing import Annotated
 import typer
 
 from spider_agents import Evaluation, compare
-from spider_agents.evaluation import BENCHMARK_DEALS, VALIDATION_DEALS, appoint, run
+from spider_agents.evaluation import BENCHMARK_DEALS, appoint, run
 from spider_agents.journal import Journal, Ledger
 from spider_agents.referee import Referee
+from spider_agents.starts import Start
 from spider_agents.workers import MOST_WORKERS
-from spider_app.cli import exports, plot, tables
+from spider_app.cli import deal_sets, exports, plot, tables
 from spider_app.cli.agents import AGENT_HELP, EnvOption, SampleOption, load_agents
 from spider_app.cli.common import check_outputs, note, print_json, progress_bar
 from spider_gym import checks
@@ -34,12 +35,20 @@ def evaluate(
         list[int] | None, typer.Option(metavar="N...", help="Suit counts, as in --suits 1 2 4.", show_default="2")
     ] = None,
     games: Annotated[
-        int, typer.Option(metavar="N", min=1, max=len(BENCHMARK_DEALS), help="Games an agent and suit count.")
-    ] = 1000,
+        int | None,
+        typer.Option(
+            metavar="N",
+            min=1,
+            max=len(BENCHMARK_DEALS),
+            help="Games an agent and suit count.",
+            show_default=f"{deal_sets.USUAL_GAMES}, or all of --deals",
+        ),
+    ] = None,
     workers: Annotated[
         int, typer.Option(metavar="N", min=1, max=MOST_WORKERS, help="Processes. Results do not depend on it.")
     ] = 1,
     validation: Annotated[bool, typer.Option("--validation", help="Play the validation deals, for tuning.")] = False,
+    deals: Annotated[Path | None, typer.Option(metavar="FILE", help="Play the positions in this file.")] = None,
     seed: Annotated[int, typer.Option(metavar="N", min=0, help="Seeds the agents. The deals stay the same.")] = 0,
     on_illegal: Annotated[
         OnIllegal, typer.Option(help="Stop at an illegal move, or lose that game.")
@@ -69,10 +78,16 @@ def evaluate(
     ] = None,
 ) -> None:
     """Play agents on the benchmark deals, and compare them deal by deal."""
-    suit_counts = [checks.suit_count(count) for count in dict.fromkeys(suits or [2])]
-    deals = list((VALIDATION_DEALS if validation else BENCHMARK_DEALS)[:games])
+    suit_counts = [checks.suit_count(count) for count in dict.fromkeys(suits or [])]
+    if deals is None:
+        deal_set = deal_sets.numbered(suit_counts, games, validation=validation)
+    elif validation:
+        raise ValueError("--deals and --validation each say what to play: give one")
+    else:
+        deal_set = deal_sets.from_file(deals, suit_counts, games)
+    starts = {count: list(numbered.values()) for count, numbered in deal_set.starts.items()}
     names = list(dict.fromkeys(agents))
-    check_outputs([csv, picture, results], folder=save_replays, inputs=map(Path, names))
+    check_outputs([csv, picture, results], folder=save_replays, inputs=[*map(Path, names), *filter(None, [deals])])
     if picture is not None:
         plot.check(picture)
 
@@ -80,25 +95,24 @@ def evaluate(
         entrants = load_agents(names, env, sample)
         journal = None if results is None else Journal(results)
         plans: list[tuple[Referee, Ledger | None]] = []
-        for count, entrant in itertools.product(suit_counts, entrants):
+        for count, entrant in itertools.product(starts, entrants):
             limit = "agent" if patience is None else patience or None
             referee = appoint(entrant.agent, count, seed, on_illegal.value, limit, max_steps or None)
             referee = dataclasses.replace(referee, name=entrant.name)
-            plans.append((referee, journal.ledger(referee, deals, entrant.fingerprint()) if journal else None))
+            plans.append((referee, journal.ledger(referee, starts[count], entrant.fingerprint()) if journal else None))
         try:
-            evaluations = _play(plans, deals, workers)
+            evaluations = _play(plans, starts, workers)
         except KeyboardInterrupt:
             if results is not None:
                 note(f"The finished games are in {results}. The same command goes on from there.")
             raise
 
     comparisons = [compare(a, b) for a, b in itertools.combinations(evaluations, 2) if a.suits == b.suits]
-    deal_set = "validation" if validation else "benchmark"
-    caption = f"{deal_set.capitalize()} deals {deals[0]:,} to {deals[-1]:,}, seed {seed}"
+    caption = f"{deal_set.caption}, seed {seed}"
     if as_json:
         print_json(
             {
-                "deals": {"set": deal_set, "first": deals[0], "last": deals[-1]},
+                "deals": deal_set.summary,
                 "results": [evaluation.summary() for evaluation in evaluations],
                 "comparisons": [comparison.summary() for comparison in comparisons],
             }
@@ -106,18 +120,20 @@ def evaluate(
     else:
         tables.show(evaluations, comparisons, caption)
     if csv is not None:
-        exports.save_csv(csv, evaluations)
+        exports.save_csv(csv, evaluations, deal_set.starts)
     if picture is not None:
         plot.save(picture, evaluations, comparisons, caption)
     if save_replays is not None:
-        exports.save_replays(save_replays, evaluations)
+        exports.save_replays(save_replays, evaluations, deal_set.starts)
 
 
-def _play(plans: Sequence[tuple[Referee, Ledger | None]], deals: list[int], workers: int) -> list[Evaluation]:
+def _play(
+    plans: Sequence[tuple[Referee, Ledger | None]], starts: dict[int, list[Start]], workers: int
+) -> list[Evaluation]:
     evaluations = []
     with progress_bar() as progress:
-        task = progress.add_task("", total=len(plans) * len(deals))
+        task = progress.add_task("", total=sum(len(starts[referee.suits]) for referee, _ in plans))
         for referee, ledger in plans:
             progress.update(task, description=f"{tables.label(referee.name)}, {tables.suit_words(referee.suits)}")
-            evaluations.append(run(referee, deals, workers, lambda _: progress.advance(task), ledger))
+            evaluations.append(run(referee, starts[referee.suits], workers, lambda _: progress.advance(task), ledger))
     return evaluations

@@ -4,7 +4,7 @@ import csv
 import hashlib
 import io
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 from spider_agents import Evaluation
@@ -13,6 +13,7 @@ from spider_gym.formats import files
 
 _FIELDS = ("agent", "suits", "deal", "won", "runs", "score", "moves", "seconds", "ending", "error")
 _LONGEST_FOLDER = 80
+Numbers = Mapping[int, Iterable[int]]  # for each suit count, the number of each deal, or of each position in its file
 
 
 def _cell(text: str) -> str:
@@ -21,13 +22,13 @@ def _cell(text: str) -> str:
     return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
 
 
-def save_csv(path: Path, evaluations: Sequence[Evaluation]) -> None:
+def save_csv(path: Path, evaluations: Sequence[Evaluation], numbers: Numbers) -> None:
     content = io.StringIO()
     writer = csv.writer(content, quoting=csv.QUOTE_NONNUMERIC)
     writer.writerow(_FIELDS)
     for evaluation in evaluations:
-        for game in evaluation.games:
-            figures = game.deal, int(game.won), game.runs, game.score, game.moves, round(game.seconds, 6)
+        for number, game in zip(numbers[evaluation.suits], evaluation.games, strict=True):
+            figures = number, int(game.won), game.runs, game.score, game.moves, round(game.seconds, 6)
             writer.writerow([_cell(evaluation.agent), evaluation.suits, *figures, game.ending, _cell(game.error or "")])
     text = content.getvalue()
     # Excel needs the byte-order mark to read UTF-8, and other readers are better off without it.
@@ -40,8 +41,12 @@ def _folder(agent: str) -> str:
     return plain if plain == agent else f"{plain or 'agent'}-{hashlib.sha256(ascii(agent).encode()).hexdigest()[:6]}"
 
 
-def save_replays(folder: Path, evaluations: Sequence[Evaluation]) -> None:
-    games = [(evaluation, game) for evaluation in evaluations for game in evaluation.games]
+def save_replays(folder: Path, evaluations: Sequence[Evaluation], numbers: Numbers) -> None:
+    games = [
+        (evaluation, number, game)
+        for evaluation in evaluations
+        for number, game in zip(numbers[evaluation.suits], evaluation.games, strict=True)
+    ]
     with progress_bar() as progress:
-        for evaluation, game in progress.track(games, description="saving replays"):
-            game.replay.save(folder / _folder(evaluation.agent) / f"{evaluation.suits}suit-{game.deal:05}.json")
+        for evaluation, number, game in progress.track(games, description="saving replays"):
+            game.replay.save(folder / _folder(evaluation.agent) / f"{evaluation.suits}suit-{number:05}.json")

@@ -32,7 +32,7 @@ def save(path: Path, evaluations: Sequence[Evaluation], comparisons: Sequence[Co
     heights = [len(rows) / len(suit_counts) for rows in (evaluations, comparisons) if rows]
     size = 2.5 + 3.3 * len(suit_counts), 0.5 + 0.8 * len(heights) + 0.42 * sum(heights)
     figure = Figure(figsize=size, dpi=150, layout="constrained")
-    figure.suptitle(f"{caption}; 95% intervals", fontsize=10)
+    figure.suptitle(f"{caption}; 95% intervals", fontsize=10, parse_math=False)
     grid = figure.subplots(len(heights), len(suit_counts), squeeze=False, sharey="row", height_ratios=heights)
     for column, suits in enumerate(suit_counts):
         rates = grid[0, column]

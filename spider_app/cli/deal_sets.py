@@ -1,0 +1,47 @@
+"""The deals that `spider-gym eval` plays: the benchmark's, the validation set's or a file's."""
+
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from spider_agents.evaluation import BENCHMARK_DEALS, VALIDATION_DEALS
+from spider_agents.starts import Start, check_unfinished, start_of
+from spider_app.cli.common import printable
+from spider_app.cli.positions import whole_game
+from spider_gym.reading import read_file
+
+USUAL_GAMES = 1000
+
+
+class DealSet(NamedTuple):
+    starts: dict[int, dict[int, Start]]  # by suit count, then by deal number or by position number in the file
+    caption: str
+    summary: dict[str, Any]
+
+
+def numbered(suit_counts: list[int], games: int | None, *, validation: bool) -> DealSet:
+    name, deals = ("validation", VALIDATION_DEALS) if validation else ("benchmark", BENCHMARK_DEALS)
+    deals = deals[: games or USUAL_GAMES]
+    return DealSet(
+        {suits: {deal: deal for deal in deals} for suits in suit_counts or [2]},
+        f"{name.capitalize()} deals {deals[0]:,} to {deals[-1]:,}",
+        {"set": name, "first": deals[0], "last": deals[-1]},
+    )
+
+
+def from_file(path: Path, suit_counts: list[int], games: int | None) -> DealSet:
+    starts: dict[int, dict[int, Start]] = {suits: {} for suits in suit_counts}
+    for number, found in enumerate(read_file(path, replay_time=0), 1):
+        suits, name = found.record["suits"], f"position {number} of {path}"
+        if (suits in suit_counts or not suit_counts) and len(starts.setdefault(suits, {})) != games:
+            game = whole_game(name, found.record, "an agent cannot play it out")
+            check_unfinished(name, game)
+            starts[suits][number] = start_of(game)
+    for suits in suit_counts:
+        if not starts[suits]:
+            raise ValueError(f"{path} has no {suits}-suit position: leave out --suits to play all that it has")
+    count = sum(map(len, starts.values()))
+    return DealSet(
+        starts,
+        f"{count:,} position{'s' * (count > 1)} of {printable(path.name)}",
+        {"set": "file", "file": str(path), "positions": count},
+    )
