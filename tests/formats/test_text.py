@@ -145,3 +145,15 @@ FAULTS = {
 def test_an_impossible_or_ambiguous_text_is_refused_with_its_cause(read, message):
     with pytest.raises(ValueError, match=f"position.txt: .*{re.escape(message)}"):
         read(FAULTS[message])
+
+
+def test_the_manuals_examples(read, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    page = (Path(__file__).parents[2] / "docs" / "positions.md").read_text(encoding="utf-8")
+    typed, refusal, _ = re.findall(r"(?s)```text\n(.*?)\n```", page)
+    assert View.from_dict(read(typed)).key() == SEEN.key()
+    with pytest.raises(ValueError, match=refusal.partition("mine.txt")[2]):
+        read(typed.replace("QH", "QD"))
+    names = {}
+    exec(*re.findall(r"(?s)```python\n(.*?)```", page), names)
+    assert names["view"] == Game(2, 7).view()
