@@ -6,5 +6,6 @@ from spider_agents.comparison import Comparison, compare
 from spider_agents.evaluation import evaluate
 from spider_agents.policy import from_policy
 from spider_agents.results import Evaluation, GameResult
+from spider_agents.solver import solve
 
-__all__ = ["Agent", "Comparison", "Evaluation", "GameResult", "compare", "evaluate", "from_policy", "make"]
+__all__ = ["Agent", "Comparison", "Evaluation", "GameResult", "compare", "evaluate", "from_policy", "make", "solve"]

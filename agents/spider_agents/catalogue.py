@@ -7,17 +7,18 @@ from typing import Any
 from spider_agents.agent import Agent
 from spider_gym import checks
 
-# Each is "module:factory", imported on first use, so that naming an agent costs nothing and only ppo needs torch.
+# Each is "module:factory", imported on first use, so that naming an agent costs nothing.
 AGENTS = {
     "random": "spider_agents.random:RandomAgent",
     "greedy": "spider_agents.greedy:GreedyAgent",
     "heuristic": "spider_agents.heuristic:HeuristicAgent",
     "ppo": "spider_agents.ppo:load",
+    "planner": "spider_agents.planner:load",
 }
 
 
 def make(name: str, **options: Any) -> Agent:
-    """A built-in agent: "random", "greedy", "heuristic" or "ppo". The keywords are that agent's options."""
+    """A built-in agent: "random", "greedy", "heuristic", "ppo" or "planner". The keywords are that agent's options."""
     module, _, attribute = AGENTS[checks.one_of("an agent's name", name, AGENTS)].partition(":")
     factory = getattr(importlib.import_module(module), attribute)
     signature = inspect.signature(factory)

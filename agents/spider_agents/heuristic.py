@@ -10,7 +10,7 @@ from spider_gym.core.actions import MOST_MOVES
 from spider_gym.core.state import Memory
 from spider_gym.moves import MOVES, AnyMove
 
-_BUDGET = 300  # positions looked at for one line
+_BUDGET = 1000  # positions looked at for one line
 _ROOM = 4000  # and before giving up
 
 

@@ -11,7 +11,7 @@ try:
     import typer
 
     import spider_gym
-    from spider_app.cli import bench, evaluate, train, watch
+    from spider_app.cli import bench, evaluate, hint, play, solve, train, watch
     from spider_app.cli.arguments import SuitsGroup
     from spider_app.cli.common import note
     from spider_gym.extras import MissingExtra
@@ -22,6 +22,9 @@ app = typer.Typer(cls=SuitsGroup, add_completion=False, context_settings={"help_
 app.add_typer(train.app, name="train")
 app.command("eval")(evaluate.evaluate)
 app.command()(watch.watch)
+app.command()(play.play)
+app.command()(hint.hint)
+app.command()(solve.solve)
 app.command()(bench.bench)
 
 

@@ -122,3 +122,9 @@ def test_the_heuristic_drops_its_line_when_the_position_is_another():
     agent = make("heuristic")
     for game in (midgame(2, deal) for deal in range(10_000, 10_030)):
         assert agent.act(game.view()) == first_move("heuristic", game)
+
+
+def test_the_heuristic_does_not_lift_a_run_that_would_leave_too_few_cards_to_deal_on():
+    game = endgame("KS..2S", "AS", "KS..JS", stock="TS..AS", suits=1)
+    play_out("heuristic", game)
+    assert game.deals_left == 0

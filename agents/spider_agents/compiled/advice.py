@@ -13,32 +13,26 @@ from spider_gym.core.state import COLUMNS, PACK, RUN, Table
 class Weights(NamedTuple):
     """Points for and against a position. They were tuned together on validation deals, and only their sums matter."""
 
-    link: float = 10  # a card on the next one of its suit
-    link_rank: float = 0.4  # for each rank of that card
-    long_run: float = 2  # for each link that it continues
-    step: float = -8  # a card in rank order on one of another suit, whose place it uses up
+    link: float = 8  # a card on the next one of its suit
+    link_rank: float = 0.25  # for each rank of that card
+    long_run: float = 2.7  # for each link that it continues
+    step: float = -9  # a card in rank order on one of another suit, whose place it uses up
     gap: float = 5  # a card on one that it does not follow in rank, and which so still waits for its own
-    gap_rising: float = -3  # if it is not the lower of the two
-    gap_king: float = -5  # if it is a king, which only an empty column takes
     tangle: float = -3  # each column that is more than one run
-    cover: float = -6  # each run above a column's first, where cards lie face down
-    deep_cover: float = 0  # and again for each of those cards
-    hidden: float = -15  # each face-down card
-    deep: float = 0  # for the square of a column's face-down cards
+    cover: float = -6.5  # each run above a column's first, where cards lie face down
+    hidden: float = -18  # each face-down card
     closed: float = -8  # each column with a face-down card
-    nearly_open: float = 15  # divided by a column's runs and face-down cards: how soon it can be emptied
-    ace_on_top: float = 0  # of face-down cards
-    king_home: float = 2  # a king at the bottom of a column, where it blocks nothing
-    first_empty: float = 35
-    more_empty: float = 40
-    top_rank: float = 5  # each different rank on top that takes a card
+    nearly_open: float = 23  # divided by a column's runs and face-down cards: how soon it can be emptied
+    king_home: float = 4  # a king at the bottom of a column, where it blocks nothing
+    first_empty: float = 55
+    more_empty: float = 52
+    top_rank: float = 6  # each different rank on top that takes a card
     completed: float = 200
-    move: float = -0.4
-    dealing: float = -100  # against a line that reveals a card or completes a run
+    move: float = -0.35
 
 
-LINK, LINK_RANK, LONG_RUN, STEP, GAP, GAP_RISING, GAP_KING, TANGLE, COVER, DEEP_COVER, HIDDEN, DEEP = range(12)
-CLOSED, NEARLY_OPEN, ACE_ON_TOP, KING_HOME, FIRST_EMPTY, MORE_EMPTY, TOP_RANK, COMPLETED, MOVE, DEALING = range(12, 22)
+LINK, LINK_RANK, LONG_RUN, STEP, GAP, TANGLE, COVER, HIDDEN, CLOSED, NEARLY_OPEN, KING_HOME = range(11)
+FIRST_EMPTY, MORE_EMPTY, TOP_RANK, COMPLETED, MOVE = range(11, len(Weights._fields))
 Points: TypeAlias = NDArray[np.float64]  # Weights, as compiled code takes them
 
 
@@ -55,15 +49,9 @@ def column_worth(table: Table, column: int, points: Points) -> float:
             links += 1
         else:
             runs, links = runs + 1, 0
-            if rank_of(under) == rank_of(card) + 1:
-                worth += points[STEP]
-            else:
-                worth += points[GAP] + points[GAP_RISING] * (rank_of(card) >= rank_of(under))
-                worth += points[GAP_KING] * (rank_of(card) == KING)
+            worth += points[STEP] if rank_of(under) == rank_of(card) + 1 else points[GAP]
     if hidden:
-        worth += points[CLOSED] + (points[HIDDEN] + points[DEEP] * hidden) * hidden
-        worth += (points[COVER] + points[DEEP_COVER] * hidden) * (runs - 1)
-        worth += points[ACE_ON_TOP] * (table.rank[column] == 1)
+        worth += points[CLOSED] + points[HIDDEN] * hidden + points[COVER] * (runs - 1)
     elif rank_of(cards[0]) == KING:
         worth += points[KING_HOME]
     return float(worth + points[TANGLE] * (runs > 1) + points[NEARLY_OPEN] / (runs + hidden))

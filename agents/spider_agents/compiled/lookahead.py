@@ -7,7 +7,6 @@ from numpy.typing import NDArray
 
 from spider_agents.compiled.advice import (
     COMPLETED,
-    DEALING,
     FIRST_EMPTY,
     MOVE,
     Points,
@@ -85,8 +84,8 @@ def look_ahead(
 ) -> int:
     """Write the best line and return its length; 0 if none was found.
 
-    If the first `budget` positions hold no reveal or run, the search turns to filling the empty columns for a deal, for
-    as many positions again. It uses the rest of the room only while it has found no line at all.
+    A reveal or a run comes before a deal. If the first `budget` positions hold none, the search turns to filling the
+    empty columns, for as many positions again. It uses the rest of the room only while it has found no line at all.
     """
     table, columns = as_table(memory), _new_hashes().columns
     remember(known, position_hash(table, columns))
@@ -133,7 +132,7 @@ def look_ahead(
             count += 1
         for index in range(depth - 1, -1, -1):
             take_back(table, line[index])
-    if best >= 0 and (deal < 0 or best_worth > deal_worth + points[DEALING]):
+    if best >= 0:
         return _trace(nodes, best, line)
     if deal < 0:
         return 0
