@@ -20,9 +20,17 @@ class CardTable {
   #cards = new Map(); // id -> { element, face, name, pile }
   #position = { columns: Array.from({ length: 10 }, () => []), stock: [], foundations: [] };
   #open = false;
+  #options;
 
-  /** Fill `root`, which must get its size from the page and not from its content. */
-  constructor(root, deck) {
+  /**
+   * Fill `root`, which must get its size from the page and not from its content.
+   * `rows` is the least height of the table, in column widths: more makes smaller cards and longer columns.
+   * `narrowest` is the column width, in pixels, below which a lack of height no longer shrinks the cards.
+   * `finger` is how many pixels to show of each face-up card while there is room, if that is more than its index.
+   * `onShow` is called after each layout with the piles' boxes and the position, for a page to lay controls over.
+   */
+  constructor(root, deck, { rows = 5.6, narrowest = 34, finger = 0, onShow = () => {} } = {}) {
+    this.#options = { rows, narrowest, finger, onShow };
     this.#root = root;
     this.#deck = deck;
     root.classList.add("card-table");
@@ -55,6 +63,11 @@ class CardTable {
     this.show(this.#position, glide);
   }
 
+  /** The element of the card with this id, for a page to drag or decorate. The next `show` puts it back. */
+  element(id) {
+    return this.#cards.get(id)?.element;
+  }
+
   /** Outline the cards with these ids, and no others. */
   highlight(ids) {
     for (const [id, { element }] of this.#cards) element.classList.toggle("marked", ids.includes(id));
@@ -65,7 +78,7 @@ class CardTable {
     this.#position = position;
     if (matchMedia("(prefers-reduced-motion: reduce)").matches) glide = 0;
     this.#root.style.setProperty("--glide", `${glide}ms`);
-    const places = this.#layOut(position);
+    const { places, boxes } = this.#layOut(position);
 
     // Cards that go to or from the stock or a foundation leave one after another; a move stays in one piece.
     const travelling = places.filter(({ card, pile }) => (this.#cards.get(card.id)?.pile ?? pile) !== pile);
@@ -85,16 +98,17 @@ class CardTable {
       this.#cards.delete(id);
     }
     this.#describe(position);
+    this.#options.onShow(boxes, position);
   }
 
   #isPrinted(card) {
     return card.name !== null && (card.up || this.#open);
   }
 
-  /** Size the table, move its slots, and return a place for every card, in the form that #put takes. */
+  /** Size the table, move its slots, and return a place for every card, as #put takes it, and the piles' boxes. */
   #layOut({ columns, stock, foundations }) {
     const { clientWidth, clientHeight } = this.#root;
-    const pitch = Math.min(clientWidth / 10.15, Math.max(clientHeight / 5.6, 34));
+    const pitch = Math.min(clientWidth / 10.15, Math.max(clientHeight / this.#options.rows, this.#options.narrowest));
     const width = Math.max(1, Math.round(pitch * 0.91));
     const height = Math.round(width * CARD_SHAPE);
     const index = Math.max(14, Math.round(width * 0.3));
@@ -134,6 +148,12 @@ class CardTable {
         places.push({ card, pile: `foundation ${k}`, x, y: trayTop, z, scale: tray, buried: z < run.length - 1 });
       });
     });
+    const stockWidth = stockLeft(Math.max(deals - 1, 0)) - stockLeft(0) + width * tray;
+    const boxes = {
+      card: { width, height },
+      stock: { x: stockLeft(0), y: trayTop, width: stockWidth, height: height * tray },
+      columns: columns.map((_, column) => ({ x: left(column), y: top, tops: [] })), // `tops` has each card's y
+    };
     let bottom = 0;
     columns.forEach((cards, column) => {
       placeAt(this.#slots.columns[column], left(column), top, 1);
@@ -142,13 +162,14 @@ class CardTable {
       cards.forEach((card, z) => {
         const strip = this.#isPrinted(card) && steps[z] < index ? steps[z] : undefined;
         places.push({ card, pile: `column ${column}`, x: left(column), y, z, strip });
+        boxes.columns[column].tops.push(y);
         y += steps[z] ?? 0;
       });
       // The top card may run off the table's edge: scrolling starts only when its index would.
       if (y + index * 1.2 > clientHeight) bottom = Math.max(bottom, y + height + 4);
     });
     this.#cloth.style.height = `${bottom}px`;
-    return places;
+    return { places, boxes };
   }
 
   /** How many pixels show of each covered card of a column, to fit `room` if they can. Backs give way first. */
@@ -156,8 +177,8 @@ class CardTable {
     const faces = covered.filter((card) => this.#isPrinted(card)).length;
     const backs = covered.length - faces;
     const fit = (pixels, count, least, most) => Math.floor(Math.max(least, Math.min(most, pixels / (count || 1))));
-    const loose = index * 1.16;
-    const back = fit(room - faces * loose, backs, index * 0.24, index * 0.42);
+    const loose = Math.max(index * 1.16, this.#options.finger);
+    const back = fit(room - faces * loose, backs, index * 0.24, loose * 0.362);
     const face = fit(room - backs * back, faces, LEAST_INDEX, loose);
     return covered.map((card) => (this.#isPrinted(card) ? face : back));
   }

@@ -1,0 +1,157 @@
+"""The game on the table and those before it. Every change is saved before it counts."""
+
+import secrets
+from typing import Any
+
+from spider_app.play import hints
+from spider_app.play.records import AGENT
+from spider_app.play.saves import DAMAGED, GAVE_UP, WON, Save, SaveFailed, Saves
+from spider_gym import UNDO, Game, IllegalMove, Move, checks
+from spider_gym.core.state import COLUMNS
+from spider_gym.moves import AnyMove, Command
+from spider_gym.replay import MOST_MOVES
+
+LONGEST_GAME = 10**8  # seconds
+_SHARED_DEALS = range(100_000, 10_000_000)  # easy to pass on, and neither benchmark nor validation deals
+
+
+class OutOfDate(ValueError):
+    """A request was made for a position that is no longer on the table."""
+
+
+def summary(save: Save) -> dict[str, Any]:
+    """A game for the page, with no card in it. The deal is text, as JavaScript rounds numbers past 2**53."""
+    facts = {name: getattr(save, name) for name in ("id", "suits", "started", "length", "seconds", "score", "ending")}
+    return facts | {"deal": str(save.deal), "assists": save.assist_list}
+
+
+class Games:
+    """There is always one game on the table: the latest, ended or not. `notices` tell of damage that was found."""
+
+    save: Save
+    game: Game
+
+    def __init__(self, saves: Saves) -> None:
+        self.saves = saves
+        self.notices = [saves.notice] if saves.notice else []
+        self.hints = hints.Hints()
+        latest = saves.latest()
+        if latest is not None and latest.ending != DAMAGED:
+            try:
+                self.save, self.game = latest, latest.game()
+                return
+            except ValueError as error:
+                self._commit(latest._replace(ending=DAMAGED))
+                self.notices.append(f"The last game could not be resumed: {error}. It is set aside in {saves.path}")
+        self._deal(latest.suits if latest else 1, None, None)
+
+    @property
+    def at(self) -> str:
+        """Names the position on the table, for a page to send back with each change that it asks for."""
+        return f"{self.save.id}/{self.save.deal}/{self.save.length}/{self.save.ending or ''}"
+
+    def expect(self, at: object) -> None:
+        if at != self.at:
+            raise OutOfDate("the game has moved on in another tab, and this is where it stands now")
+
+    def expect_unfinished(self) -> None:
+        if self.save.ending:
+            raise ValueError("this game is over: start a new one, or restart the deal")
+
+    def state(self) -> dict[str, Any]:
+        """All that the page knows of the game. The cards come from a View, which holds no hidden one."""
+        view = self.game.view()
+        return summary(self.save) | {
+            "at": self.at,
+            "view": view.to_dict(),
+            "movable": hints.movable(view),
+            "legal": [] if self.save.ending else view.legal_moves(),
+        }
+
+    def _commit(self, save: Save) -> None:
+        with self.saves.changing():
+            self.saves.write(save)
+        self.save = save
+
+    def _timed(self, seconds: Any) -> Save:
+        """The page keeps the time, as only it knows when the player is away. The clock never runs back."""
+        if type(seconds) not in (int, float) or not 0 <= seconds <= LONGEST_GAME:
+            raise ValueError(f"seconds must be a number from 0 to {LONGEST_GAME:,}, not {checks.show(seconds)}")
+        return self.save if self.save.ending else self.save._replace(seconds=max(self.save.seconds, float(seconds)))
+
+    def keep_time(self, seconds: Any) -> None:
+        self._commit(self._timed(seconds))
+
+    def mark(self, assist: str) -> None:
+        """Note help that the game in progress has had."""
+        if not self.save.ending:
+            self._commit(self.save.with_assist(assist))
+
+    def play(self, move: Any, seconds: Any, *, by_agent: bool = False) -> None:
+        self.expect_unfinished()
+        if self.save.length >= MOST_MOVES:
+            raise ValueError(f"a game holds at most {MOST_MOVES:,} moves: start a new one, or restart the deal")
+        save = self._timed(seconds)
+        self.game.play(move)
+        played = Move(*move) if checks.is_list(move) else Command(move.lower())
+        save = save.with_move(played, self.game.score)._replace(ending=WON if self.game.won else None)
+        if played == UNDO:
+            save = save.with_assist("undo")
+        try:
+            self._commit(save.with_assist(AGENT) if by_agent else save)
+        except SaveFailed:
+            self.game.pop()
+            raise
+        self.hints.after(played)
+
+    def best_spot(self, src: Any, count: Any) -> AnyMove:
+        """Where tapped cards go. For cards that cannot be lifted, a move for the kernel to refuse in its own words."""
+        src, count = checks.whole("a column", src, 0, COLUMNS - 1), checks.whole("a count", count, 1)
+        view = self.game.view()
+        if count > hints.movable(view)[src]:
+            return Move(src, (src + 1) % COLUMNS, count)
+        if spot := hints.best_spot(view, src, count):
+            return spot
+        raise IllegalMove(f"no column takes {view.columns[src][-count]} now")
+
+    def give_up(self, seconds: Any) -> None:
+        self.expect_unfinished()
+        self._commit(self._timed(seconds)._replace(ending=GAVE_UP))
+
+    def start(self, suits: Any, deal: Any, seconds: Any) -> None:
+        """Leave the game on the table for another. `deal` is a number as text, or None for a random one."""
+        if isinstance(deal, str) and deal.isascii() and deal.isdigit() and len(deal) < 100:
+            deal = int(deal)
+        self._deal(suits, deal, self._timed(seconds))
+
+    def _deal(self, suits: Any, deal: Any, left: Save | None) -> None:
+        deal = secrets.choice(_SHARED_DEALS) if deal is None else deal
+        game = Game(suits, deal)
+        with self.saves.changing():
+            if left and not (left.ending or left.moves or left.assists):
+                self.saves.remove(left)
+            elif left:
+                self.saves.write(left._replace(ending=left.ending or GAVE_UP))
+            seen = self.saves.has_deal(deal)
+            save = self.saves.add(suits, deal, game.score)
+            if seen:
+                save = save.with_assist("seen deal")
+                self.saves.write(save)
+        self.save, self.game, self.hints = save, game, hints.Hints()
+
+    def find(self, number: Any) -> Save:
+        save = self.saves.get(checks.whole("a game's number", number, 1, 2**63 - 1))
+        if save is None:
+            raise ValueError(f"there is no game {number}: choose one from the list of games")
+        return save
+
+    def is_secret(self, save: Save) -> bool:
+        """Whether its cards would give away the game in progress. One number is one shuffle at every suit count."""
+        return not self.save.ending and save.deal == self.save.deal
+
+    def find_open(self, number: Any) -> Save:
+        """A game whose every card the page may see."""
+        save = self.find(number)
+        if self.is_secret(save):
+            raise ValueError(f"deal {save.deal} is being played, and this would show its cards: finish it or give up")
+        return save

@@ -1,0 +1,78 @@
+"""A finished game through the planner's eyes: the chance to win over time, and where it fell most."""
+
+from collections.abc import Hashable
+from typing import Any
+
+from spider_app.play.saves import Save
+from spider_app.play.thinking import Opinion
+from spider_gym import UNDO, Replay
+from spider_gym.moves import AnyMove
+
+LONGEST_REVIEW = 5000  # moves
+_MOST_FALLS = 5
+_LEAST_FALL = 0.01
+
+
+class Review:
+    """It is filled in a batch at a time: `waiting` gives the positions that `learn` has no opinion on yet."""
+
+    def __init__(self, save: Save) -> None:
+        if save.length > LONGEST_REVIEW:
+            raise ValueError(f"a review takes games of up to {LONGEST_REVIEW:,} moves: watch or export this one")
+        self._save, replay = save, save.replay()
+        self._moves, game = replay.moves, replay.at(0)
+        self._views, self._lucky = [game.view()], []
+        for move in self._moves:
+            self._lucky.append(bool(game.play(move).revealed))
+            self._views.append(game.view())
+        # Undo comes back to old positions. The columns are kept in order, as an opinion's moves name them.
+        self._keys: list[Hashable] = [(view.columns, view.hidden, view.deals_left) for view in self._views]
+        self._opinions: dict[Hashable, Opinion] = {self._keys[-1]: Opinion([], 1.0)} if game.won else {}
+
+    def waiting(self, most: int) -> dict[Hashable, dict[str, Any]]:
+        views = {key: view for key, view in zip(self._keys, self._views, strict=True) if key not in self._opinions}
+        return {key: view.to_dict() for key, view in list(views.items())[:most]}
+
+    def learn(self, opinions: dict[Hashable, Opinion]) -> None:
+        self._opinions |= opinions
+
+    def _chances(self) -> list[float]:
+        """From the start, as far as they are known."""
+        known = next((t for t, key in enumerate(self._keys) if key not in self._opinions), len(self._keys))
+        return [self._opinions[key].chance for key in self._keys[:known]]
+
+    def _falls(self, chances: list[float]) -> list[dict[str, Any]]:
+        """The moves that cost most, the worst first. `t` is the time before the move."""
+        costs = {t: chances[t] - chances[t + 1] for t in range(len(chances) - 1) if self._moves[t] != UNDO}
+        worst = sorted((t for t in costs if costs[t] >= _LEAST_FALL), key=costs.__getitem__, reverse=True)
+        return [
+            {
+                "t": t,
+                "view": self._views[t].to_dict(),
+                "played": self._moves[t],
+                "planned": self._opinions[self._keys[t]].moves,
+                "revealed": self._lucky[t],
+            }
+            for t in worst[:_MOST_FALLS]
+        ]
+
+    def to_dict(self) -> dict[str, Any]:
+        chances = self._chances()
+        done = len(chances) == len(self._keys)
+        deals = [t for t, move in enumerate(self._moves, 1) if move == "deal"]
+        return {"done": done, "chances": chances, "deals": deals, "falls": self._falls(chances) if done else []}
+
+    def replay(self) -> Replay:
+        """The game with the review as its annotations."""
+        replay, chances = self._save.replay(), self._chances()
+        for t, chance in enumerate(chances):
+            replay.annotate(t, value=chance)
+        for fall in self._falls(chances):
+            t = fall["t"]
+            fell = f"The next move takes the chance to win from {chances[t]:.0%} to {chances[t + 1]:.0%}."
+            replay.annotate(t, text=f"{fell} {_plan_words(fall['planned'])}")
+        return replay
+
+
+def _plan_words(moves: list[AnyMove]) -> str:
+    return f"The planner would play {', '.join(map(str, moves))}." if moves else "The planner found no way on."

@@ -1,0 +1,184 @@
+"""The SQLite file that holds every game, one row each."""
+
+import contextlib
+import itertools
+import sqlite3
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from spider_gym import Game, Move, Replay
+from spider_gym.moves import AnyMove
+
+FILE_NAME = "saves.sqlite3"
+VERSION = 1
+WON, GAVE_UP, DAMAGED = "won", "gave up", "damaged"
+
+_SCHEMA = f"""
+BEGIN;
+CREATE TABLE games (
+    id INTEGER PRIMARY KEY AUTOINCREMENT,
+    suits INTEGER NOT NULL,
+    deal INTEGER NOT NULL,
+    started INTEGER NOT NULL,  -- Unix time
+    moves TEXT NOT NULL,       -- "2,7,1 deal undo ": each is src,dst,count or a word, and a space
+    assists TEXT NOT NULL,     -- "undo,deep hint"
+    seconds REAL NOT NULL,
+    score INTEGER NOT NULL,
+    ending TEXT                -- NULL for the game in progress
+);
+PRAGMA user_version = {VERSION};
+COMMIT;
+"""
+
+
+class Save(NamedTuple):
+    """A row of the table `games`."""
+
+    id: int
+    suits: int
+    deal: int
+    started: int
+    moves: str
+    assists: str
+    seconds: float
+    score: int
+    ending: str | None
+
+    @property
+    def length(self) -> int:
+        return self.moves.count(" ")
+
+    @property
+    def assist_list(self) -> list[str]:
+        return self.assists.split(",") if self.assists else []
+
+    def with_assist(self, assist: str) -> "Save":
+        return self._replace(assists=",".join(dict.fromkeys([*self.assist_list, assist])))
+
+    def with_move(self, move: AnyMove, score: int) -> "Save":
+        word = ",".join(map(str, move)) if isinstance(move, Move) else move.value
+        return self._replace(moves=f"{self.moves}{word} ", score=score)
+
+    def game(self) -> Game:
+        """Deal the cards and play the moves. ValueError if they are not a legal game."""
+        game = Game(self.suits, self.deal)
+        for number, word in enumerate(self.moves.split(), 1):
+            try:
+                game.play(tuple(map(int, word.split(","))) if "," in word else word)  # type: ignore[arg-type]
+            except ValueError as error:
+                raise ValueError(f"move {number} of game {self.id} is damaged ({error})") from None
+        return game
+
+    def replay(self) -> Replay:
+        replay = Replay(self.game(), agent="human", ending=self.ending)
+        replay.assists = self.assist_list
+        return replay
+
+
+class SaveFailed(OSError):
+    """The file could not be written. It is as it was."""
+
+
+_FIELDS = ", ".join(Save._fields)
+_SOUND_ROW = (
+    "typeof(suits) || typeof(deal) || typeof(started) || typeof(moves) || typeof(assists) || typeof(seconds)"
+    " || typeof(score) = 'integerintegerintegertexttextrealinteger' AND seconds BETWEEN 0 AND 1e9"
+    f" AND suits IN (1, 2, 4) AND deal >= 0 AND coalesce(ending, '{WON}') IN ('{WON}', '{GAVE_UP}', '{DAMAGED}')"
+)
+
+
+class Saves:
+    """The saves in a folder. `notice` tells of a damaged file that was set aside."""
+
+    def __init__(self, folder: Path) -> None:
+        self.path = folder / FILE_NAME
+        self.notice: str | None = None
+        try:
+            if damage := _damage(self.path):
+                kept = _set_aside(self.path)
+                self.notice = f"The saved games were damaged ({damage}). They are set aside, unchanged, as {kept}"
+            # One thread uses it at a time, though not always the one that opened it.
+            self._db = sqlite3.connect(self.path, timeout=1, check_same_thread=False)
+            # A commit then outlives a killed server, and does not wait for the disk.
+            self._db.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL")
+            if not self._db.execute("PRAGMA user_version").fetchone()[0]:
+                self._db.executescript(_SCHEMA)
+        except sqlite3.Error as error:
+            raise ValueError(f"cannot open {self.path}: {error}. Give another folder with --data-dir") from None
+
+    def close(self) -> None:
+        self._db.close()
+
+    @contextlib.contextmanager
+    def changing(self) -> Iterator[None]:
+        """Around `add`, `write` and `remove`: all of them are saved, or none."""
+        try:
+            with self._db:
+                yield
+        except sqlite3.Error as error:
+            raise SaveFailed(
+                f"cannot save to {self.path} ({error}), so nothing has changed. Free the file or the disk and try again"
+            ) from None
+
+    def add(self, suits: int, deal: int, score: int) -> Save:
+        save = Save(0, suits, deal, int(time.time()), "", "", 0.0, score, None)
+        added = self._db.execute(f"INSERT INTO games ({_FIELDS}) VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?)", save[1:])
+        return save._replace(id=added.lastrowid or 0)
+
+    def write(self, save: Save) -> None:
+        self._db.execute(f"REPLACE INTO games ({_FIELDS}) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", save)
+
+    def remove(self, save: Save) -> None:
+        self._db.execute("DELETE FROM games WHERE id = ?", [save.id])
+
+    def _select(self, clauses: str, *values: object) -> list[Save]:
+        return [Save(*row) for row in self._db.execute(f"SELECT {_FIELDS} FROM games {clauses}", values)]
+
+    def latest(self) -> Save | None:
+        return next(iter(self._select("ORDER BY id DESC LIMIT 1")), None)
+
+    def get(self, number: int) -> Save | None:
+        return next(iter(self._select("WHERE id = ? AND ending IS NOT ?", number, DAMAGED)), None)
+
+    def all(self) -> list[Save]:
+        """Every sound game, oldest first."""
+        return self._select("WHERE ending IS NOT ? ORDER BY id", DAMAGED)
+
+    def has_deal(self, deal: int) -> bool:
+        return bool(self._select("WHERE deal = ? LIMIT 1", deal))
+
+
+def _damage(path: Path) -> str | None:
+    """What is wrong with the file, if anything. It is only read."""
+    if not path.exists():
+        return None
+    with contextlib.closing(sqlite3.connect(f"{path.resolve().as_uri()}?mode=ro", uri=True, timeout=1)) as db:
+        try:
+            (version,) = db.execute("PRAGMA user_version").fetchone()
+            if version > VERSION:
+                raise ValueError(
+                    f"{path} has save version {version}, and this spider-gym reads up to {VERSION}:"
+                    " upgrade spider-gym, or give another folder with --data-dir"
+                )
+            if version < 1:
+                return "it is some other database" if db.execute("SELECT 1 FROM sqlite_master").fetchone() else None
+            if db.execute("PRAGMA quick_check").fetchone() != ("ok",):
+                return "it fails SQLite's own check"
+            rows = db.execute(f"SELECT {_SOUND_ROW}, {_FIELDS} FROM games")
+            return next((f"game {row[1]} has impossible values" for row in rows if not row[0]), None)
+        except sqlite3.DatabaseError as error:
+            code = getattr(error, "sqlite_errorcode", sqlite3.SQLITE_ERROR) & 0xFF  # Undecodable text has no code.
+            if code in (sqlite3.SQLITE_ERROR, sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
+                return str(error)[:200]
+            raise  # A file that is locked or forbidden is not damaged.
+
+
+def _set_aside(path: Path) -> Path:
+    names = (path.with_stem(f"{path.stem}.damaged-{number}") for number in itertools.count(1))
+    kept = next(name for name in names if not any(name.parent.glob(f"{name.name}*")))
+    for companion in ("-wal", "-shm", ""):
+        with contextlib.suppress(FileNotFoundError):
+            Path(f"{path}{companion}").rename(f"{kept}{companion}")
+    return kept

@@ -1,0 +1,206 @@
+"""The routes between the page and the games. They are internal, and may change in any release.
+
+Every handler runs on the event loop, so from one `await` to the next it has the games to itself.
+"""
+
+import asyncio
+import mimetypes
+from collections.abc import Awaitable, Callable, Sequence
+from typing import Any, TypeAlias
+
+from starlette.applications import Starlette
+from starlette.middleware import Middleware
+from starlette.middleware.trustedhost import TrustedHostMiddleware
+from starlette.requests import Request
+from starlette.responses import HTMLResponse, JSONResponse, Response
+from starlette.routing import Mount, Route
+from starlette.staticfiles import StaticFiles
+
+from spider_app.play import exports, thinking
+from spider_app.play.coach import Coach
+from spider_app.play.games import Games, OutOfDate, summary
+from spider_app.play.guards import MOST_BYTES, SameOrigin
+from spider_app.play.records import AGENT, records
+from spider_gym import checks
+from spider_gym.formats import files
+from spider_gym.render import player
+from spider_gym.replay import latest_step
+
+LISTED_GAMES = 100
+Body: TypeAlias = dict[str, Any]
+Question: TypeAlias = Callable[[Body], Awaitable[Body]]
+
+
+class Questions:
+    """What the page asks, in JSON. Each method answers a POST to /api/ and its name."""
+
+    def __init__(self, games: Games, coach: Coach) -> None:
+        self._games, self._coach = games, coach
+
+    def _table(self, body: Body) -> Games:
+        """The games, if the page is looking at the position that is on the table."""
+        self._games.expect(body.get("at"))
+        return self._games
+
+    async def state(self, body: Body) -> Body:
+        return {"state": self._games.state(), "notices": self._games.notices}
+
+    async def dismiss(self, body: Body) -> Body:
+        self._games.notices = []
+        return {}
+
+    async def move(self, body: Body) -> Body:
+        games = self._table(body)
+        move = body["move"] if "move" in body else games.best_spot(body.get("src"), body.get("count"))
+        games.play(move, body.get("seconds", 0), by_agent=checks.flag("agent", body.get("agent", False)))
+        return {"state": games.state(), "step": latest_step(games.game)}
+
+    async def new(self, body: Body) -> Body:
+        self._table(body).start(body.get("suits"), body.get("deal"), body.get("seconds", 0))
+        return {"state": self._games.state()}
+
+    async def give_up(self, body: Body) -> Body:
+        self._table(body).give_up(body.get("seconds", 0))
+        return {"state": self._games.state()}
+
+    async def clock(self, body: Body) -> Body:
+        self._table(body).keep_time(body.get("seconds"))
+        return {}
+
+    async def stuck(self, body: Body) -> Body:
+        """Asked after a move has shown, as the search can take longer than a move may."""
+        at, game = self._games.at, self._games.game.copy()
+        return {"at": at, "stuck": await asyncio.to_thread(game.is_stuck)}
+
+    async def hint(self, body: Body) -> Body:
+        games = self._table(body)
+        games.expect_unfinished()
+        games.mark("hint")
+        return {"state": games.state(), "moves": games.hints.at(games.game.view())}
+
+    async def planner(self, body: Body) -> Body:
+        await self._coach.warm_up()
+        return {}
+
+    async def advice(self, body: Body) -> Body:
+        """A deep hint, or the next moves of an agent that has taken over. Advice that comes too late is withheld."""
+        games, for_agent = self._table(body), checks.flag("agent", body.get("agent", False))
+        games.expect_unfinished()
+        opinion = await self._coach.advise(games.game.view(), "default" if for_agent else "strong")
+        if games.at != body["at"]:
+            return {}
+        games.mark(AGENT if for_agent else "deep hint")
+        return {"advice": opinion._asdict(), "at": games.at, "assists": games.save.assist_list}
+
+    def _tell(self, deal: int, assist: str) -> Body:
+        """An answer that rests on a deal's hidden cards is help, if that deal is being played."""
+        if deal == self._games.save.deal:
+            self._games.mark(assist)
+        return {"at": self._games.at, "assists": self._games.save.assist_list}
+
+    async def agent(self, body: Body) -> Body:
+        save = self._games.find(body.get("game"))
+        replay = await self._coach.planners_game(save)
+        game = replay.final()
+        result = {"won": game.won, "runs": game.completed, "score": game.score, "length": len(replay.moves)}
+        return result | self._tell(save.deal, "agent result")
+
+    async def solver(self, body: Body) -> Body:
+        """Whether the solver finds a win, and how long it is, but never its moves."""
+        save = self._games.find(body.get("game"))
+        if checks.flag("here", body.get("here", False)):
+            length = await self._coach.moves_to_win(save.game())
+        else:
+            solution = await self._coach.solution(save)
+            length = None if solution is None else len(solution.moves)
+        return {"length": length, "seconds": thinking.SOLVER_SECONDS} | self._tell(save.deal, "solver")
+
+    async def review(self, body: Body) -> Body:
+        review = await self._coach.review(self._games.find_open(body.get("game")))
+        self._games.find_open(body["game"])  # The deal may have been restarted meanwhile.
+        return review
+
+    async def games(self, body: Body) -> Body:
+        saves = self._games.saves.all()
+        listed = [summary(save) | {"secret": self._games.is_secret(save)} for save in saves[-LISTED_GAMES:]]
+        return {"records": records(saves), "games": listed[::-1], "count": len(saves)}
+
+    async def export(self, body: Body) -> Body:
+        """Write a replay beside the saves. So a game in progress can be exported, and the page not see its cards."""
+        told = self._tell(self._games.find(body.get("game")).deal, "export")
+        save = self._games.find(body["game"])
+        path = self._games.saves.path.parent / "replays" / exports.file_name(save)
+        save.replay().save(path)
+        return {"path": str(path)} | told
+
+
+class Downloads:
+    """Whole replays, which hold every card. So none is given of the deal that is being played."""
+
+    def __init__(self, games: Games, coach: Coach) -> None:
+        self._games, self._coach = games, coach
+
+    async def replay(self, request: Request) -> Response:
+        save = self._games.find_open(request.path_params["game"])
+        return _attachment(exports.replay_bytes(save), exports.file_name(save), "application/json")
+
+    async def archive(self, request: Request) -> Response:
+        saves = [save for save in self._games.saves.all() if not self._games.is_secret(save)]
+        return _attachment(await asyncio.to_thread(exports.archive, saves), "spider-games.zip", "application/zip")
+
+    async def watch(self, request: Request) -> Response:
+        """The replay player: the game alone, with its review, or beside the planner's or the solver's."""
+        save = self._games.find_open(request.path_params["game"])
+        extra = checks.one_of("with", request.query_params.get("with", ""), ("", "review", "planner", "solver"))
+        replays = [self._coach.review_of(save).replay() if extra == "review" else save.replay()]
+        if extra in ("planner", "solver"):
+            other = await (self._coach.planners_game if extra == "planner" else self._coach.solution)(save)
+            if other is None:
+                raise ValueError("the solver found no win of this deal in the time it had")
+            replays.append(other)
+            self._games.find_open(save.id)  # The deal may have been restarted meanwhile.
+        page = player.page([playback for replay in replays for playback in replay._playbacks()])
+        return HTMLResponse(page, headers={"Content-Security-Policy": "frame-ancestors 'none'"})  # It brings its own.
+
+
+def _attachment(content: bytes, name: str, kind: str) -> Response:
+    return Response(content, media_type=kind, headers={"Content-Disposition": f'attachment; filename="{name}"'})
+
+
+def _route(name: str, question: Question) -> Route:
+    async def answer(request: Request) -> Response:
+        # No form on another site can send this type.
+        if request.headers.get("content-type", "").partition(";")[0] != "application/json":
+            return JSONResponse({"error": "send the request as application/json"}, 415)
+        body = files.parse_json(await request.body())
+        if not isinstance(body, dict):
+            raise ValueError(f"a request must be a JSON object, not {checks.show(body)}")
+        return JSONResponse(await question(body))
+
+    return Route(f"/api/{name}", answer, methods=["POST"])
+
+
+def make_app(games: Games, coach: Coach, hosts: Sequence[str]) -> Starlette:
+    """The whole server, which answers only to the names in `hosts`."""
+
+    async def refuse(request: Request, error: Exception) -> Response:
+        if isinstance(error, OutOfDate):
+            return JSONResponse({"error": str(error), "state": games.state()}, 409)
+        words = str(error).encode(errors="replace").decode()
+        return JSONResponse({"error": words}, 422 if isinstance(error, ValueError) else 503)
+
+    mimetypes.add_type("text/javascript", ".js")  # Windows may say otherwise, and browsers then refuse the script.
+    questions, downloads = Questions(games, coach), Downloads(games, coach)
+    return Starlette(
+        routes=[
+            *(_route(name, getattr(questions, name)) for name in vars(Questions) if not name.startswith("_")),
+            Route("/games.zip", downloads.archive),
+            Route("/games/{game:int}.json", downloads.replay),
+            Route("/games/{game:int}", downloads.watch),
+            Mount("/table", StaticFiles(packages=[("spider_gym.render", "static")])),
+            Mount("/", StaticFiles(packages=[("spider_app.play", "static")], html=True)),
+        ],
+        middleware=[Middleware(TrustedHostMiddleware, hosts, www_redirect=False), Middleware(SameOrigin)],
+        exception_handlers={ValueError: refuse, OSError: refuse},
+        max_body_size=MOST_BYTES,
+    )

@@ -1,0 +1,130 @@
+// This page's copy of the game, and the changes that it asks the server for. It holds no rules.
+//
+// Events: "change", with { step, agent } after a move, { fresh } after a new deal, or nothing after catching up;
+// "refusal", with the error and the cards that could not move; and "assists".
+
+import { Refusal, ask } from "./api.js";
+import { clock, seconds, setClock } from "./clock.js";
+
+const RETRY_MS = 1500;
+
+class Game extends EventTarget {
+  state = null;
+  #queue = Promise.resolve();
+  #tabs = new BroadcastChannel("spider");
+  #retry = null; // set while the server is away
+
+  constructor() {
+    super();
+    this.#tabs.onmessage = () => this.refresh();
+    document.addEventListener("visibilitychange", () => !document.hidden && this.refresh());
+    clock.addEventListener("stop", () => {
+      // If this fails, the next move carries the time.
+      ask("clock", { at: this.state.at, seconds: seconds() }, { keepalive: true }).catch(() => {});
+    });
+  }
+
+  on(name, listener) {
+    this.addEventListener(name, ({ detail }) => listener(detail));
+  }
+
+  #tell(name, detail = {}) {
+    this.dispatchEvent(new CustomEvent(name, { detail }));
+  }
+
+  #take(state, detail) {
+    const goesOn = state.id === this.state?.id && state.deal === this.state.deal && !state.ending;
+    setClock(goesOn ? Math.max(seconds(), state.seconds) : state.seconds, state.length > 0 && !state.ending);
+    this.state = state;
+    this.#tell("change", detail);
+  }
+
+  /** Requests go one at a time, so that each is made from the answer to the last. */
+  inTurn(task) {
+    const result = this.#queue.then(task);
+    this.#queue = result.catch(() => {});
+    return result;
+  }
+
+  /** Show why a request failed, and catch up if it shows that this page is behind. */
+  refused(error, cards) {
+    if (!(error instanceof Refusal)) throw error;
+    if (error.state) this.#take(error.state);
+    if (error.offline) {
+      clearTimeout(this.#retry);
+      this.#retry = setTimeout(() => this.refresh(), RETRY_MS);
+      if (this.state) setClock(seconds(), false);
+    }
+    this.#tell("refusal", { error, cards });
+  }
+
+  /** Fetch the game as it stands. Resolves to the server's notices. */
+  refresh() {
+    return this.inTurn(async () => {
+      try {
+        const { state, notices } = await ask("state");
+        if (state.at !== this.state?.at || this.#retry !== null) this.#take(state);
+        else this.noteAssists(state);
+        this.#retry = null;
+        return notices;
+      } catch (error) {
+        this.refused(error);
+        return [];
+      }
+    });
+  }
+
+  /** Take the assists from an answer that may have added one. */
+  noteAssists({ at, assists }) {
+    if (at !== this.state.at) return;
+    this.state.assists = assists;
+    this.#tell("assists");
+  }
+
+  async #change(question, body, detail) {
+    const { state, step } = await ask(question, { ...body, at: this.state.at, seconds: seconds() });
+    this.#take(state, { step, ...detail });
+    this.#tabs.postMessage(null);
+  }
+
+  /** Resolves to whether the move was played. `cards` is [src, count] if the move takes any. */
+  #move(body, cards) {
+    const source = () => cards && String(this.state.view.columns[cards[0]]);
+    const meant = source();
+    return this.inTurn(async () => {
+      try {
+        if (source() !== meant) throw new Refusal("those cards have already moved");
+        await this.#change("move", body, { agent: body.agent });
+        return true;
+      } catch (error) {
+        this.refused(error, cards);
+        return false;
+      }
+    });
+  }
+
+  /** `move` is [src, dst, count], "deal" or "undo". */
+  play(move, { agent = false } = {}) {
+    return this.#move({ move, agent }, Array.isArray(move) && [move[0], move[2]]);
+  }
+
+  sendToBestSpot(src, count) {
+    return this.#move({ src, count }, [src, count]);
+  }
+
+  /** The legal moves from a column, as the server listed them. */
+  movesFrom(src) {
+    return this.state.legal.filter((move) => move[0] === src);
+  }
+
+  /** Rejects if the server refuses. `deal` is text, or null for a random one. */
+  start(suits, deal) {
+    return this.inTurn(() => this.#change("new", { suits, deal }, { fresh: true }));
+  }
+
+  giveUp() {
+    return this.inTurn(() => this.#change("give_up", {}));
+  }
+}
+
+export const game = new Game();

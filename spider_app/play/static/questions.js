@@ -1,0 +1,47 @@
+// Two questions about a deal: how the planner does on it, and whether the solver can win it.
+
+import { WARMING, isWarm } from "./advice.js";
+import { ask } from "./api.js";
+import { game } from "./game.js";
+import { ui } from "./page.js";
+import { count, sentence } from "./words.js";
+
+function agentWords({ won, runs, score, length }) {
+  if (won) return `The planner won, in ${count(length, "move")}, with a score of ${score}.`;
+  return `The planner lost, with ${runs} of 8 runs after ${count(length, "move")}.`;
+}
+
+function solverWords({ length, seconds }, here) {
+  const where = here ? "from this position" : "from the start";
+  if (length !== null) return `Yes. Seeing all cards, the solver wins ${where} in ${count(length, "move")}.`;
+  return `Unknown. Seeing all cards, the solver found no win ${where} within ${seconds} seconds. There may still be one.`;
+}
+
+/** Fill `parent` with the questions about a saved game. Only a game that is over may be watched beside the answer. */
+export function addQuestions(parent, { id, ending }) {
+  parent.replaceChildren(ui.questions.content.cloneNode(true));
+  parent.querySelector(".marks").hidden = parent.querySelector("[data-here]").hidden = Boolean(ending);
+  parent.querySelector("[data-ask=solver]").hidden = ending === "won";
+  for (const section of parent.querySelectorAll(".question")) {
+    const [question, answer] = [section.dataset.ask, section.querySelector(".answer")];
+    let waiting = false;
+    const put = async (here) => {
+      const forAgent = question === "agent";
+      answer.textContent = !forAgent ? "The solver is searching." : isWarm() ? "The planner is playing." : WARMING;
+      const reply = await ask(question, { game: id, here });
+      game.noteAssists(reply);
+      answer.textContent = `${forAgent ? agentWords(reply) : solverWords(reply, here)} `;
+      if (!ending || reply.length === null) return;
+      const link = addElement(answer, "a", "", "Watch it beside your game");
+      Object.assign(link, { href: `games/${id}?with=${forAgent ? "planner" : "solver"}`, target: "_blank" });
+    };
+    for (const button of section.querySelectorAll("button")) {
+      button.onclick = async () => {
+        if (waiting) return;
+        waiting = true;
+        await put("here" in button.dataset).catch((error) => (answer.textContent = sentence(error.message)));
+        waiting = false;
+      };
+    }
+  }
+}

@@ -1,0 +1,44 @@
+// Cards, moves and numbers, as a player reads them.
+
+export const count = (number, noun) => `${number.toLocaleString("en")} ${noun}${number === 1 ? "" : "s"}`;
+
+// The last character asks for the plain sign, where a phone would draw an emoji.
+const sign = ([rank, suit]) => `${rank.replace("T", "10")}${SUIT_SIGNS[suit]}\ufe0e`;
+
+/** One of the server's messages as a sentence, with "TH" as a ten and a heart. */
+export function sentence(message) {
+  const text = message.replace(/(?<=^| )[A2-9TJQK][SHDC](?= |:|$)/g, sign);
+  return `${text[0].toUpperCase()}${text.slice(1)}.`;
+}
+
+/** `columns` holds the cards' names before the move. */
+export function moveWords(move, columns) {
+  if (move === "deal") return "deal";
+  const [src, dst, length] = move;
+  const cards = columns[src].slice(-length).map(sign);
+  return `${length > 1 ? `${cards[0]}\u2013${cards.at(-1)}` : cards[0]} from column ${src} to ${dst}`;
+}
+
+export const sameMove = (one, other) => String(one) === String(other);
+
+/** An estimate is never shown as a certainty. */
+export function percent(chance) {
+  return chance < 0.005 ? "<1%" : chance >= 0.995 ? ">99%" : `${Math.round(100 * chance)}%`;
+}
+
+export function duration(seconds) {
+  const [hours, minutes, rest] = [seconds / 3600, (seconds / 60) % 60, seconds % 60].map(Math.floor);
+  const two = (number) => String(number).padStart(2, "0");
+  return hours ? `${hours}:${two(minutes)}:${two(rest)}` : `${minutes}:${two(rest)}`;
+}
+
+export const dealWords = ({ suits, deal }) => `${count(suits, "suit")}, deal ${deal}`;
+
+export const resultWords = ({ score, length, seconds }) => `Score ${score}, ${count(length, "move")}, ${duration(seconds)}`;
+
+export function endingWords({ ending, assists }) {
+  if (ending === "won") return assists.includes("agent") ? "Won with the planner" : "Won";
+  return ending ? "Gave up" : "In progress";
+}
+
+export const helpWords = ({ assists }) => (assists.length ? `Helped: ${assists.join(", ")}` : "No help");

@@ -1,0 +1,202 @@
+"""Playing through the server: moves, hints, statistics, exports, and what the page may know."""
+
+import io
+import json
+import zipfile
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+import spider_agents
+from play.hosting import stuck_game, won_game
+from positions import position, reshuffled
+from spider_app.play import games
+from spider_app.play.hints import Hints, best_spot
+from spider_app.play.records import records
+from spider_app.play.saves import Save
+from spider_gym import DEAL, UNDO, Game, Move, Replay
+
+
+def plain(value):
+    return json.loads(json.dumps(value))
+
+
+def test_a_first_visit_finds_a_game_on_the_table(server):
+    state = server.state
+    assert (state["suits"], state["length"], state["score"], state["ending"]) == (1, 0, 500, None)
+    assert state["view"] == Game(1, int(state["deal"])).view().to_dict()
+
+
+@pytest.mark.parametrize("suits", [1, 2, 4])
+def test_the_page_is_told_the_view_and_nothing_else_of_the_cards(server, suits):
+    game = server.start(suits, 2**63 - 1)
+    for move in [DEAL, UNDO, DEAL, *[None] * 8]:
+        move = move or game.legal_moves()[0]
+        game.play(move)
+        answer = server.ask("move", move=move)
+        assert answer["state"].pop("view") == reshuffled(game, 0).view().to_dict()
+        assert answer["state"]["legal"] == plain(game.legal_moves())
+        assert not [card for card in ("S", "H", "D", "C") if f'{card}"' in json.dumps(answer)]
+    assert server.state["deal"] == str(2**63 - 1)
+
+
+@pytest.mark.parametrize(
+    ("question", "body", "cause"),
+    [
+        ("move", {"move": [0, 0, 1]}, "from column 0 to itself"),
+        ("move", {"move": [0, 10, 1]}, "there is no column 10"),
+        ("move", {"move": "undo"}, "no move to take back"),
+        ("move", {"move": {"src": 0}}, "is not a move"),
+        ("move", {"move": "\ud800"}, "is not a move"),
+        ("move", {"src": 0, "count": 2}, "it has 1 face up"),
+        ("move", {}, "a column must be a whole number from 0 to 9"),
+        ("move", {"move": "deal", "seconds": -1}, "seconds must be a number from 0"),
+        ("move", {"move": "deal", "seconds": float("nan")}, "seconds must be a number from 0"),
+        ("move", {"move": "deal", "at": "elsewhere"}, "moved on in another tab"),
+        ("new", {"suits": 3}, "suits must be 1, 2 or 4"),
+        ("new", {"suits": 1, "deal": "seven"}, "a deal number must be a whole number"),
+        ("new", {"suits": 1, "deal": str(2**63)}, "from 0 to 9,223,372,036,854,775,807"),
+        ("review", {"game": 99}, "there is no game 99"),
+        ("export", {"game": 2**70}, "a game's number must be a whole number"),
+    ],
+)
+def test_a_bad_request_is_refused_with_its_cause(shared, question, body, cause):
+    assert cause in shared.refusal(question, **body)
+
+
+def test_a_won_game_is_over(server):
+    server.start(*won_game())
+    assert (server.state["ending"], server.state["legal"]) == ("won", [])
+    assert "this game is over" in server.refusal("move", move="undo")
+
+
+def test_a_game_has_a_longest_length(server, monkeypatch):
+    monkeypatch.setattr(games, "MOST_MOVES", 2)
+    server.start(1, 7, [DEAL, UNDO])
+    assert "at most 2 moves" in server.refusal("move", move="deal")
+
+
+def test_of_many_tabs_that_send_a_move_at_once_one_is_heard(server):
+    body = {"at": server.state["at"], "move": "deal"}
+    with ThreadPoolExecutor(8) as tabs:
+        answers = list(tabs.map(lambda _: server.http.post("/api/move", json=body), range(8)))
+    assert sorted(answer.status_code for answer in answers) == [200] + [409] * 7
+    assert {answer.json()["state"]["length"] for answer in answers} == {1}
+
+
+def test_the_server_says_when_no_useful_move_is_left(server):
+    assert not server.ask("stuck")["stuck"]
+    server.start(*stuck_game())
+    assert server.ask("stuck")["stuck"]
+
+
+def test_the_clock_never_runs_back(server):
+    server.ask("move", move="deal", seconds=12.5)
+    server.ask("clock", seconds=3)
+    assert server.state["seconds"] == 12.5
+
+
+def test_a_tap_prefers_the_longest_run_of_its_suit_then_any_card_then_an_empty_column():
+    assert best_spot(position("5S", "", "6H", "6S", "7S 6S").view(), 0, 1) == Move(0, 4, 1)
+    assert best_spot(position("5S", "", "6H").view(), 0, 1) == Move(0, 2, 1)
+    assert best_spot(position("", "9S 5S", "").view(), 1, 1) == Move(1, 2, 1)
+    assert best_spot(position("5S", "9H").view(), 0, 1) is None
+
+
+def test_hints_put_a_build_in_suit_first_and_name_one_empty_column():
+    game = position("|2C 5S", "6H", "9D 8C", "|3C 9C", "", "")
+    hints = Hints().at(game.view())
+    assert hints[0] == Move(2, 3, 1)
+    assert Move(0, 1, 1) in hints
+    assert {move.dst for move in hints} & {4, 5} == {4}
+
+
+def test_following_the_first_hint_is_the_greedy_agents_game():
+    suits, deal, moves = won_game()
+    game, hints = Game(suits, deal), Hints()
+    for move in moves:
+        assert hints.at(game.view())[0] == hints.at(game.view())[0] == move
+        game.play(move)
+        hints.after(move)
+    assert game.won
+
+
+def test_a_hint_marks_the_game(server):
+    game = server.start(2, 7)
+    answer = server.ask("hint")
+    assert answer["moves"][0] == plain(spider_agents.make("greedy").act(game.view()))
+    assert answer["state"]["assists"] == ["hint"]
+
+
+def test_records_are_kept_for_each_suit_count():
+    def save(ending, moves=100, score=1200, seconds=60.0, assists="", suits=2):
+        return Save(0, suits, 0, 0, "deal " * moves, assists, seconds, score, ending)
+
+    one, two, _ = records(
+        [
+            save("won", score=1210),
+            save("won", moves=90, assists="undo"),
+            save("won", moves=1, score=1299, seconds=1.0, assists="agent"),
+            save("gave up", suits=1),
+            save("won", seconds=45.0),
+            save("gave up", moves=0),
+            save(None),
+        ]
+    )
+    assert (one["played"], one["wins"], one["best_score"], one["streak"]) == (1, 0, None, 0)
+    assert two == {
+        "suits": 2,
+        "played": 4,
+        "wins": 3,
+        "unaided_wins": 2,
+        "best_score": 1210,
+        "best_seconds": 45.0,
+        "fewest_moves": 90,
+        "streak": 1,
+        "best_streak": 2,
+    }
+
+
+def test_a_game_that_is_left_is_a_loss_unless_it_was_untouched(server):
+    server.start(2, 7, [DEAL])
+    server.start(2, 8)
+    server.start(2, 9)
+    answer = server.ask("games")
+    assert [(game["deal"], game["ending"]) for game in answer["games"]] == [("9", None), ("7", "gave up")]
+    assert [record["played"] for record in answer["records"]] == [0, 1, 0]
+
+
+def test_a_game_exports_as_a_replay_with_its_help(server):
+    game = server.start(2, 7, [DEAL, UNDO, DEAL])
+    number = server.ask("give_up")["state"]["id"]
+    response = server.http.get(f"/games/{number}.json")
+    replay = Replay.from_dict(response.json())
+    assert (replay.agent, replay.ending, replay.assists, replay.deal) == ("human", "gave up", ["undo"], 7)
+    assert replay.final().to_dict() == game.to_dict()
+    assert f'filename="game-{number}-2suit-deal-7.json"' in response.headers["content-disposition"]
+
+
+@pytest.mark.parametrize("suits", [2, 4])
+def test_no_earlier_try_gives_away_the_deal_that_is_being_played(server, suits):
+    server.start(1, 6, [DEAL])
+    other = server.state["id"]
+    server.start(2, 7, [DEAL])
+    earlier = server.state["id"]
+    server.start(suits, 7)
+    assert server.state["assists"] == ["seen deal"]
+    for number in (earlier, server.state["id"]):
+        assert "deal 7 is being played" in server.refusal("review", game=number)
+        for ending in (".json", "", "?with=review", "?with=planner", "?with=solver"):
+            assert "deal 7 is being played" in server.http.get(f"/games/{number}{ending}").json()["error"]
+    archive = zipfile.ZipFile(io.BytesIO(server.http.get("/games.zip").content))
+    assert archive.namelist() == [f"game-{other}-1suit-deal-6.json"]
+    server.ask("give_up")
+    assert server.http.get(f"/games/{earlier}.json").is_success
+
+
+def test_a_game_in_progress_exports_to_the_disk_and_is_marked(server, tmp_path):
+    server.start(2, 7, [DEAL])
+    answer = server.ask("export", game=server.state["id"])
+    (path,) = (tmp_path / "replays").iterdir()
+    assert answer == {"path": str(path), "at": server.state["at"], "assists": ["export"]}
+    assert (Replay.load(path).moves, Replay.load(path).assists) == ([DEAL], ["export"])
