@@ -51,7 +51,8 @@ def _random_legal(masks: Any, rng: np.random.Generator) -> NDArray[np.int64]:
 def _timer(reset: Callable[[], Any], step: Callable[[Any], Any], choose: Callable[[], Any], seconds: float) -> Timer:
     """Record a seeded run's actions, and time the same run again without choosing them."""
     reset()
-    actions, spent, steps = [], 0.0, 0
+    actions: list[Any] = []
+    spent, steps = 0.0, 0
     while len(actions) < _WARM_STEPS + 3 or (spent < seconds and steps < _MOST_RECORDED_ACTIONS):
         actions.append(choose())
         began = time.perf_counter()
@@ -139,7 +140,8 @@ def curve(seconds: float, threads: int) -> Iterator[dict[str, Any]]:
 
 def _positions(count: int) -> list[Game]:
     """Games after 60 random moves, each with a move left."""
-    rng, games = np.random.default_rng(0), []
+    rng = np.random.default_rng(0)
+    games: list[Game] = []
     while len(games) < count:
         game = Game(SUITS, int(rng.integers(2**32, 2**63)))
         for _ in range(60):

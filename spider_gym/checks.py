@@ -1,5 +1,7 @@
 """Checks of users' arguments. Compiled code checks nothing, so everything passes here first."""
 
+import math
+import numbers
 import reprlib
 from collections.abc import Collection
 from typing import Any
@@ -23,6 +25,15 @@ def whole(name: str, value: Any, low: int, high: int | None = None) -> int:
         span = f"of at least {low:,}" if high is None else f"from {low:,} to {high:,}"
         raise ValueError(f"{name} must be a whole number {span}, not {show(value)}")
     return int(value)
+
+
+def number(name: str, value: Any, low: float, high: float = math.inf, *, above: bool = False) -> float:
+    """A finite number from `low`, or `above` it, to `high`."""
+    real = isinstance(value, numbers.Real) and not isinstance(value, bool)
+    if not real or not low <= value <= min(high, 1e300) or (above and value == low):
+        span = f"{'above' if above else 'of at least'} {low:g}" + f" and at most {high:g}" * math.isfinite(high)
+        raise ValueError(f"{name} must be a number {span}, not {show(value)}")
+    return float(value)
 
 
 def deal_number(value: Any) -> int:

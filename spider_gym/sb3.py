@@ -53,6 +53,8 @@ def _infos(out: Outputs) -> list[dict[str, Any]]:
 
 
 class SpiderVecEnv(VecEnv):
+    _step_infos = staticmethod(_infos)
+
     def __init__(
         self,
         n_envs: int,
@@ -104,7 +106,7 @@ class SpiderVecEnv(VecEnv):
         rewards, dones, infos = (
             out.rewards.astype(np.float32),
             out.flags[TERMINATED] | out.flags[TRUNCATED],
-            _infos(out),
+            self._step_infos(out),
         )
         if ended:
             rows = np.flatnonzero(dones)

@@ -14,7 +14,8 @@ Chooser: TypeAlias = Callable[[View], AnyMove | None]
 class Agent(Protocol):
     """A player that sees only a View.
 
-    It may also have a `name`, for tables and replays, and a `patience`, which replaces the evaluation's default.
+    It may also have a `name`, for tables and replays; a `patience`, which replaces the evaluation's default; and an
+    `annotation`, a dict of "value" and "text" or None, which is read after each `act` and put in the replay.
     """
 
     def reset(self, seed: int, /) -> None:

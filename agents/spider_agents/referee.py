@@ -2,7 +2,7 @@
 
 import time
 import traceback
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -55,17 +55,21 @@ class Referee:
 
     def _play_alone(self, index: int, deal: Start) -> GameResult:
         game, error, began = begin(deal, self.suits), None, time.perf_counter()
+        notes: dict[int, Mapping[str, Any]] = {}
         try:
-            ending = self._play_out(game)
+            ending = self._play_out(game, notes)
         except IllegalMove as refusal:
             ending, error = "illegal", self._forfeit(index, game, refusal)
         except Exception as failure:
             frame = traceback.extract_tb(failure.__traceback__)[-1]
             failure.add_note(f"{self.name} failed {_place(index, game)}, in {frame.filename}, line {frame.lineno}")
             raise
-        return GameResult._of(Replay(game, agent=self.name, ending=ending), time.perf_counter() - began, error)
+        seconds, replay = time.perf_counter() - began, Replay(game, agent=self.name, ending=ending)
+        for t, note in notes.items():
+            replay.annotate(t, value=note.get("value"), text=note.get("text"))
+        return GameResult._of(replay, seconds, error)
 
-    def _play_out(self, game: Game) -> str:
+    def _play_out(self, game: Game, notes: dict[int, Mapping[str, Any]]) -> str:
         """Play until the environment would end the episode, or the agent gives up, and return the ending."""
         steps = idle = 0
         while game.legal_moves():
@@ -74,6 +78,8 @@ class Referee:
             if steps == self.max_steps:
                 return "step limit"
             move = self.agent.act(game.view())
+            if isinstance(note := getattr(self.agent, "annotation", None), Mapping):
+                notes[steps] = dict(note)
             if move is None:
                 return "gave up"
             if encode(move) == state.UNDO:

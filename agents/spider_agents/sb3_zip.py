@@ -58,7 +58,7 @@ class ZipPolicy:
             **_ACTION_COUNTS[actions.n],
         }
         self._policy: Any = kind(observations, actions, lambda _: 0.0, **data["policy_kwargs"])
-        self._policy.load_state_dict(parameters["policy"])
+        self._policy.load_state_dict(parameters["policy"])  # type: ignore[arg-type]
         self._policy.set_training_mode(False)
 
     def __call__(self, observations: NDArray[Any], masks: NDArray[np.bool_]) -> NDArray[np.float32]:

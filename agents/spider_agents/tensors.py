@@ -1,7 +1,8 @@
 """Files of weights: safetensors, with one JSON document of settings in the metadata. Nothing in them is a pickle."""
 
+import contextlib
 import json
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -25,17 +26,29 @@ def save(path: FilePath, tensors: Mapping[str, NDArray[Any]], document: Mapping[
     files.write_atomically(path, safetensors.numpy.save(contiguous, {_KEY: json.dumps(document)}))
 
 
-def load(path: FilePath, name: str, newest: int) -> tuple[Tensors, dict[str, Any]]:
-    """The tensors and the document of a file in the format `name`."""
+@contextlib.contextmanager
+def _opened(path: FilePath) -> Iterator[tuple[Any, Any]]:
+    """The open file and its document."""
     if Path(path).stat().st_size > MOST_BYTES:
         raise ValueError(f"the file is larger than the limit of {MOST_BYTES // 2**30} GB")
     try:
         with safetensors.safe_open(path, "numpy") as file:
-            document = files.parse_json((file.metadata() or {}).get(_KEY, "null"))
-            files.check_format(document, name, newest)
-            return {key: file.get_tensor(key) for key in file.keys()}, document  # noqa: SIM118 (it is no dict)
+            yield file, files.parse_json((file.metadata() or {}).get(_KEY, "null"))
     except (safetensors.SafetensorError, TypeError) as error:
         raise ValueError(f"it is cut short or is not a safetensors file ({error})") from None
+
+
+def load(path: FilePath, name: str, newest: int) -> tuple[Tensors, dict[str, Any]]:
+    """The tensors and the document of a file in the format `name`."""
+    with _opened(path) as (file, document):
+        files.check_format(document, name, newest)
+        return {key: file.get_tensor(key) for key in file.keys()}, document  # noqa: SIM118 (it is no dict)
+
+
+def has_format(path: FilePath, name: str) -> bool:
+    with contextlib.suppress(ValueError), _opened(path) as (_, document):
+        return isinstance(document, dict) and document.get("format") == name
+    return False
 
 
 def locate(path: FilePath | None, bundled: str) -> Path:

@@ -14,12 +14,14 @@ import typer
 
 import spider_agents
 import spider_gym
-from spider_agents import tensors
+from spider_agents import planner, tensors
 from spider_agents.agent import Agent, as_agent
 from spider_agents.catalogue import AGENTS
 from spider_gym.options import Options
 
-AGENT_HELP = f"{', '.join(AGENTS)}; a checkpoint (.safetensors, a run folder, an SB3 .zip); or module:callable"
+AGENT_HELP = (
+    f"{', '.join(AGENTS)}, planner@BUDGET; a checkpoint (.safetensors, a run folder, an SB3 .zip); or module:callable"
+)
 CHECKPOINT_SUFFIXES = (".safetensors", ".zip")
 EnvOption = Annotated[
     list[str] | None,
@@ -66,15 +68,25 @@ def _option(text: str) -> tuple[str, Any]:
 
 
 def _load(name: str, options: dict[str, Any]) -> Entrant:
-    path = Path(name)
-    if name in AGENTS and name != "ppo":
-        return Entrant(name, spider_agents.make(name), spider_gym.__version__, {})
-    if name == "ppo" or (name and (path.is_dir() or path.suffix.lower() in CHECKPOINT_SUFFIXES)):
-        file = tensors.locate(None if name == "ppo" else path, "ppo.safetensors")
+    source, _, budget = name.rpartition("@") if "@" in name and not Path(name).exists() else (name, "", "")
+    path = Path(source)
+    if source in ("ppo", "planner") or (source and (path.is_dir() or path.suffix.lower() in CHECKPOINT_SUFFIXES)):
+        file = tensors.locate(None if source in AGENTS else path, f"{source}.safetensors")
+        if tensors.has_format(file, planner.FORMAT):
+            return Entrant(name, make_planner(budget or "default", file), _digest(file), {})
+        if budget:
+            raise ValueError(f"only the planner takes a budget: write {source} in place of {name}")
         return Entrant(name, spider_agents.make("ppo", path=file, **options), _digest(file), options)
+    if name in AGENTS:
+        return Entrant(name, spider_agents.make(name), spider_gym.__version__, {})
     if match := _IMPORT.fullmatch(name):
         return _import(name, match["module"], match["attribute"])
     raise ValueError(f"{name!r} is not an agent. Give {AGENT_HELP}")
+
+
+def make_planner(budget: str, path: Path | None = None) -> planner.Planner:
+    number = budget.replace(",", "").replace("_", "")
+    return planner.load(path, budget=int(number) if number.isdecimal() else budget.lower())
 
 
 def _digest(path: Path) -> str:

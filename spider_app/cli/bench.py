@@ -7,7 +7,6 @@ import typer
 from rich import box
 from rich.table import Table
 
-from spider_agents.training.settings import number
 from spider_app import speed
 from spider_app.cli.common import out, print_json, progress_bar
 from spider_gym import checks
@@ -21,7 +20,7 @@ def bench(
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON instead of tables.")] = False,
 ) -> None:
     """Measure steps a second beside CartPole-v1: two suits, random legal actions, choosing them left out."""
-    number("--seconds", seconds, 0, 60, above=True)
+    checks.number("--seconds", seconds, 0, 60, above=True)
     checks.whole("--threads", threads, 2, MOST_THREADS)
     report: dict[str, Any] = {"machine": speed.machine(), "seconds": seconds, "rounds": speed.ROUNDS, "curve": []}
     with progress_bar() as bar:

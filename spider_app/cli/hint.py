@@ -1,12 +1,12 @@
 """`spider-gym hint`."""
 
-from typing import Annotated, Any
+from typing import Annotated
 
 import numpy as np
 import typer
 
-import spider_agents
 from spider_app.cli import positions
+from spider_app.cli.agents import make_planner
 from spider_app.cli.common import print_json
 from spider_app.cli.positions import DealOption, PickOption, PysolOption, SourceArgument, Step, SuitsOption
 from spider_gym import DEAL, View
@@ -24,8 +24,7 @@ def hint(
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON in place of the text.")] = False,
 ) -> None:
     """Advise on a position from its visible cards alone: the next moves, and the chance to win."""
-    number = budget.replace(",", "").replace("_", "")
-    planner: Any = spider_agents.make("planner", budget=int(number) if number.isdecimal() else budget.lower())
+    planner = make_planner(budget)
     given = positions.given(source, pick, deal, pysol, suits)
     view = View.from_dict(given.record)
     moves, chance = ([], 1.0) if view.won else planner.advise(view)

@@ -9,7 +9,7 @@ from typing import Annotated, Any
 import typer
 
 from spider_agents import training
-from spider_agents.training.settings import DEFAULT_MINUTES, PpoSettings, Settings
+from spider_agents.training.settings import DEFAULT_MINUTES, PlannerSettings, PpoSettings, Settings
 from spider_app.cli.common import err, note, out, print_json, printable, progress_bar
 
 app = typer.Typer(help="Train an agent.", no_args_is_help=True)
@@ -73,6 +73,34 @@ def ppo(
 ) -> None:
     """Train a policy network with MaskablePPO. Ctrl-C keeps the work."""
     _train("ppo", **locals())
+
+
+@app.command()
+def planner(
+    suits: Annotated[list[int] | None, _setting("Suit counts to draw from.", "1 2 2 4 4")] = None,
+    minutes: Minutes = None,
+    steps: Steps = None,
+    seed: Seed = None,
+    folder: Out = None,
+    resume: Resume = None,
+    start_from: StartFrom = None,
+    workers: Annotated[
+        int | None, _setting("Threads that play. Results do not depend on it.", PlannerSettings.workers)
+    ] = None,
+    validation_games: Annotated[int | None, _setting("For each suit count.", PlannerSettings.validation_games)] = None,
+    validation_budget: Annotated[int | None, _setting("Positions a line.", PlannerSettings.validation_budget)] = None,
+    validate_every: Annotated[float | None, _setting("In seconds.", PlannerSettings.validate_every)] = None,
+    checkpoint_every: Annotated[float | None, _setting("In seconds.", PlannerSettings.checkpoint_every)] = None,
+    budget: Annotated[int | None, _learning("Positions a line in self-play.", PlannerSettings.budget)] = None,
+    games: Annotated[int | None, _learning("Games between updates.", PlannerSettings.games)] = None,
+    window: Annotated[int | None, _learning("The most positions kept.", PlannerSettings.window)] = None,
+    reuse: Annotated[float | None, _learning("How often a position is learned from.", PlannerSettings.reuse)] = None,
+    batch: Annotated[int | None, _learning("Positions in a minibatch.", PlannerSettings.batch)] = None,
+    learning_rate: Annotated[float | None, _learning("It falls to a twentieth.", PlannerSettings.learning_rate)] = None,
+    as_json: Json = False,
+) -> None:
+    """Train the planner's value network by self-play. Ctrl-C keeps the work."""
+    _train("planner", **locals())
 
 
 def _train(trainer: str, folder: Path | None, resume: Path | None, as_json: bool, **options: Any) -> None:

@@ -29,6 +29,12 @@ def kernel(function: F) -> F:
     return compiled
 
 
+def routine(function: F) -> F:
+    """Like `kernel`, for a function too long to inline wherever it is called."""
+    compiled: F = numba.njit(function, no_cpython_wrapper=True, **_OPTIONS)
+    return compiled
+
+
 def entry(function: F) -> F:
     """Compile `function` for Python to call, without the GIL, and keep the machine code on disk."""
     compiled: Any = numba.njit(function, nogil=True, **_OPTIONS)

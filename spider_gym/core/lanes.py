@@ -75,6 +75,14 @@ def lowest_bit(_: Any, bits: Any) -> Any:
     return types.int64(types.int64), lambda context, builder, signature, args: builder.cttz(args[0], cgutils.false_bit)
 
 
+@intrinsic  # type: ignore[untyped-decorator]
+def copy_record(_: Any, target: Any, source: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        cgutils.raw_memcpy(builder, args[0], args[1], cgutils.intp_t(1), cgutils.intp_t(source.size))
+
+    return (types.void(target, source), generate) if target == source else None
+
+
 def record_view(dtype: np.dtype[Any]) -> Callable[[Any], Any]:
     """A compiled function that reads the memory of a contiguous array as one record of `dtype`.
 

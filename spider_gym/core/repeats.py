@@ -14,13 +14,21 @@ from spider_gym.core.state import COLUMNS, DEAL, Table, is_progress, unpack_move
 
 Hashes: TypeAlias = NDArray[np.uint64]
 STUCK_LIMIT = 100_000
-_new_hashes = local_record(np.dtype([("columns", "u8", COLUMNS)]))
+new_hashes = local_record(np.dtype([("columns", "u8", COLUMNS)]))
 
 
 @kernel
 def _key(height: int, card: int) -> int:
-    """A random number for a card at a height. Card 0 stands for that many face-down cards."""
+    """A random number for a card at a height. The code 255 stands for that many face-down cards."""
     return mix(uint64(256 * (height + 1) + card) * STRIDE)
+
+
+@kernel
+def column_hash(table: Table, column: int) -> int:
+    value = _key(table.hidden[column], 255)
+    for height in range(int64(table.hidden[column]), int64(table.height[column])):
+        value ^= _key(height, table.cards[column, uint64(height)])
+    return value
 
 
 @kernel
@@ -31,11 +39,8 @@ def position_hash(table: Table, columns: Hashes) -> int:
     """
     total = uint64(0)
     for column in range(COLUMNS):
-        value = _key(table.hidden[column], 0)
-        for height in range(int64(table.hidden[column]), int64(table.height[column])):
-            value ^= _key(height, table.cards[column, uint64(height)])
-        columns[column] = value
-        total += mix(value)
+        columns[column] = column_hash(table, column)
+        total += mix(columns[column])
     return total
 
 
@@ -64,7 +69,7 @@ def _leads_back(table: Table, seen: Hashes, columns: Hashes, move: int) -> bool:
 @kernel
 def is_repeat(table: Table, seen: Hashes, move: int) -> bool:
     """Whether a legal move leads back to one of `seen`, whose last is the position now."""
-    columns = _new_hashes().columns
+    columns = new_hashes().columns
     position_hash(table, columns)
     return _leads_back(table, seen, columns, move)
 
@@ -72,7 +77,7 @@ def is_repeat(table: Table, seen: Hashes, move: int) -> bool:
 @kernel
 def mask_repeats(table: Table, seen: Hashes, mask: Mask) -> bool:
     """Put the position's hash last in `seen`, unmark the actions that lead to any of `seen`, and say if one is left."""
-    columns, left = _new_hashes().columns, False
+    columns, left = new_hashes().columns, False
     seen[-1] = position_hash(table, columns)
     for block in range(0, len(mask), LANES):
         start = min(block, len(mask) - LANES)  # The last block overlaps the one before.
@@ -104,7 +109,7 @@ def is_stuck(table: Table, known: Hashes, path: NDArray[np.int16], moves: NDArra
 
     `known` is an empty set with room for STUCK_LIMIT, and `path` has as many rows: (move, index of the next to try).
     """
-    columns = _new_hashes().columns
+    columns = new_hashes().columns
     remember(known, position_hash(table, columns))
     positions, depth = 1, 0
     path[0, 1] = 0

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from spider_gym.core.jit import kernel
-from spider_gym.core.lanes import LANES, record_view
+from spider_gym.core.lanes import LANES, copy_record, local_record, record_view
 
 COLUMNS = 10
 PACK = 104
@@ -41,6 +41,12 @@ TABLE = np.dtype(
 Table: TypeAlias = Any  # one TABLE record
 Memory: TypeAlias = NDArray[np.uint8]  # its bytes, as Python holds them
 as_table = record_view(TABLE)
+new_table = local_record(np.dtype([("memory", "u1", TABLE.itemsize)]))
+
+
+@kernel
+def copy_table(target: Table, source: Table) -> None:
+    copy_record(target, source)
 
 
 def blank_table() -> Memory:

@@ -10,15 +10,15 @@ import torch
 from sb3_contrib import MaskablePPO
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.logger import Logger
-from stable_baselines3.common.vec_env import VecEnvWrapper
 
 from spider_agents import ppo, tensors
 from spider_agents.tensors import Tensors
 from spider_agents.training.policy import SpiderPolicy
 from spider_agents.training.run import Report, Run, adam_state, checkpoint_in, restore_adam
 from spider_agents.training.settings import PpoSettings
+from spider_gym.episodes import Outputs
 from spider_gym.formats.files import FilePath
-from spider_gym.sb3 import make_vec_env
+from spider_gym.sb3 import SpiderVecEnv
 
 _LOSSES = ("value_loss", "entropy_loss", "approx_kl", "clip_fraction", "explained_variance", "learning_rate")
 _SCORE_SCALE = 0.01  # A run's 100 points become 1, which is the scale that the value head starts at.
@@ -46,35 +46,36 @@ def train_ppo(
     if weights is not None:
         trainer.policy.layers.load_state_dict({name: torch.tensor(array) for name, array in weights.items()})
     restore_adam(trainer.policy.optimizer, stored)
-    with run.sitting():
-        trainer.train()
+    run.train(trainer)
     return run.record
 
 
-class _Timed(VecEnvWrapper):
-    """Counts the time spent in the environment, and scales the rewards."""
+class _TrainingEnv(SpiderVecEnv):
+    """Counts the time spent in it, scales the rewards, and fills in only the infos that PPO reads."""
 
     def __init__(self, run: Run[PpoSettings], suits: list[int]) -> None:
-        super().__init__(make_vec_env(run.settings.games, suits=suits, **run.settings.env_options))
+        super().__init__(run.settings.games, suits=suits, **run.settings.env_options)
         self._run, self._scale = run, _SCORE_SCALE if run.settings.reward == "score" else 1.0
+
+    @staticmethod
+    def _step_infos(out: Outputs) -> list[dict[str, Any]]:
+        infos: list[dict[str, Any]] = [{}] * len(out.rewards)  # Only finished rows are written to.
+        terminated, truncated, success, _ = out.flags
+        for row in np.flatnonzero(terminated | truncated).tolist():
+            infos[row] = {"is_success": bool(success[row]), "TimeLimit.truncated": not terminated[row]}
+        return infos
 
     def _timed(self, call: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
         began, result = time.perf_counter(), call(*args, **kwargs)
         self._run.spend("environment", time.perf_counter() - began)
         return result
 
-    def reset(self) -> Any:
-        return self.venv.reset()
-
-    def step_async(self, actions: Any) -> None:
-        self._timed(self.venv.step_async, actions)
-
-    def step_wait(self) -> Any:
-        observations, rewards, dones, infos = self._timed(self.venv.step_wait)
+    def step(self, actions: Any) -> Any:
+        observations, rewards, dones, infos = self._timed(super().step, actions)
         return observations, rewards * self._scale, dones, infos
 
     def env_method(self, *args: Any, **kwargs: Any) -> Any:
-        return self._timed(self.venv.env_method, *args, **kwargs)
+        return self._timed(super().env_method, *args, **kwargs)
 
 
 class _Trainer(BaseCallback):
@@ -90,7 +91,7 @@ class _Trainer(BaseCallback):
         }
         self._ppo = MaskablePPO(
             SpiderPolicy,
-            _Timed(run, settings.suits),
+            _TrainingEnv(run, settings.suits),
             # Level for the first half of the run, and then falling to a fiftieth.
             learning_rate=lambda _: settings.learning_rate * float(np.clip(2 * (1 - run.progress), 0.02, 1)),
             n_steps=settings.rollout,
@@ -107,9 +108,10 @@ class _Trainer(BaseCallback):
         self._ppo.set_logger(Logger(None, []))
         self.policy: Any = self._ppo.policy
         self._collected_at = 0.0
+        self._suits: list[int] = []
         # Compile now, so that the run's minutes all go to learning.
         env: Any = self._ppo.env
-        self.policy.predict(env.reset(), action_masks=np.stack(env.venv.env_method("action_masks")))
+        self.policy.predict(env.reset(), action_masks=env.action_masks())
 
     def _on_step(self) -> bool:
         return True
@@ -117,37 +119,19 @@ class _Trainer(BaseCallback):
     def _on_rollout_end(self) -> None:
         self._collected_at = time.perf_counter()
 
-    def train(self) -> None:
-        run, suits = self._run, None
-        self._checkpoint()
-        try:
-            while run.progress < 1:
-                if suits != self._suits_now():
-                    suits = self._suits_now()
-                    env = _Timed(run, suits)
-                    env.seed(run.seed())
-                    self._ppo.set_env(env)
-                self._update()
-                if run.validation_due and run.progress < 1:
-                    self._validate()
-                    self._checkpoint()
-                elif run.checkpoint_due:
-                    self._checkpoint()
-            if not run.validated:
-                self._validate()
-        except KeyboardInterrupt:
-            self._checkpoint()
-            raise
-        self._checkpoint()
-
     def _suits_now(self) -> list[int]:
         """A curriculum has a stage for each entry of `suits`, of equal length, and each adds its entry to the mix."""
         suits: list[int] = self._run.settings.suits
         return suits[: int(self._run.progress * len(suits)) + 1] if self._run.settings.curriculum else suits
 
-    def _update(self) -> None:
+    def update(self) -> None:
         """Collect one rollout and learn from it."""
         run, model, steps = self._run, self._ppo, self._run.settings.games * self._run.settings.rollout
+        if self._suits != self._suits_now():
+            self._suits = self._suits_now()
+            env = _TrainingEnv(run, self._suits)
+            env.seed(run.seed())
+            model.set_env(env)
         began, in_environment = time.perf_counter(), run.record["seconds_in"].get("environment", 0.0)
         model.learn(steps, callback=self, reset_num_timesteps=False, log_interval=None)  # type: ignore[arg-type]
         run.spend("learning", time.perf_counter() - self._collected_at)
@@ -159,14 +143,14 @@ class _Trainer(BaseCallback):
             values["win_rate"] = float(np.mean(model.ep_success_buffer))
             values["return"] = float(np.mean([episode["r"] for episode in model.ep_info_buffer]))
             values["episode_length"] = float(np.mean([episode["l"] for episode in model.ep_info_buffer]))
-        run.log(**{name: float(f"{value:.5g}") for name, value in values.items() if np.isfinite(value)})
+        run.log(**values)
 
     def _weights(self) -> Tensors:
         return {name: tensor.cpu().numpy().copy() for name, tensor in self.policy.layers.state_dict().items()}
 
-    def _validate(self) -> None:
+    def validate(self) -> None:
         weights = self._weights()
         self._run.validate(ppo.network_agent(weights, self._run.settings.env_options), weights, self._document)
 
-    def _checkpoint(self) -> None:
+    def checkpoint(self) -> None:
         self._run.checkpoint(self._weights() | adam_state(self.policy.optimizer), self._document)

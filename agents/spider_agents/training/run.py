@@ -14,7 +14,7 @@ import platform
 import time
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
-from typing import Any, Generic, TypeAlias, TypeVar
+from typing import Any, Generic, Protocol, TypeAlias, TypeVar
 
 import numpy as np
 import torch
@@ -38,6 +38,17 @@ _MOST_USEFUL_THREADS = 4
 
 S = TypeVar("S", bound=Settings)
 Report: TypeAlias = Callable[[dict[str, Any]], object]
+
+
+class Trainer(Protocol):
+    def update(self) -> None:
+        """Learn for a moment, add to the run's steps, and call its `log`."""
+
+    def validate(self) -> None:
+        """Call the run's `validate`."""
+
+    def checkpoint(self) -> None:
+        """Call the run's `checkpoint`."""
 
 
 class Run(Generic[S]):
@@ -109,8 +120,27 @@ class Run(Generic[S]):
         """A seed for what starts now. Runs, and the sittings of one run, get seeds far apart."""
         return int(np.random.SeedSequence([self.settings.seed, self.record["steps"]]).generate_state(1, np.uint64)[0])
 
+    def train(self, trainer: Trainer) -> None:
+        """Update until the run's end, validating and checkpointing on the way. Ctrl-C checkpoints too."""
+        with self._sitting():
+            trainer.checkpoint()
+            try:
+                while self.progress < 1:
+                    trainer.update()
+                    if self.seconds - self._validated_at >= self.settings.validate_every and self.progress < 1:
+                        trainer.validate()
+                        trainer.checkpoint()
+                    elif self.seconds - self._saved_at >= self.settings.checkpoint_every:
+                        trainer.checkpoint()
+                if not any(point["steps"] == self.record["steps"] for point in self.record["validation"][-1:]):
+                    trainer.validate()
+            except KeyboardInterrupt:
+                trainer.checkpoint()
+                raise
+            trainer.checkpoint()
+
     @contextlib.contextmanager
-    def sitting(self) -> Iterator[None]:
+    def _sitting(self) -> Iterator[None]:
         """Hold the folder while training."""
         threads = torch.get_num_threads()
         try:
@@ -135,6 +165,7 @@ class Run(Generic[S]):
 
     def log(self, **values: float) -> None:
         """Add a point to the training curves."""
+        values = {name: float(f"{value:.5g}") for name, value in values.items() if np.isfinite(value)}
         curve, point = (
             self.record["curve"],
             {"steps": self.record["steps"], "seconds": round(self.seconds, 2), **values},
@@ -145,22 +176,9 @@ class Run(Generic[S]):
         if len(curve) < 2 or point["steps"] - curve[-1]["steps"] >= curve[1]["steps"] - curve[0]["steps"]:
             curve.append(point)
         for name, value in values.items():
-            self._board.add_scalar(f"train/{name}", value, self.record["steps"])  # type: ignore[no-untyped-call]
+            self._board.add_scalar(f"train/{name}", value, self.record["steps"])
         if self._report is not None:
             self._report({"progress": self.progress, **point})
-
-    @property
-    def validation_due(self) -> bool:
-        return self.seconds - self._validated_at >= self.settings.validate_every
-
-    @property
-    def checkpoint_due(self) -> bool:
-        return self.seconds - self._saved_at >= self.settings.checkpoint_every
-
-    @property
-    def validated(self) -> bool:
-        """Whether the weights as they are now have been validated."""
-        return any(point["steps"] == self.record["steps"] for point in self.record["validation"][-1:])
 
     def validate(self, agent: Agent, weights: Tensors, document: Mapping[str, Any]) -> None:
         """Play the validation deals, and keep the weights if they are the best yet: by win rate, then by runs."""
@@ -174,7 +192,7 @@ class Run(Generic[S]):
         }
         for suits, result in results.items():
             for name in ("win_rate", "mean_runs"):
-                self._board.add_scalar(f"validation/{name}_{suits}_suit", getattr(result, name), point["steps"])  # type: ignore[no-untyped-call]
+                self._board.add_scalar(f"validation/{name}_{suits}_suit", getattr(result, name), point["steps"])
         if self.record["best"] is None or _merit(point) >= _merit(self.record["best"]):
             training = {name: self.record[name] for name in ("trainer", "settings", "versions")}
             tensors.save(self.folder / BEST, weights, {**document, "training": training, "validation": point})

@@ -1,8 +1,6 @@
 """The trainers' settings. This module loads without torch, so that the command's help can show the defaults."""
 
 import dataclasses
-import math
-import numbers
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
@@ -13,15 +11,6 @@ from spider_gym import checks
 from spider_gym.options import Options
 
 DEFAULT_MINUTES = 5.0
-
-
-def number(name: str, value: Any, low: float, high: float = math.inf, *, above: bool = False) -> float:
-    """A finite number from `low`, or `above` it, to `high`."""
-    real = isinstance(value, numbers.Real) and not isinstance(value, bool)
-    if not real or not low <= value <= min(high, 1e300) or (above and value == low):
-        span = f"{'above' if above else 'of at least'} {low:g}" + f" and at most {high:g}" * math.isfinite(high)
-        raise ValueError(f"{name} must be a number {span}, not {checks.show(value)}")
-    return float(value)
 
 
 @dataclass
@@ -60,13 +49,15 @@ class Settings:
     def __post_init__(self) -> None:
         self.suits = Options(suits=self.suits).suits
         if self.minutes is not None or self.steps is None:
-            self.minutes = number("minutes", DEFAULT_MINUTES if self.minutes is None else self.minutes, 0, above=True)
+            self.minutes = checks.number(
+                "minutes", DEFAULT_MINUTES if self.minutes is None else self.minutes, 0, above=True
+            )
         self.steps = None if self.steps is None else checks.whole("steps", self.steps, 1)
         self.seed = checks.whole("seed", self.seed, 0)
         self.start_from = None if self.start_from is None else str(self.start_from)
         self.validation_games = checks.whole("validation_games", self.validation_games, 1, len(VALIDATION_DEALS))
-        self.validate_every = number("validate_every", self.validate_every, 0, above=True)
-        self.checkpoint_every = number("checkpoint_every", self.checkpoint_every, 0)
+        self.validate_every = checks.number("validate_every", self.validate_every, 0, above=True)
+        self.checkpoint_every = checks.number("checkpoint_every", self.checkpoint_every, 0)
         self.device = str(self.device)
         self.threads = None if self.threads is None else checks.whole("threads", self.threads, 1, 1024)
 
@@ -101,9 +92,12 @@ class PpoSettings(Settings):
         if self.games * self.rollout % self.batch:
             raise ValueError(f"batch, {self.batch}, must divide games * rollout, {self.games * self.rollout}")
         self.epochs = checks.whole("epochs", self.epochs, 1, 1000)
-        self.learning_rate = number("learning_rate", self.learning_rate, 0, 1, above=True)
-        self.gamma, self.gae_lambda = number("gamma", self.gamma, 0, 1), number("gae_lambda", self.gae_lambda, 0, 1)
-        self.entropy = number("entropy", self.entropy, 0)
+        self.learning_rate = checks.number("learning_rate", self.learning_rate, 0, 1, above=True)
+        self.gamma, self.gae_lambda = (
+            checks.number("gamma", self.gamma, 0, 1),
+            checks.number("gae_lambda", self.gae_lambda, 0, 1),
+        )
+        self.entropy = checks.number("entropy", self.entropy, 0)
 
     @property
     def env_options(self) -> dict[str, Any]:
@@ -113,3 +107,32 @@ class PpoSettings(Settings):
             "avoid_repeats": self.avoid_repeats,
             "patience": self.patience,
         }
+
+
+@dataclass
+class PlannerSettings(Settings):
+    ADJUSTABLE: ClassVar[tuple[str, ...]] = (*Settings.ADJUSTABLE, "workers", "suits", "budget", "learning_rate")
+
+    suits: Any = (1, 2, 2, 4, 4)
+    validation_games: int = 200
+    validate_every: float = 600.0
+    checkpoint_every: float = 120.0
+    workers: int = 1
+    budget: int = 300
+    validation_budget: int = 1000
+    games: int = 32
+    window: int = 500_000
+    reuse: float = 2.0
+    batch: int = 256
+    learning_rate: float = 0.003
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.workers = checks.whole("workers", self.workers, 1, 256)
+        self.budget = checks.whole("budget", self.budget, 1, 10**6)
+        self.validation_budget = checks.whole("validation_budget", self.validation_budget, 1, 10**6)
+        self.games = checks.whole("games", self.games, 1, 2**14)
+        self.window = checks.whole("window", self.window, 1000, 10**7)
+        self.reuse = checks.number("reuse", self.reuse, 0, 100, above=True)
+        self.batch = checks.whole("batch", self.batch, 1, 2**20)
+        self.learning_rate = checks.number("learning_rate", self.learning_rate, 0, 1, above=True)

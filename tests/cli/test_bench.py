@@ -1,0 +1,27 @@
+import json
+
+import numpy as np
+
+from spider_app import speed
+from spider_app.cli import main
+
+
+def test_bench_reports_every_path_beside_cartpole(monkeypatch, capsys):
+    for name, value in (("CURVE", (1, 8)), ("ROUNDS", 1), ("_WARM_STEPS", 2)):
+        monkeypatch.setattr(speed, name, value)
+    assert main(["bench", "--seconds", "0.001", "--json"]) == 0
+    report = json.loads(capsys.readouterr().out)
+    cartpole, *others = report["paths"]
+    assert {"gymnasium.make", "make_vec", "SB3 adapter", "SB3 DummyVecEnv"} <= {row["path"] for row in others}
+    assert all(row["times_cartpole"] == row["steps_per_second"] / cartpole["steps_per_second"] for row in others)
+    assert [row["games"] for row in report["curve"]] == [1, 8]
+    assert main(["bench", "--seconds", "0.001"]) == 0
+    assert "view.sample" in capsys.readouterr().out
+
+
+def test_the_benchmarks_actions_are_legal_and_uniform():
+    masks = np.zeros((3000, 211), np.int8)
+    masks[:, [0, 100, 210]] = 1
+    actions, counts = np.unique(speed._random_legal(masks, np.random.default_rng(0)), return_counts=True)
+    assert actions.tolist() == [0, 100, 210]
+    assert counts.min() > 900
