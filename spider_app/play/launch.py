@@ -32,11 +32,16 @@ class Server(uvicorn.Server):
         host = f"[{address}]" if ":" in address else address
         self.url, self.is_private = f"http://{host}:{port}/", ipaddress.ip_address(address).is_loopback
         app = make_app(games, self._coach, [host, "localhost"] if self.is_private else [host])
-        super().__init__(
-            uvicorn.Config(
-                app, log_level="warning", lifespan="off", ws="none", proxy_headers=False, timeout_graceful_shutdown=3
-            )
+        config = uvicorn.Config(
+            app,
+            log_level="warning",
+            lifespan="off",
+            ws="none",
+            proxy_headers=False,
+            timeout_keep_alive=3600,  # A player thinks for longer than the usual 5 seconds.
+            timeout_graceful_shutdown=3,
         )
+        super().__init__(config)
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
         self._coach.close()  # First, or Ctrl-C would wait for the solver.

@@ -27,7 +27,7 @@ _READ = """(table, suits) => {
 def seen(page, seat=0):
     """The columns, the foundations' suits, the number of cards in the stock, and the score."""
     table = page.locator(".card-table").nth(seat).evaluate(_READ, DECK["suits"])
-    return {**table, "score": int(page.locator(".score").nth(seat).inner_text())}
+    return {**table, "score": int(page.locator(".score, #score").nth(seat).inner_text())}
 
 
 def visible(record):

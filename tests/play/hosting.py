@@ -108,4 +108,4 @@ def won_game():
 
 def stuck_game():
     """The suits, deal and moves of a game that ends with no useful move."""
-    return _first(4, Game.is_stuck)
+    return _first(1, Game.is_stuck)

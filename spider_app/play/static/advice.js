@@ -5,7 +5,7 @@ import { board } from "./board.js";
 import { game } from "./game.js";
 import { putBack } from "./keyboard.js";
 import { ui } from "./page.js";
-import { say } from "./status.js";
+import { rest, say } from "./status.js";
 import { moveWords, sameMove } from "./words.js";
 
 const AGENT_MS = 330; // from one of the planner's moves to the next
@@ -49,7 +49,7 @@ function suggest(aside, chance = null) {
 /** Drop whatever help is under way. */
 export function callOff() {
   if (agentPlays) say("The game is yours again.");
-  else if (errand || suggested()) say("");
+  else if (errand || suggested()) rest();
   errand = plan = hints = null;
   agentPlays = false;
   board.unmark();
@@ -103,12 +103,14 @@ function sayNoWay(chance) {
 
 function showPlan() {
   const step = plan.moves.length > 1 ? `Step ${plan.shown + 1} of ${plan.moves.length}. ` : "";
-  suggest(`${step}The planner's own chance, estimated from visible cards only.`, plan.chance);
+  suggest(`${step}Estimated from visible cards only.`, plan.chance);
 }
 
 export function deepHint() {
   if (plan) return showPlan();
+  if (errand?.isDeepHint) return;
   return run(async (wanted) => {
+    errand.isDeepHint = true;
     say("The planner is thinking.", { tone: "busy" });
     const advice = await consult(wanted, false);
     if (!advice) return;

@@ -12,7 +12,9 @@ export async function ask(question, body = {}, options = {}) {
   let response, text;
   try {
     const request = { method: "POST", headers: { "Content-Type": "application/json" }, body: JSON.stringify(body) };
-    response = await fetch(`api/${question}`, { ...request, ...options });
+    const send = () => fetch(`api/${question}`, { ...request, ...options });
+    // A second try is safe: a change names the position that it is for, so it cannot be made twice.
+    response = await send().catch(send);
     text = await response.text();
   } catch {
     throw new Refusal("the server has stopped: run spider-gym play again", { offline: true });

@@ -30,7 +30,7 @@ function wreath(animated) {
     const lap = Array.from({ length: 33 }, (_, i) => pose((turns * i) / 32, 1 - 0.2 * Math.sin((i / 32) * Math.PI) ** 2));
     const frames = [board.table.element(id).style.transform, ...lap].map((transform, i) => ({
       transform,
-      zIndex: 200 + k,
+      zIndex: 400 - k,
       offset: i ? 0.12 + (0.88 * (i - 1)) / 32 : 0,
     }));
     const timing = animated ? { delay: 14 * k, duration: 3000, easing: "cubic-bezier(0.3, 0.2, 0.3, 1)" } : {};

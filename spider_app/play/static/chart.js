@@ -4,7 +4,8 @@ import { percent } from "./words.js";
 
 /** Draw the chances known so far in a game of `length` moves. Returns a numbered badge for each fall. */
 export function drawChart(root, { chances, deals, falls }, length) {
-  const [x, y] = [(t) => (100 * t) / (length || 1), (chance) => 100 * (1 - chance)];
+  const scale = [0.2, 0.5].find((most) => chances.length && Math.max(...chances) <= most) ?? 1;
+  const [x, y] = [(t) => (100 * t) / (length || 1), (chance) => 100 * (1 - chance / scale)];
   const addLabel = (className, text, left, top) => {
     const label = addElement(root, "span", className, text);
     Object.assign(label.style, { left: `${left}%`, top: `${top}%` });
@@ -12,7 +13,7 @@ export function drawChart(root, { chances, deals, falls }, length) {
   };
   root.replaceChildren();
   const svg = addSvg(root, "svg", { viewBox: "0 0 100 100", preserveAspectRatio: "none" });
-  for (const level of [0, 0.5, 1]) {
+  for (const level of [0, scale / 2, scale]) {
     addSvg(svg, "line", { x1: 0, x2: 100, y1: y(level), y2: y(level) });
     addLabel("level", `${100 * level}%`, 0, y(level));
   }
@@ -33,5 +34,5 @@ export function drawChart(root, { chances, deals, falls }, length) {
   addSvg(svg, "polyline", { points });
   const [first, peak, last] = [chances[0], Math.max(...chances), chances.at(-1)].map(percent);
   root.setAttribute("aria-label", `The chance to win starts at ${first}, peaks at ${peak} and ends at ${last}`);
-  return falls.map(({ t }, k) => addLabel("number-badge", k + 1, x(t + 1), y(chances[t + 1])));
+  return falls.map(({ t }, k) => addLabel("number-badge", k + 1, x(t), y(chances[t])));
 }

@@ -2,7 +2,7 @@
 
 import { board } from "./board.js";
 import { game } from "./game.js";
-import { say } from "./status.js";
+import { rest, say } from "./status.js";
 
 const { controls } = board;
 let held = null; // { src, count, cards, loose }; `loose` lets a drop take as much of the run as fits
@@ -14,7 +14,7 @@ export function putBack() {
   for (const card of held.cards) card.classList.remove("held");
   held = null;
   controls.mark([]);
-  say("");
+  rest();
 }
 
 const choices = ({ src, count, loose }) => game.movesFrom(src).filter((move) => loose || move[2] === count);

@@ -12,7 +12,7 @@ import "./pointer.js";
 import { addQuestions } from "./questions.js";
 import { sound } from "./sounds.js";
 import { showStatistics } from "./statistics.js";
-import { say, speak } from "./status.js";
+import { rest, say, setStanding, speak } from "./status.js";
 import { dealWords, helpWords, sentence } from "./words.js";
 
 const undo = () => game.play("undo");
@@ -40,24 +40,24 @@ async function checkStuck() {
   const { at, stuck } = await ask("stuck");
   if (!stuck || at !== game.state.at) return;
   advice.callOff();
-  say("No useful move is left.", {
+  setStanding("No useful move is left.", {
     tone: "urgent",
     aside: "No series of moves turns up a card, completes a run or allows a deal.",
-    offers: { Undo: undo, Restart: restart, "New game": showNewGame, Review: reviewThisGame },
+    offers: { Undo: undo, Restart: restart, "New game": showNewGame, "Give up": reviewThisGame },
   });
+  rest();
 }
 
-function sayWhereThingsStand({ ending, length }) {
+function noteWhereThingsStand({ ending, length }) {
   if (ending === "gave up") {
-    say("You gave this game up.", {
+    setStanding("You gave this game up.", {
       tone: "urgent",
       offers: { "New game": showNewGame, Restart: restart, Review: reviewThisGame },
     });
   } else if (length === 0) {
-    const aside = advice.isWarm() ? "" : advice.WARMING;
-    say("Drag a card, or tap it to send it to the best spot.", { tone: "quiet", aside });
+    setStanding("Drag a card, or tap it to send it to the best spot.", { tone: "quiet" });
   } else {
-    say("");
+    setStanding("");
   }
 }
 
@@ -69,8 +69,9 @@ game.on("change", (change) => {
   ui.moves.textContent = state.length;
   for (const tool of [ui.undo, ui.hint, ui.deep]) tool.setAttribute("aria-disabled", Boolean(state.ending));
   showAssists();
+  noteWhereThingsStand(state);
   advice.followUp(change);
-  if (!advice.isAdvising()) sayWhereThingsStand(state);
+  if (!advice.isAdvising()) rest();
   celebrate(state, Boolean(change.step));
   if (change.step) announce(change.step, state);
   if (change.fresh) sound("deal");
@@ -148,7 +149,8 @@ function connect() {
   ui.noticeDialog.onclose = () => ask("dismiss").then(offerSharedDeal, report);
   document.addEventListener("keydown", onKey);
   setMuted(muted.on);
-  advice.warmUp().then(() => ui.aside.textContent === advice.WARMING && (ui.aside.textContent = ""), () => {});
+  // A failure is reported when the planner is asked for something.
+  advice.warmUp().catch(() => (ui.warming.hidden = true));
 }
 
 game.addEventListener("change", connect, { once: true });

@@ -52,6 +52,9 @@ function release() {
   return ended;
 }
 
+// The focus ring is for the keyboard, and would show on the last card pressed as soon as any key was.
+root.addEventListener("mousedown", (event) => event.preventDefault());
+
 root.addEventListener("pointerdown", (event) => {
   const cards = board.controls.cardsAt(event.target);
   if (press?.cards || event.button !== 0) return;

@@ -8,7 +8,8 @@ import { count, dealWords, duration, endingWords, helpWords, resultWords, senten
 
 const ROWS = {
   Played: ({ played }) => played,
-  Won: ({ wins, played }) => (played ? `${wins} (${Math.round((100 * wins) / played)}%)` : 0),
+  Won: ({ wins }) => wins,
+  "Win rate": ({ wins, played }) => (played ? `${Math.round((100 * wins) / played)}%` : null),
   "Won with no help": (record) => record.unaided_wins,
   "Best score": (record) => record.best_score,
   "Best time": ({ best_seconds: seconds }) => (seconds === null ? null : duration(seconds)),

@@ -26,6 +26,17 @@ export function say(words, { tone = "", aside = "", chance = null, offers = {} }
   });
 }
 
+let standing = [""];
+
+/** Set what the line goes back to when nothing else needs saying. It takes what `say` takes. */
+export function setStanding(...message) {
+  standing = message;
+}
+
+export function rest() {
+  say(...standing);
+}
+
 /** For screen readers alone. */
 export function speak(words) {
   ui.spoken.textContent = words;

@@ -1,0 +1,72 @@
+"""Play the browser game as a person does: by where the cards lie, and by what the buttons are called."""
+
+import re
+
+from playwright.sync_api import expect
+
+from browser.reading import seen, visible
+
+# A busy machine is slow, not wrong. And the planner and the solver may have to be compiled.
+PATIENCE_MS, THINKING_MS = 20_000, 180_000
+STOCK = re.compile("^Stock")
+
+_POINTS = """([src, dst, count]) => {
+  const box = (element) => element.getBoundingClientRect();
+  const slots = [...document.querySelectorAll("#table .slot.column")].map(box);
+  const cards = [...document.querySelectorAll("#table .card")].map(box)
+    .filter(({ left, top }) => Math.abs(left - slots[src].left) < 1 && top > slots[src].top - 1)
+    .sort((a, b) => a.top - b.top);
+  const [from, to] = [cards.at(-count), slots[dst]];
+  return [[from.left + from.width / 2, from.top + 5], [to.left + to.width / 2, to.top + to.height]];
+}"""
+
+
+def points(page, move):
+    """A point on the cards of a move, and one in the column that they go to."""
+    return page.evaluate(_POINTS, list(move))
+
+
+def drag(page, move):
+    start, end = points(page, move)
+    page.mouse.move(*start)
+    page.mouse.down()
+    page.mouse.move(*end)
+    page.mouse.up()
+
+
+def play_by_mouse(page, move):
+    if move == "deal":
+        button(page, STOCK).click()
+    else:
+        drag(page, move)
+
+
+def swipe(page, move):
+    """Drag with a finger."""
+    (x0, y0), (x1, y1) = points(page, move)
+    screen = page.context.new_cdp_session(page)
+    for kind, part in [("touchStart", 0), ("touchMove", 0.5), ("touchMove", 1), ("touchEnd", None)]:
+        touches = [] if part is None else [{"x": x0 + part * (x1 - x0), "y": y0 + part * (y1 - y0)}]
+        screen.send("Input.dispatchTouchEvent", {"type": kind, "touchPoints": touches})
+    screen.detach()
+
+
+def button(page, name):
+    return page.get_by_role("button", name=name, exact=isinstance(name, str))
+
+
+def says(page, words, where="#message", timeout=PATIENCE_MS):
+    expect(page.locator(where)).to_contain_text(words, timeout=timeout)
+
+
+def has_made(page, moves):
+    try:
+        expect(page.locator("#moves")).to_have_text(str(moves), timeout=PATIENCE_MS)
+    except AssertionError as error:
+        error.add_note(f"The page says: {page.inner_text('#message')}")
+        raise
+
+
+def shows(page, game):
+    has_made(page, len(game.replay().moves))
+    assert seen(page) == visible(game.to_dict())
