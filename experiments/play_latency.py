@@ -30,7 +30,7 @@ from spider_gym.moves import AnyMove
 RESULTS = Path(__file__).parent / "results" / "play_latency.json"
 SUITS, DEAL = 2, 3
 SAMPLES = 40
-PAUSE = 0.15  # seconds between moves: a very quick player
+PAUSE = 0.1  # seconds between moves: a very quick player
 WINDOW = 1280, 720
 
 _PREPARE = """async () => {

@@ -107,13 +107,14 @@ class Questions:
 
     async def solver(self, body: Body) -> Body:
         """Whether the solver finds a win, and how long it is, but never its moves."""
-        save = self._games.find(body.get("game"))
+        save, stuck = self._games.find(body.get("game")), False
         if checks.flag("here", body.get("here", False)):
-            length = await self._coach.moves_to_win(save.game())
+            stuck = await asyncio.to_thread(save.game().is_stuck)
+            length = None if stuck else await self._coach.moves_to_win(save.game())
         else:
             solution = await self._coach.solution(save)
             length = None if solution is None else len(solution.moves)
-        return {"length": length, "seconds": thinking.SOLVER_SECONDS} | self._tell(save.deal, "solver")
+        return {"length": length, "stuck": stuck, "seconds": thinking.SOLVER_SECONDS} | self._tell(save.deal, "solver")
 
     async def review(self, body: Body) -> Body:
         review = await self._coach.review(self._games.find_open(body.get("game")))

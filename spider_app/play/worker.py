@@ -27,8 +27,7 @@ class Worker:
     async def run(self, function: Callable[..., T], *args: Any) -> T:
         if self._lifeline.closed:
             raise ChildProcessError("the server is stopping")
-        with _interrupts_held():
-            pool = self._pool = self._pool or ProcessPoolExecutor(1, _SPAWN, _start, (self._their_end,))
+        pool = self._pool = self._pool or ProcessPoolExecutor(1, _SPAWN, _start, (self._their_end,))
         try:
             with _interrupts_held():
                 job = pool.submit(function, *args)

@@ -293,6 +293,22 @@ def test_a_deep_hint_gives_a_chance_and_the_planner_can_finish_the_game(tab, ser
     assert server.state["assists"][-2:] == ["deep hint", "agent"]
 
 
+def test_the_game_goes_on_while_the_planner_warms_up(tab, server):
+    game, page, held = server.start(2, 16), tab(server.url), []
+    page.route("**/api/planner", lambda route: held.append(route))
+    page.reload()
+    shows(page, game)
+    expect(page.locator("#warming")).to_be_visible()
+    page.keyboard.press("e")
+    says(page, "The planner is warming up.")
+    page.keyboard.press("d")
+    game.play(DEAL)
+    shows(page, game)
+    held[0].fulfill(json={})
+    expect(page.locator("#warming")).to_be_hidden()
+    assert server.state["assists"] == []
+
+
 def test_the_planner_hands_the_game_back(tab, server):
     server.start(2, 14)
     page = tab(server.url)

@@ -58,7 +58,7 @@ def test_the_agents_result_gives_no_card_and_marks_a_game_in_progress(shared):
 def test_the_solver_gives_no_move_and_marks_a_game_in_progress(shared):
     shared.start(1, 103)
     answer = shared.ask("solver", game=shared.state["id"])
-    assert set(answer) == {"length", "seconds", "at", "assists"}
+    assert set(answer) == {"length", "stuck", "seconds", "at", "assists"}
     assert answer["length"] > 50
     assert shared.state["assists"] == ["solver"]
     number = shared.ask("give_up")["state"]["id"]
@@ -66,9 +66,13 @@ def test_the_solver_gives_no_move_and_marks_a_game_in_progress(shared):
     assert f"solver (sees all cards) (1 suit, deal 103): won, {answer['length']} moves" in page
 
 
-def test_the_solver_finds_nothing_from_a_dead_end(shared):
+def test_the_solver_can_be_asked_about_the_position_on_the_table(shared):
+    suits, deal, moves = won_game()
+    shared.start(suits, deal, moves[:-1])
+    assert shared.ask("solver", game=shared.state["id"], here=True)["length"] == 1
     shared.start(*stuck_game())
-    assert shared.ask("solver", game=shared.state["id"], here=True)["length"] is None
+    answer = shared.ask("solver", game=shared.state["id"], here=True)
+    assert (answer["length"], answer["stuck"]) == (None, True)
 
 
 def test_questions_after_a_game_do_not_mark_it(shared):

@@ -103,7 +103,7 @@ function sayNoWay(chance) {
 
 function showPlan() {
   const step = plan.moves.length > 1 ? `Step ${plan.shown + 1} of ${plan.moves.length}. ` : "";
-  suggest(`${step}Estimated from visible cards only.`, plan.chance);
+  suggest(`${step}Planner's estimate, from visible cards only.`, plan.chance);
 }
 
 export function deepHint() {

@@ -78,6 +78,9 @@ root.addEventListener("pointermove", (event) => {
   board.controls.mark(press.open, press.open.includes(target) ? target : null);
 });
 
+// Or Chromium takes a quick drag for a fling, and spends the next tap on stopping it.
+root.addEventListener("touchmove", (event) => press?.cards && event.preventDefault(), { passive: false });
+
 root.addEventListener("pointerup", (event) => {
   if (event.pointerId !== press?.pointerId) return;
   const drag = release();

@@ -6,12 +6,15 @@ import { game } from "./game.js";
 import { ui } from "./page.js";
 import { count, sentence } from "./words.js";
 
+const SEARCHING = "The solver is searching. The first time takes longer, as it has to be compiled.";
+
 function agentWords({ won, runs, score, length }) {
   if (won) return `The planner won, in ${count(length, "move")}, with a score of ${score}.`;
   return `The planner lost, with ${runs} of 8 runs after ${count(length, "move")}.`;
 }
 
-function solverWords({ length, seconds }, here) {
+function solverWords({ length, seconds, stuck }, here) {
+  if (stuck) return "No: no useful move is left in this position.";
   const where = here ? "from this position" : "from the start";
   if (length !== null) return `Yes. Seeing all cards, the solver wins ${where} in ${count(length, "move")}.`;
   return `Unknown. Seeing all cards, the solver found no win ${where} within ${seconds} seconds. There may still be one.`;
@@ -27,7 +30,7 @@ export function addQuestions(parent, { id, ending }) {
     let waiting = false;
     const put = async (here) => {
       const forAgent = question === "agent";
-      answer.textContent = !forAgent ? "The solver is searching." : isWarm() ? "The planner is playing." : WARMING;
+      answer.textContent = !forAgent ? SEARCHING : isWarm() ? "The planner is playing." : WARMING;
       const reply = await ask(question, { game: id, here });
       game.noteAssists(reply);
       answer.textContent = `${forAgent ? agentWords(reply) : solverWords(reply, here)} `;

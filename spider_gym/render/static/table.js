@@ -77,7 +77,7 @@ class CardTable {
   show(position, glide = 0) {
     this.#position = position;
     if (matchMedia("(prefers-reduced-motion: reduce)").matches) glide = 0;
-    this.#root.style.setProperty("--glide", `${glide}ms`);
+    for (const slot of Object.values(this.#slots).flat()) slot.style.transitionDuration = `${glide}ms`;
     const { places, boxes } = this.#layOut(position);
 
     // Cards that go to or from the stock or a foundation leave one after another; a move stays in one piece.
@@ -86,7 +86,7 @@ class CardTable {
     const oneByOne = travelling.filter(({ card, pile }) => !isColumn(pile) || !isColumn(this.#cards.get(card.id).pile));
     for (const place of places) {
       const delay = oneByOne.includes(place) ? (glide * oneByOne.indexOf(place)) / oneByOne.length : 0;
-      const element = this.#put(place, delay);
+      const element = this.#put(place, glide, delay);
       if (glide && travelling.includes(place)) {
         element.animate({ zIndex: [FLYING + place.z, FLYING + place.z] }, glide + delay);
       }
@@ -184,7 +184,7 @@ class CardTable {
   }
 
   /** `strip` is the height left for the index; a `cropped` card is that strip alone; a `buried` one is out of sight. */
-  #put({ card, pile, x, y, z, scale = 1, strip, cropped = false, buried = false }, delay) {
+  #put({ card, pile, x, y, z, scale = 1, strip, cropped = false, buried = false }, glide, delay) {
     if (!this.#cards.has(card.id)) {
       const element = addElement(this.#cloth, "div", "card");
       element.setAttribute("aria-hidden", "true");
@@ -201,14 +201,19 @@ class CardTable {
       known.name = card.name;
     }
     known.pile = pile;
+    const [wasAt, wasPrinted] = [element.style.transform, element.classList.contains("printed")];
     element.classList.toggle("printed", printed);
     element.classList.toggle("down", !card.up && this.#open);
     element.classList.toggle("cropped", cropped);
     element.classList.toggle("buried", buried);
     element.style.zIndex = z + 1;
-    element.style.setProperty("--delay", `${delay}ms`);
     element.style.setProperty("--index", strip ? `${strip}px` : "");
     placeAt(element, x, y, scale);
+    // Only on cards that change: a new value makes the browser restyle all that is printed on the card.
+    if (element.style.transform !== wasAt || printed !== wasPrinted) {
+      element.style.setProperty("--glide", `${glide}ms`);
+      element.style.setProperty("--delay", `${delay}ms`);
+    }
     return element;
   }
 
