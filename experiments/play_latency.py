@@ -29,7 +29,7 @@ from spider_gym.moves import AnyMove
 
 RESULTS = Path(__file__).parent / "results" / "play_latency.json"
 SUITS, DEAL = 2, 3
-SAMPLES = 40
+SAMPLES = 30
 PAUSE = 0.1  # seconds between moves: a very quick player
 WINDOW = 1280, 720
 
