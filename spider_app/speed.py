@@ -42,7 +42,7 @@ def _pick(masks: NDArray[np.int8], uniform: NDArray[np.float64], actions: NDArra
         actions[row] = action
 
 
-def _random_legal(masks: Any, rng: np.random.Generator) -> NDArray[np.int64]:
+def random_legal(masks: Any, rng: np.random.Generator) -> NDArray[np.int64]:
     actions = np.empty(len(masks), np.int64)
     _pick(np.ascontiguousarray(masks, np.int8), rng.random(len(masks)), actions)
     return actions
@@ -82,13 +82,13 @@ def _single(name: str, seconds: float, **options: Any) -> Timer:
         if terminated or truncated:
             env.reset()
 
-    return _timer(lambda: env.reset(seed=0), step, lambda: int(_random_legal(masks()[None], rng)[0]), seconds)
+    return _timer(lambda: env.reset(seed=0), step, lambda: int(random_legal(masks()[None], rng)[0]), seconds)
 
 
 def _vector(games: int, seconds: float, **options: Any) -> Timer:
     envs: Any = gymnasium.make_vec(ID, games, suits=SUITS, **options)
     rng = np.random.default_rng(0)
-    return _timer(lambda: envs.reset(seed=0), envs.step, lambda: _random_legal(envs.action_masks(), rng), seconds)
+    return _timer(lambda: envs.reset(seed=0), envs.step, lambda: random_legal(envs.action_masks(), rng), seconds)
 
 
 def _sb3(venv: Any, seconds: float) -> Timer:
@@ -96,7 +96,7 @@ def _sb3(venv: Any, seconds: float) -> Timer:
     return _timer(
         lambda: (venv.seed(0), venv.reset()),
         venv.step,
-        lambda: _random_legal(np.stack(venv.env_method("action_masks")), rng),
+        lambda: random_legal(np.stack(venv.env_method("action_masks")), rng),
         seconds,
     )
 

@@ -110,7 +110,7 @@ class Episodes:
     def close(self) -> None:
         if self._pool is not None:
             self._pool.shutdown()
-            self._pool = None
+            self._pool, self._shares = None, [self._rows]
 
     @property
     def episodes(self) -> NDArray[Any]:
@@ -236,11 +236,15 @@ class Episodes:
             self._make_room()
         self._room -= 1
         if self._pool is None:
-            return self._run(batch.STEP, self._rows, actions, out)
+            return self._run(batch.STEP, self._shares[0], actions, out)
         if self._process != os.getpid():
             self._connect()
         jobs = [self._pool.submit(self._run, batch.STEP, rows, actions, out) for rows in self._shares[1:]]
         return self._run(batch.STEP, self._shares[0], actions, out) + sum(job.result() for job in jobs)
+
+    def narrow(self, rows: NDArray[np.int64]) -> None:
+        """From now on step only these rows; the others' outputs are not written."""
+        self._shares = np.array_split(rows, len(self._shares))
 
     def _make_room(self) -> None:
         self._room = batch.NEVER

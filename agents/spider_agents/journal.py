@@ -58,6 +58,7 @@ class Ledger:
                 "error": game.error,
                 "seconds": game.seconds,
                 "moves": " ".join([_WORDS[move] for move in game.replay.moves]),
+                **({"annotations": game.replay.annotations} if game.replay.annotations else {}),
             }
             for start, game in zip(batch.deals, results, strict=True)
         ]
@@ -81,7 +82,10 @@ class Ledger:
             if game.won != (ending == "won") or game.score != stored["score"] or not 0 <= seconds < 1e9:
                 which = "a game" if game.deal is None else f"deal {game.deal}"
                 raise ValueError(f"the ending, score or time of {which} does not fit its moves")
-            results.append(GameResult._of(Replay(game, agent=self._agent, ending=ending), seconds, stored["error"]))
+            replay = Replay(game, agent=self._agent, ending=ending)
+            for t, note in stored.get("annotations", {}).items():
+                replay.annotate(int(t), value=note["value"], text=note["text"])
+            results.append(GameResult._of(replay, seconds, stored["error"]))
         batch = Batch(checks.whole("start", entry["start"], 0), tuple(starts))
         self.finished[batch] = results
 

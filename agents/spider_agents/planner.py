@@ -21,8 +21,8 @@ from spider_gym.moves import MOVES, AnyMove
 FORMAT = "spider-gym-planner"
 VERSION = 1
 BUDGETS = {"fast": 1_000, "default": 10_000, "strong": 200_000}
-MOST_POSITIONS = 10_000_000
-MOVE_COST = 0.01  # logits
+MOST_POSITIONS = 4_000_000  # about 900 MB
+MOVE_COST, DEAL_COST = 0.005, 0.1  # in worth, of which a card revealed or a link in suit is about 0.03
 _LEAST_ROOM = 20_000  # positions to look at before giving up
 _SHAPES = {name: WEIGHTS[name].shape for name in WEIGHTS.names or ()}
 
@@ -32,8 +32,10 @@ class Advice(NamedTuple):
     chance: float  # its estimate of its own chance to win
 
 
-def search_terms(budget: int, move_cost: float = MOVE_COST, compound: bool = True) -> Memory:
-    return np.array([(budget, move_cost, compound)], TERMS).view(np.uint8)
+def search_terms(
+    budget: int, move_cost: float = MOVE_COST, deal_cost: float = DEAL_COST, compound: bool = True
+) -> Memory:
+    return np.array([(budget, move_cost, deal_cost, compound)], TERMS).view(np.uint8)
 
 
 def named(flat: Floats, prefix: str = "") -> Tensors:
@@ -77,7 +79,7 @@ class Planner:
         if not isinstance(view, View):
             raise ValueError(f"the planner takes only a View, as from game.view(), not {checks.show(view)}")
         if self._room is None:
-            self._room = Room.of(max(int(self._terms.view(TERMS)["budget"][0]), _LEAST_ROOM))
+            self._room = Room.of(int(self._terms.view(TERMS)["budget"][0]), _LEAST_ROOM)
         moves = np.empty(len(self._room.line) * LONGEST_STEP, np.int32)
         length, logit = lines.plan(view._memory, self._weights, self._terms, self._room, moves)
         chance = (1 + math.tanh(logit / 2)) / 2

@@ -120,7 +120,7 @@ class Referee:
                 error = self._forfeit(batch.start + row, game, _refusal(game, action))
                 forfeits[row] = Replay(game, ending="illegal"), error
             live = live[~(terminated | truncated | info["illegal"])[live]]
-            envs._episodes._rows = live  # Step these alone: observing finished rows again would take most of the time.
+            envs._episodes.narrow(live)  # Observing finished rows again would take most of the time.
         seconds, results = (time.perf_counter() - began) / len(deals), []
         for row in range(len(deals)):
             replay, why = forfeits.get(row) or (envs.replay(row), None)

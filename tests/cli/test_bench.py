@@ -22,6 +22,6 @@ def test_bench_reports_every_path_beside_cartpole(monkeypatch, capsys):
 def test_the_benchmarks_actions_are_legal_and_uniform():
     masks = np.zeros((3000, 211), np.int8)
     masks[:, [0, 100, 210]] = 1
-    actions, counts = np.unique(speed._random_legal(masks, np.random.default_rng(0)), return_counts=True)
+    actions, counts = np.unique(speed.random_legal(masks, np.random.default_rng(0)), return_counts=True)
     assert actions.tolist() == [0, 100, 210]
     assert counts.min() > 900

@@ -37,6 +37,7 @@ from spider_agents.planning.value import (
     link_pack,
     new_floats,
     new_layers,
+    probability,
     run_layers,
 )
 from spider_agents.planning.vectors import add_gated, add_scaled
@@ -46,7 +47,7 @@ from spider_gym.core.observations import CARDS
 from spider_gym.core.rules import measure
 from spider_gym.core.state import COLUMNS, RUNS, Table, as_table, new_table
 
-_CHANCE_WEIGHT = 0.25  # The chance to win is for people; the worth decides the moves.
+_CHANCE_WEIGHT = 0.1  # The chance to win is for people; the worth decides the moves.
 _as_cards = record_view(CARDS)
 
 
@@ -123,7 +124,7 @@ def _back_through_layers(
 def add_gradient(
     flat_weights: Floats, samples: NDArray[np.void], picks: NDArray[np.int64], flat_gradient: Floats
 ) -> float:
-    """Add the gradient of the picked samples' mean cross-entropy, and return that."""
+    """Add the gradient of the picked samples' mean loss, and return that loss."""
     weights, gradient, table, loss = (
         as_weights(flat_weights),
         as_weights(flat_gradient),
@@ -136,10 +137,11 @@ def add_gradient(
         _restore(sample.cards, table)
         add_table(table, weights, sums)
         run_layers(table, weights, sums, layers)
-        for output, target, weight in ((0, sample.worth, 1.0), (CHANCE, sample.chance, _CHANCE_WEIGHT)):
-            logit = float(layers.outputs[output + sample.output])
-            errors.outputs[output + sample.output] = weight * (1 / (1 + math.exp(-logit)) - target) / len(picks)
-            loss += weight * (max(logit, 0) + math.log1p(math.exp(-abs(logit))) - target * logit)
+        miss, logit = layers.outputs[sample.output] - sample.worth, float(layers.outputs[CHANCE + sample.output])
+        errors.outputs[sample.output] = miss / len(picks)
+        errors.outputs[CHANCE + sample.output] = _CHANCE_WEIGHT * (probability(logit) - sample.chance) / len(picks)
+        surprise = max(logit, 0) + math.log1p(math.exp(-abs(logit))) - sample.chance * logit
+        loss += miss * miss / 2 + _CHANCE_WEIGHT * surprise
         _back_through_layers(table, weights, sums, layers, errors, gradient, sum_errors)
         link_pack(table, gradient, sum_errors, True)
         for column in range(COLUMNS):

@@ -26,11 +26,13 @@ from spider_gym.core.repeats import Hashes, column_hash, position_hash, remember
 from spider_gym.core.rules import empty_columns, won
 from spider_gym.core.state import COLUMNS, DEAL, Table, as_table, copy_table, new_table, pack_move, unpack_move
 
+DEALING_BUDGETS = 4  # A deal cannot be taken back, so while one looks best the search goes on for this many budgets.
 DEEPEST = 120  # steps in a line
 TERMS = np.dtype(
     [
         ("budget", "i8"),  # positions to value; more only while no line has an end
-        ("move_cost", "f8"),  # in logits
+        ("move_cost", "f8"),  # in worth
+        ("deal_cost", "f8"),  # how much better than the best reveal a deal must look
         ("compound", "i8"),
     ]
 )
@@ -54,8 +56,9 @@ class Room(NamedTuple):
     line: Steps
 
     @classmethod
-    def of(cls, positions: int) -> "Room":
-        size = positions + _SLACK
+    def of(cls, budget: int, least: int) -> "Room":
+        """For searches of `budget`, which look at `least` positions before they give up."""
+        size = max(DEALING_BUDGETS * budget, least) + _SLACK
         known = np.empty(2 << size.bit_length(), np.uint64)
         return cls(np.empty(size, NODE), np.empty(size, _OPEN), known, np.empty(DEEPEST + COLUMNS + 1, np.int32))
 
@@ -123,8 +126,10 @@ def _explore(root: Table, weights: Weights, terms: Terms, room: Room, limit: int
     count = waiting = 1
     best, best_worth, dealing = -1, _NONE, may_deal
     if may_deal:
-        best, best_worth = 0, judge(root, weights)[DEAL_NOW]
-    while waiting and count < (terms.budget if best >= 0 else limit) and best_worth < _WON / 2:
+        best, best_worth = 0, judge(root, weights)[DEAL_NOW] - terms.deal_cost
+    while waiting and best_worth < _WON / 2:
+        if count >= (limit if best < 0 else terms.budget * (DEALING_BUDGETS if dealing else 1)):
+            break
         parent = _pop(queue, waiting)
         waiting -= 1
         copy_table(parent_table, root)
@@ -161,8 +166,8 @@ def _explore(root: Table, weights: Weights, terms: Terms, room: Room, limit: int
                     best, best_worth, dealing = count, worth, False
                 if not followed and may_deal:
                     deal_worth = outputs[DEAL_NOW] - terms.move_cost * moves
-                    if deal_worth > best_worth:
-                        best, best_worth, dealing = count, deal_worth, True
+                    if deal_worth - terms.deal_cost > best_worth:
+                        best, best_worth, dealing = count, deal_worth - terms.deal_cost, True
                     worth = (worth + deal_worth) / 2
                 # Once every card is seen, a run teaches nothing, and the search goes on through it to the win.
                 if (not followed or hidden + root.deals_left == 0) and depth + 1 < DEEPEST:
@@ -206,8 +211,8 @@ def search(root: Table, weights: Weights, terms: Terms, room: Room) -> tuple[int
     Returns its length, 0 if there is none, and its length without the deal and the filling of empty columns for that.
     """
     # Most searches end at the budget, and clearing a set for the whole room would cost more than they do.
-    best, dealing, cut_short = _explore(root, weights, terms, room, terms.budget)
-    if best < 0 and cut_short:
+    best, dealing, cut_short = _explore(root, weights, terms, room, DEALING_BUDGETS * terms.budget)
+    if best < 0 and cut_short and len(room.nodes) - _SLACK > DEALING_BUDGETS * terms.budget:
         best, dealing, _ = _explore(root, weights, terms, room, len(room.nodes) - _SLACK)
     if best < 0:
         return 0, 0

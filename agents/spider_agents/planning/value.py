@@ -8,6 +8,7 @@ see "this rank has no home" and "this suit is nearly whole", and the names of su
 Tables here are concealed. A card that a line of moves has flipped is face up and unknown: 0.
 """
 
+import math
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -16,16 +17,16 @@ from numpy.typing import NDArray
 from spider_agents.planning.vectors import add_gated, add_scaled
 from spider_gym.core.cards import HIGHEST_CARD, KING, card_of, rank_of, suit_of
 from spider_gym.core.jit import int64, kernel, routine, uint64
-from spider_gym.core.lanes import count_bits, local_record, record_view
-from spider_gym.core.rules import empty_columns, run_below
+from spider_gym.core.lanes import local_record, record_view
+from spider_gym.core.rules import run_below
 from spider_gym.core.sight import count_unseen
 from spider_gym.core.state import COLUMNS, DEALS, RUN, RUNS, Table
 
 TABLE_WIDTH, RANK_WIDTH, SUIT_WIDTH, CARD_WIDTH, HIDDEN, OUTPUTS = 32, 16, 16, 8, 32, 4
 POOLED = TABLE_WIDTH + RANK_WIDTH + SUIT_WIDTH + CARD_WIDTH
 RANKS_AT, SUITS_AT, CARDS_AT = TABLE_WIDTH, TABLE_WIDTH + RANK_WIDTH, POOLED - CARD_WIDTH
-# The outputs, as logits: what the position is worth if play goes on and if it deals now; and the same for the chance to
-# win, which differs because the worth gives a loss some credit.
+# The outputs: what the position is worth if play goes on and if it deals now; and the same two for the chance to win, as
+# logits. The worth counts progress too, so it is no chance.
 PLAY_ON, DEAL_NOW, CHANCE = 0, 1, 2
 RANK_SLOTS = KING + 1  # from the ace up; the last is what a king needs
 
@@ -89,7 +90,7 @@ new_floats = local_record(np.dtype([("values", "f4", SUMS_SIZE)]))  # room for o
 _new_counts = local_record(np.dtype([("unseen", "u1", HIGHEST_CARD + 1)]))
 
 # The hand score is added to the outputs, so that play is sensible from the first game.
-_FACE_DOWN, _JOIN, _BREAK, _IN_USE, _EMPTY, _DEAL_LEFT, _DEALING, _LOGITS_A_POINT = -1.5, -1, -2, -1, 3, -12, -8, 0.03
+_FACE_DOWN, _JOIN, _BREAK, _IN_USE, _EMPTY, _DEAL_LEFT, _DEALING, _WORTH_A_POINT = -1.5, -1, -2, -1, 3, -12, -8, 0.03
 RANK_POOL, SUIT_POOL, CARD_POOL = 0.25, 0.5, 0.25  # Pooling scales its sums, to keep them near 1.
 
 
@@ -194,7 +195,10 @@ def add_table(table: Table, weights: Weights, sums: Sums) -> None:
 
 @kernel
 def empties_row(table: Table) -> tuple[int, int]:
-    return int64(table.deals_left), min(count_bits(empty_columns(table)), 5)
+    empties = 0
+    for column in range(COLUMNS):  # The kernel goes by the top card's rank, which an unknown card lacks.
+        empties += table.height[column] == 0
+    return int64(table.deals_left), min(empties, 5)
 
 
 @kernel
@@ -224,7 +228,7 @@ def run_layers(table: Table, weights: Weights, sums: Sums, layers: Any) -> None:
     for unit in range(HIDDEN):
         add_scaled(OUTPUTS, layers.outputs, weights.output[unit], max(layers.hidden[unit], np.float32(0)))
     for output in range(OUTPUTS):
-        layers.outputs[output] += _LOGITS_A_POINT * (sums.hand[0] + _DEALING * (output & DEAL_NOW))
+        layers.outputs[output] += _WORTH_A_POINT * (sums.hand[0] + _DEALING * (output & DEAL_NOW))
 
 
 POOLING = np.repeat([1, RANK_POOL, SUIT_POOL, CARD_POOL / 2], [TABLE_WIDTH, RANK_WIDTH, SUIT_WIDTH, CARD_WIDTH]).astype(
@@ -245,3 +249,8 @@ def judge(table: Table, weights: Weights) -> tuple[float, float, float, float]:
     sums = as_sums(new_floats().values)
     add_table(table, weights, sums)
     return outputs_of(table, weights, sums)
+
+
+@kernel
+def probability(logit: float) -> float:
+    return 1 / (1 + math.exp(-logit))

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from spider_agents import planner, tensors
 from spider_agents.planning.learn import add_gradient, first_weights
 from spider_agents.planning.search import Room
-from spider_agents.planning.selfplay import GAME, MOST_SAMPLES, SAMPLE, is_sound, play_games
+from spider_agents.planning.selfplay import GAME, MOST_SAMPLES, RETURNS, SAMPLE, is_sound, play_games
 from spider_agents.planning.value import Floats
 from spider_agents.tensors import Tensors
 from spider_agents.training.run import Report, Run, adam_state, checkpoint_in, restore_adam
@@ -24,7 +24,8 @@ _DOCUMENT = {"format": planner.FORMAT, "version": planner.VERSION}
 _AVERAGING = 0.005  # of each update, into the weights that play
 _WARM_UP = 300  # updates; starting at the full rate undoes what `start_from` has learned
 _ROUNDS_A_POINT = 16
-_GIVE_UP_AFTER = 6  # budgets
+_MOVE_COST = 0.002
+_GIVE_UP_AFTER = 3000  # positions; with fewer, open tables are given up, and the network learns to shun them
 
 
 def train_planner(
@@ -43,11 +44,11 @@ def train_planner(
     return run.record
 
 
-def _play(weights: Floats, budget: int, games: NDArray[np.void]) -> NDArray[np.void]:
-    samples = np.zeros(len(games) * MOST_SAMPLES, SAMPLE)
-    return samples[
-        : play_games(weights, planner.search_terms(budget), Room.of(_GIVE_UP_AFTER * budget), games, samples)
-    ]
+def _play(weights: Floats, settings: PlannerSettings, games: NDArray[np.void]) -> NDArray[np.void]:
+    samples, room = np.zeros(len(games) * MOST_SAMPLES, SAMPLE), Room.of(settings.budget, _GIVE_UP_AFTER)
+    returns = np.array([(settings.gamma, settings.td_lambda, settings.win_bonus)], RETURNS)
+    terms = planner.search_terms(settings.budget, _MOVE_COST)
+    return samples[: play_games(weights, terms, returns, room, games, samples)]
 
 
 class _Trainer:
@@ -71,7 +72,7 @@ class _Trainer:
                 raise ValueError(f"cannot resume {run.folder}: its stored positions are damaged. Use --start-from")
             self._window.view(np.uint8)[: len(kept)] = kept
         # Compile now, so that the run's minutes all go to learning.
-        add_gradient(weights, _play(weights, 1, self._draw(1)), np.zeros(1, np.int64), self._gradient)
+        add_gradient(weights, _play(weights, run.settings, self._draw(1)), np.zeros(1, np.int64), self._gradient)
 
     def _draw(self, count: int) -> NDArray[np.void]:
         games = np.zeros(count, GAME)
@@ -84,7 +85,7 @@ class _Trainer:
         rounds: list[NDArray[np.void]] = []
         while len(rounds) < _ROUNDS_A_POINT and (not rounds or run.progress < 1):
             began, games = time.perf_counter(), self._draw(run.settings.games)
-            play = functools.partial(_play, self._playing, run.settings.budget)
+            play = functools.partial(_play, self._playing, run.settings)
             samples = np.concatenate(
                 list(self.pool.map(play, np.array_split(games, min(len(games), 4 * run.settings.workers))))
             )

@@ -111,7 +111,10 @@ class PpoSettings(Settings):
 
 @dataclass
 class PlannerSettings(Settings):
-    ADJUSTABLE: ClassVar[tuple[str, ...]] = (*Settings.ADJUSTABLE, "workers", "suits", "budget", "learning_rate")
+    ADJUSTABLE: ClassVar[tuple[str, ...]] = (
+        *Settings.ADJUSTABLE,
+        *("workers", "suits", "budget", "learning_rate", "gamma", "td_lambda", "win_bonus", "batch"),
+    )
 
     suits: Any = (1, 2, 2, 4, 4)
     validation_games: int = 200
@@ -123,6 +126,9 @@ class PlannerSettings(Settings):
     games: int = 32
     window: int = 500_000
     reuse: float = 2.0
+    td_lambda: float = 0.7
+    gamma: float = 0.95
+    win_bonus: float = 0.3
     batch: int = 256
     learning_rate: float = 0.003
 
@@ -133,6 +139,9 @@ class PlannerSettings(Settings):
         self.validation_budget = checks.whole("validation_budget", self.validation_budget, 1, 10**6)
         self.games = checks.whole("games", self.games, 1, 2**14)
         self.window = checks.whole("window", self.window, 1000, 10**7)
+        self.td_lambda = checks.number("td_lambda", self.td_lambda, 0, 1)
+        self.gamma = checks.number("gamma", self.gamma, 0, 1)
+        self.win_bonus = checks.number("win_bonus", self.win_bonus, 0, 10)
         self.reuse = checks.number("reuse", self.reuse, 0, 100, above=True)
         self.batch = checks.whole("batch", self.batch, 1, 2**20)
         self.learning_rate = checks.number("learning_rate", self.learning_rate, 0, 1, above=True)

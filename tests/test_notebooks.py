@@ -1,0 +1,32 @@
+"""The notebooks and the README's code run as they stand."""
+
+import re
+from pathlib import Path
+
+import nbformat
+import pytest
+from nbclient import NotebookClient
+
+ROOT = Path(__file__).parent.parent
+
+
+@pytest.mark.parametrize("name", ["1-quick-start", "2-train", "3-compare"])
+def test_a_notebook_runs_and_shows_a_picture_and_a_player(name, tmp_path, monkeypatch):
+    monkeypatch.setenv("TMPDIR", str(tmp_path))
+    path = ROOT / "notebooks" / f"{name}.ipynb"
+    notebook = NotebookClient(nbformat.read(path, 4), resources={"metadata": {"path": tmp_path}}).execute()
+    shown = [output.get("data", {}) for cell in notebook.cells for output in cell.get("outputs", ())]
+    assert any("image/png" in data for data in shown)
+    assert any("<iframe" in data.get("text/html", "") for data in shown)
+    assert path.stat().st_size < 400_000
+
+
+def test_the_readmes_examples_run(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    training, plain = re.findall(r"```python\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)
+    assert len(training.splitlines()) <= 10
+    names = {}
+    exec(training.replace("1_000_000", "1").replace("range(1000)", "range(5)") + plain, names)
+    assert len(names["result"].games) == 5
+    assert names["envs"].num_envs == 1024
+    assert (tmp_path / "game.html").exists()
