@@ -62,12 +62,16 @@ class SpiderEnv(gymnasium.Env[NDArray[Any], Any]):
         self.action_space = self._options.action_space()
         self._action_count = self._options.action_count
         self._episodes = Episodes(1, self._options, record=True, pad_mask=False)
-        self._action = np.zeros(1, np.int64)
-        self._out = self._episodes.new_outputs()
         self._live = False
+        self._make_buffers()
+
+    def _make_buffers(self) -> None:
+        self._action, self._out = np.zeros(1, np.int64), self._episodes.new_outputs()
+        self._flat = [array.ravel() for array in self._out]
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state, _action=np.zeros(1, np.int64), _out=state["_episodes"].new_outputs())
+        vars(self).update(state)
+        self._make_buffers()
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
@@ -93,18 +97,18 @@ class SpiderEnv(gymnasium.Env[NDArray[Any], Any]):
         return result
 
     def _result(self) -> tuple[NDArray[Any], float, bool, bool, dict[str, Any]]:
-        observations, masks, rewards, numbers, flags = self._out
-        score, completed, suits = numbers.ravel().tolist()
-        terminated, truncated, success, illegal = flags.ravel().tolist()
+        observation, mask, rewards, numbers, flags = self._flat
+        score, completed, suits = numbers.tolist()
+        terminated, truncated, success, illegal = flags.tolist()
         info = {
-            "action_mask": masks.flatten(),
+            "action_mask": mask.copy(),
             "score": score,
             "completed": completed,
             "suits": suits,
             "is_success": success,
             "illegal": illegal,
         }
-        return observations.flatten(), rewards.item(), terminated, truncated, info
+        return observation.copy(), rewards.item(), terminated, truncated, info
 
     def render(self) -> Any:
         return self._episodes.render(0, self.render_mode)

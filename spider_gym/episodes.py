@@ -89,18 +89,19 @@ class Episodes:
         self._room = 0  # steps that are sure to fit in `_logs` and `_seen`
         self._illegal: dict[int, list[tuple[int, int]]] = {}
         self._replays: dict[int, Replay] = {}
-        self._seed(self._rows, np.random.default_rng().integers(2**64, size=self.size, dtype=np.uint64))
         self._connect()
+        self._seed(self._rows, np.random.default_rng().integers(2**64, size=self.size, dtype=np.uint64))
 
     def _connect(self) -> None:
         """Make what does not survive a pickle or a fork."""
+        self.episodes = self._episodes.view(batch.EPISODE)[:, 0]
         self._advance = batch.stepper(self.options.observation, self.options.open_cards, self.options.reward)
         self._shares = np.array_split(self._rows, min(self._threads, self.size))
         self._pool = ThreadPoolExecutor(len(self._shares) - 1) if len(self._shares) > 1 else None
         self._process = os.getpid()
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name not in ("_advance", "_pool")}
+        return {name: value for name, value in vars(self).items() if name not in ("episodes", "_advance", "_pool")}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         # Some pickles, such as Ray's, come back as read-only arrays.
@@ -111,10 +112,6 @@ class Episodes:
         if self._pool is not None:
             self._pool.shutdown()
             self._pool, self._shares = None, [self._rows]
-
-    @property
-    def episodes(self) -> NDArray[Any]:
-        return self._episodes.view(batch.EPISODE)[:, 0]
 
     def new_outputs(self) -> Outputs:
         high = self.options.observed.high
@@ -223,7 +220,7 @@ class Episodes:
             )
         checked = np.array(given, np.int64)  # a copy, which no other thread can change after the check
         count = self.options.action_count
-        if checked.view(np.uint64).max() >= count:
+        if np.maximum.reduce(checked.view(np.uint64)) >= count:
             row = int(np.argmax(checked.view(np.uint64) >= count))
             raise ValueError(f"game {row}: an action must be from 0 to {count - 1:,}, not {given[row]}")
         return checked

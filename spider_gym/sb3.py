@@ -9,7 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from spider_gym import checks
-from spider_gym.core.batch import TERMINATED, TRUNCATED
+from spider_gym.core.batch import ILLEGAL, TERMINATED, TRUNCATED
+from spider_gym.core.state import RUNS
 from spider_gym.env import METADATA
 from spider_gym.episodes import Episodes, Outputs
 from spider_gym.extras import extra
@@ -36,25 +37,36 @@ def make_vec_env(n_envs: int = 1, *, seed: int | None = None, **options: Any) ->
     return venv
 
 
+# SB3 wants a dict for each game, which costs more than its step. Copying one is quicker than building one.
+_PLAIN_INFOS = [
+    {
+        "action_mask": None,
+        "score": None,
+        "completed": completed,
+        "suits": suits,
+        "is_success": completed == RUNS,
+        "illegal": False,
+        "TimeLimit.truncated": False,
+    }
+    for suits in range(5)
+    for completed in range(RUNS + 1)
+]
+
+
 def _infos(out: Outputs) -> list[dict[str, Any]]:
-    columns = zip(out.masks, *out.numbers.tolist(), *out.flags.tolist(), strict=True)
-    return [
-        {
-            "action_mask": mask,
-            "score": score,
-            "completed": completed,
-            "suits": suits,
-            "is_success": success,
-            "illegal": illegal,
-            "TimeLimit.truncated": truncated and not terminated,
-        }
-        for mask, score, completed, suits, terminated, truncated, success, illegal in columns
-    ]
+    scores, completed, suits = out.numbers
+    infos: list[dict[str, Any]] = [_PLAIN_INFOS[kind].copy() for kind in (suits * (RUNS + 1) + completed).tolist()]
+    for info, mask, score in zip(infos, out.masks, scores.tolist(), strict=False):
+        info["action_mask"] = mask
+        info["score"] = score
+    for row in out.flags[ILLEGAL].nonzero()[0].tolist():
+        infos[row]["illegal"] = True
+    for row in (out.flags[TRUNCATED] > out.flags[TERMINATED]).nonzero()[0].tolist():
+        infos[row]["TimeLimit.truncated"] = True
+    return infos
 
 
 class SpiderVecEnv(VecEnv):
-    _step_infos = staticmethod(_infos)
-
     def __init__(
         self,
         n_envs: int,
@@ -109,7 +121,7 @@ class SpiderVecEnv(VecEnv):
             self._step_infos(out),
         )
         if ended:
-            rows = np.flatnonzero(dones)
+            rows = dones.nonzero()[0]
             seconds, lengths = round(time.time() - self._started_at, 6), episodes.episodes["steps"]
             for row in rows.tolist():
                 infos[row]["terminal_observation"] = out.observations[row].copy()
@@ -118,6 +130,9 @@ class SpiderVecEnv(VecEnv):
             episodes.restart(rows, out)  # The infos' masks are views, so they become those of the new games.
         self._masks = out.masks.astype(np.bool_)
         return out.observations, rewards, dones, infos
+
+    def _step_infos(self, out: Outputs) -> list[dict[str, Any]]:
+        return _infos(out)
 
     def action_masks(self) -> NDArray[np.bool_]:
         """The legal actions, [N, A]."""

@@ -14,13 +14,13 @@ from spider_gym.core.repeats import Hashes
 from spider_gym.core.state import TABLE, Memory
 from spider_gym.moves import MOVES, AnyMove
 
-_FIRST_WIDTH, _WIDEST = 500, 64_000  # positions kept at each level; the widest takes about 500 MB
+_FIRST_WIDTH, _WIDEST = 1000, 64_000  # positions kept at each level; the widest takes about 500 MB
 _MOST_LEVELS = 160  # moves between two deals, or after the last
 # With no deal left, and with one: the shares of the width for 0, 1 and more empty columns; and how many levels to go on
 # for after the best position last improved.
 _SHARES = (0.3, 0.3, 0.4), (0.5, 0.3, 0.2)
-_PATIENCE = 20, 8
-_STAGE_SHARE = 0.1
+_PATIENCE = 30, 12
+_STAGE_SHARE = 0.02
 _CHILDREN_EACH = 30
 
 

@@ -60,6 +60,7 @@ def ppo(
     reward: Annotated[str | None, _environment("shaped, score or win.", PpoSettings.reward)] = None,
     avoid_repeats: Annotated[bool | None, _environment("Mask repeats.", "on, but for the score reward")] = None,
     patience: Annotated[int | None, _environment("Idle steps before truncation.", PpoSettings.patience)] = None,
+    stall: Annotated[int | None, _environment("Idle steps that lose a training game.", "none")] = None,
     width: Annotated[int | None, _learning("Units for each column.", PpoSettings.width)] = None,
     games: Annotated[int | None, _learning("Games stepped together.", PpoSettings.games)] = None,
     rollout: Annotated[int | None, _learning("Steps of each game between updates.", PpoSettings.rollout)] = None,
@@ -77,7 +78,7 @@ def ppo(
 
 @app.command()
 def planner(
-    suits: Annotated[list[int] | None, _setting("Suit counts to draw from.", "1 2 2 4 4")] = None,
+    suits: Annotated[list[int] | None, _setting("Suit counts to draw from.", "1 2 2 2 4 4")] = None,
     minutes: Minutes = None,
     steps: Steps = None,
     seed: Seed = None,
@@ -96,7 +97,7 @@ def planner(
     window: Annotated[int | None, _learning("The most positions kept.", PlannerSettings.window)] = None,
     reuse: Annotated[float | None, _learning("How often a position is learned from.", PlannerSettings.reuse)] = None,
     td_lambda: Annotated[float | None, _learning("TD's lambda.", PlannerSettings.td_lambda)] = None,
-    gamma: Annotated[float | None, _learning("The discount for each line.", PlannerSettings.gamma)] = None,
+    gamma: Annotated[float | None, _learning("The discount at each deal.", PlannerSettings.gamma)] = None,
     win_bonus: Annotated[float | None, _learning("In games' worth of progress.", PlannerSettings.win_bonus)] = None,
     batch: Annotated[int | None, _learning("Positions in a minibatch.", PlannerSettings.batch)] = None,
     learning_rate: Annotated[float | None, _learning("It falls to a twentieth.", PlannerSettings.learning_rate)] = None,

@@ -107,10 +107,8 @@ def test_hidden_cards_change_none_of_the_bundled_policys_moves():
 def test_version_1_weights_still_play_the_same_game(pytestconfig):
     agent = spider_agents.make("ppo", path=pytestconfig.rootpath / "tests/fixtures/ppo-run-v1")
     assert agent.env_options == OPTIONS | {"patience": 100}
-    assert [str(move) for move in spider_agents.evaluate(agent, 1, [10_000]).games[0].replay.moves[:5]] == PLAYED
-
-
-PLAYED = []
+    moves = spider_agents.evaluate(agent, 1, [10_000]).games[0].replay.moves
+    assert [str(move) for move in moves[:5]] == ['8->9 x1', '7->4 x1', '7->9 x1', '4->2 x2', '2->8 x3']
 
 
 @pytest.mark.parametrize(

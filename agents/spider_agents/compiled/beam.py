@@ -18,15 +18,15 @@ from spider_gym.core.state import COLUMNS, DEAL, Memory, Table, as_table, copy_t
 class Costs(NamedTuple):
     """How much work a position still holds. Tuned on validation deals."""
 
-    join: int = 10  # a card on the next rank of another suit
-    gap: int = 18  # a card on any other
-    blocking: int = 3  # and more if a lower card lies under it
-    king: int = 4  # and more for a king
+    join: int = 11  # a card on the next rank of another suit
+    gap: int = 15  # a card on any other
+    blocking: int = 8  # and more if a lower card lies under it
+    king: int = 8  # and more for a king
     floor: int = 10  # a column's lowest card, unless it is a king
-    face_down: int = 3
-    first_empty: int = -15
-    more_empty: int = -8
-    move: int = 3  # each move spent
+    face_down: int = 2
+    first_empty: int = -20
+    more_empty: int = -12
+    move: int = 5  # each move spent
 
 
 JOIN, GAP, BLOCKING, BURIED_KING, FLOOR, FACE_DOWN, FIRST_EMPTY, MORE_EMPTY, MOVE = range(len(Costs._fields))

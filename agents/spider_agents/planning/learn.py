@@ -1,4 +1,4 @@
-"""The value network's first weights, and its gradient.
+"""The value network's first weights, its targets and its gradient.
 
 The gradient is written out because the first layer is a few hundred short rows a position, which torch's embedding
 layers handle slowly. A test checks it against finite differences.
@@ -10,11 +10,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from spider_agents.planning.selfplay import WORTH_OF_PROGRESS
 from spider_agents.planning.value import (
     CARD_POOL,
     CARD_WIDTH,
     CARDS_AT,
     CHANCE,
+    DEAL_NOW,
     HIDDEN,
     OUTPUTS,
     POOLED,
@@ -33,6 +35,7 @@ from spider_agents.planning.value import (
     as_sums,
     as_weights,
     empties_row,
+    judge,
     link_column,
     link_pack,
     new_floats,
@@ -47,16 +50,18 @@ from spider_gym.core.observations import CARDS
 from spider_gym.core.rules import measure
 from spider_gym.core.state import COLUMNS, RUNS, Table, as_table, new_table
 
+RETURNS = np.dtype([(name, "f8") for name in ("gamma", "td_lambda", "win_bonus")])
+_CHANCE_LAMBDA = 0.8
 _CHANCE_WEIGHT = 0.1  # The chance to win is for people; the worth decides the moves.
 _as_cards = record_view(CARDS)
 
 
 def first_weights(rng: np.random.Generator) -> Floats:
     """Flat weights whose outputs are the hand score alone."""
-    flat = rng.normal(0, 0.05, WEIGHTS.itemsize // 4).astype(np.float32)
+    flat = rng.normal(0, 0.015, WEIGHTS.itemsize // 4).astype(np.float32)
     weights = flat.view(WEIGHTS)[0]
-    weights["hidden"] *= 3
-    weights["suit_cards"] *= 5
+    weights["hidden"] *= 10
+    weights["suit_cards"] *= 16
     weights["output"] = weights["output_bias"] = 0
     return flat
 
@@ -80,6 +85,30 @@ def _restore(cards: NDArray[np.int8], table: Table) -> None:
         for _ in range(seen.foundations[suit]):
             table.foundations[table.completed] = suit
             table.completed += 1
+
+
+@entry
+def set_targets(
+    flat_weights: Floats, window: NDArray[np.void], end: int, count: int, returns: NDArray[np.void]
+) -> None:
+    """Give TD(lambda) targets, by these weights, to the `count` samples before `end` in a ring. `end` follows a game.
+
+    A position is worth its progress so far plus the progress to come, discounted by `gamma` at each deal; a win adds
+    `win_bonus` times a whole game's. Wins alone are too rare and too distant to learn from quickly.
+    """
+    weights, table, terms = as_weights(flat_weights), as_table(new_table().memory), returns[0]
+    worth = chance = 0.0
+    for index in range(end - 1, end - count - 1, -1):
+        sample = window[index % len(window)]
+        if sample.last:
+            worth, chance = sample.final + WORTH_OF_PROGRESS * terms.win_bonus * sample.won, 1.0 * sample.won
+        discount = terms.gamma if sample.output == DEAL_NOW else 1.0
+        sample.worth, sample.chance = sample.standing + discount * (worth - sample.standing), chance
+        if sample.chosen:
+            _restore(sample.cards, table)
+            outputs = judge(table, weights)
+            worth = sample.worth + (1 - terms.td_lambda) * (outputs[sample.output] - sample.worth)
+            chance += (1 - _CHANCE_LAMBDA) * (probability(outputs[CHANCE + sample.output]) - chance)
 
 
 @kernel

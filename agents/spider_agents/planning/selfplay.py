@@ -1,4 +1,4 @@
-"""Games that the planner plays to learn from, as positions with TD(lambda) targets."""
+"""Games that the planner plays to learn from."""
 
 from typing import Any
 
@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from spider_agents.planning.compound import cost_of, take_step
 from spider_agents.planning.search import Room, as_terms, search
-from spider_agents.planning.value import CHANCE, DEAL_NOW, PLAY_ON, Floats, Weights, as_weights, judge, probability
+from spider_agents.planning.value import DEAL_NOW, PLAY_ON, Floats, as_weights
 from spider_gym.core.cards import CODES, NAMES
 from spider_gym.core.deals import lay_out
 from spider_gym.core.jit import entry, int64, kernel, routine
@@ -17,17 +17,23 @@ from spider_gym.core.rules import play, won
 from spider_gym.core.sight import conceal
 from spider_gym.core.state import DEAL, DEALS, PACK, RUNS, Memory, Table, as_table, copy_table, new_table
 
-# A position is stored as its "cards" observation.
 SAMPLE = np.dtype(
-    [("worth", "f4"), ("chance", "f4"), ("standing", "f4"), ("cards", "i1", CARDS.itemsize), ("output", "i2")],
+    [
+        ("worth", "f4"),  # the targets, which `learn.set_targets` keeps up to date
+        ("chance", "f4"),
+        ("standing", "f4"),  # the progress so far, as a worth
+        ("final", "f4"),  # and at the game's end
+        ("cards", "i1", CARDS.itemsize),  # the position, as its "cards" observation
+        ("output", "u1"),  # PLAY_ON or DEAL_NOW
+        ("chosen", "u1"),  # 1 if the search valued this position; 0 if it came of filling columns for a deal
+        ("last", "u1"),  # of its game
+        ("won", "u1"),
+    ],
     align=True,
 )
 MOST_SAMPLES = PACK  # for a game: one for each reveal and run, and two for each deal
-GAME = np.dtype([(name, "i8") for name in ("suits", "deal", "won", "moves", "samples")])
-_CHANCE_LAMBDA = 0.9
-RETURNS = np.dtype([(name, "f8") for name in ("gamma", "td_lambda", "win_bonus")])
-_WORTH_OF_PROGRESS, _WORTH_OF_NONE = 5.0, -3.3
-_FILLED, _CHOSEN = 0, 4  # marks in a sample's output until the game is over
+GAME = np.dtype([(name, "i8") for name in ("suits", "deal", "won", "moves")])
+WORTH_OF_PROGRESS, _WORTH_OF_NONE = 5.0, -3.3
 
 
 def is_sound(samples: NDArray[np.void]) -> bool:
@@ -55,54 +61,22 @@ def is_sound(samples: NDArray[np.void]) -> bool:
 @kernel
 def _standing(table: Table) -> float:
     """The shaped reward's progress, without its win, on about the scale of the hand score."""
-    return _WORTH_OF_PROGRESS * (shaped(table) - won(table)) + _WORTH_OF_NONE
+    return WORTH_OF_PROGRESS * (shaped(table) - won(table)) + _WORTH_OF_NONE
 
 
 @routine
-def _keep(table: Table, weights: Weights, sample: Any, output: int, mark: int) -> None:
+def _keep(table: Table, sample: Any, output: int, chosen: bool) -> None:
     write_cards(table, sample.cards)
-    outputs = judge(table, weights)
-    sample.output, sample.standing = output | mark, _standing(table)
-    sample.worth, sample.chance = outputs[output], probability(outputs[CHANCE + output])
-
-
-@kernel
-def _set_targets(samples: Any, worth: float, chance: float, returns: Any) -> None:
-    """Replace the network's estimates with returns, from the game's end backward."""
-    for index in range(len(samples) - 1, -1, -1):
-        sample = samples[index]
-        estimates = sample.worth, sample.chance
-        discount = returns.gamma if sample.output & DEAL_NOW else 1.0
-        sample.worth, sample.chance = sample.standing + discount * (worth - sample.standing), chance
-        if sample.output & _CHOSEN:
-            worth = sample.worth + (1 - returns.td_lambda) * (estimates[0] - sample.worth)
-            chance += (1 - _CHANCE_LAMBDA) * (estimates[1] - chance)
-        sample.output &= DEAL_NOW
+    sample.output, sample.chosen, sample.standing, sample.last = output, chosen, _standing(table), False
 
 
 @entry
 def play_games(
-    flat_weights: Floats,
-    terms: Memory,
-    returns: NDArray[np.void],
-    room: Room,
-    games: NDArray[np.void],
-    samples: NDArray[np.void],
+    flat_weights: Floats, terms: Memory, room: Room, games: NDArray[np.void], samples: NDArray[np.void]
 ) -> int:
-    """Play `games`, filling in their results, and return how many samples they gave.
-
-    A position is worth its progress so far, plus the progress to come, discounted by `gamma` at each deal, with a win
-    adding `win_bonus` times a whole game's. Wins alone are too rare and too distant to learn from quickly.
-
-    A decision gives the end of its line alone. Positions on the way are worth as much as that end, and learning so
-    flattens the values that order the search.
-    """
-    weights, table, seen, count = (
-        as_weights(flat_weights),
-        as_table(new_table().memory),
-        as_table(new_table().memory),
-        0,
-    )
+    """Play `games`, filling in their results, and return how many samples they gave: the end of each line."""
+    weights, table, seen = as_weights(flat_weights), as_table(new_table().memory), as_table(new_table().memory)
+    count = 0
     for game in games:
         lay_out(table, game.suits, game.deal, 0)
         first, game.moves = count, 0
@@ -115,7 +89,7 @@ def play_games(
             for index in range(length):
                 step = int64(room.line[index])
                 if index == chosen or step == DEAL:
-                    _keep(seen, weights, samples[count], DEAL_NOW, _CHOSEN if index == chosen else _FILLED)
+                    _keep(seen, samples[count], DEAL_NOW, index == chosen)
                     count += 1
                 if step == DEAL:
                     play(table, DEAL)
@@ -124,9 +98,9 @@ def play_games(
                     take_step(table, step)
                 game.moves += max(cost_of(step), 1)
             if chosen == length and not won(table):
-                _keep(seen, weights, samples[count], PLAY_ON, _CHOSEN)
+                _keep(seen, samples[count], PLAY_ON, chosen == length)
                 count += 1
-        game.won, game.samples = won(table), count - first
-        worth = _standing(table) + _WORTH_OF_PROGRESS * returns[0].win_bonus * game.won
-        _set_targets(samples[first:count], worth, game.won, returns[0])
+        game.won = won(table)
+        if count > first:
+            samples[count - 1].last, samples[count - 1].won, samples[count - 1].final = True, game.won, _standing(table)
     return count

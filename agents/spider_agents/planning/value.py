@@ -25,8 +25,8 @@ from spider_gym.core.state import COLUMNS, DEALS, RUN, RUNS, Table
 TABLE_WIDTH, RANK_WIDTH, SUIT_WIDTH, CARD_WIDTH, HIDDEN, OUTPUTS = 32, 16, 16, 8, 32, 4
 POOLED = TABLE_WIDTH + RANK_WIDTH + SUIT_WIDTH + CARD_WIDTH
 RANKS_AT, SUITS_AT, CARDS_AT = TABLE_WIDTH, TABLE_WIDTH + RANK_WIDTH, POOLED - CARD_WIDTH
-# The outputs: what the position is worth if play goes on and if it deals now; and the same two for the chance to win, as
-# logits. The worth counts progress too, so it is no chance.
+# The outputs: what the position is worth if play goes on and if it deals now; and the same two for the chance to win,
+# as logits. The worth counts progress too, so it is no chance.
 PLAY_ON, DEAL_NOW, CHANCE = 0, 1, 2
 RANK_SLOTS = KING + 1  # from the ace up; the last is what a king needs
 

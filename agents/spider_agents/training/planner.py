@@ -10,9 +10,9 @@ import torch
 from numpy.typing import NDArray
 
 from spider_agents import planner, tensors
-from spider_agents.planning.learn import add_gradient, first_weights
+from spider_agents.planning.learn import RETURNS, add_gradient, first_weights, set_targets
 from spider_agents.planning.search import Room
-from spider_agents.planning.selfplay import GAME, MOST_SAMPLES, RETURNS, SAMPLE, is_sound, play_games
+from spider_agents.planning.selfplay import GAME, MOST_SAMPLES, SAMPLE, is_sound, play_games
 from spider_agents.planning.value import Floats
 from spider_agents.tensors import Tensors
 from spider_agents.training.run import Report, Run, adam_state, checkpoint_in, restore_adam
@@ -21,10 +21,11 @@ from spider_gym.core.deals import FIRST_RANDOM_DEAL, LAST_DEAL
 from spider_gym.formats.files import FilePath
 
 _DOCUMENT = {"format": planner.FORMAT, "version": planner.VERSION}
-_AVERAGING = 0.005  # of each update, into the weights that play
+_AVERAGING = 0.003  # of each update, into the weights that play
 _WARM_UP = 300  # updates; starting at the full rate undoes what `start_from` has learned
 _ROUNDS_A_POINT = 16
-_MOVE_COST = 0.002
+# Until values have spread back to the opening, dealing looks like a short cut to better ones, so self-play resists it.
+_MOVE_COST, _DEAL_COST = 0.002, 0.3
 _GIVE_UP_AFTER = 3000  # positions; with fewer, open tables are given up, and the network learns to shun them
 
 
@@ -46,9 +47,8 @@ def train_planner(
 
 def _play(weights: Floats, settings: PlannerSettings, games: NDArray[np.void]) -> NDArray[np.void]:
     samples, room = np.zeros(len(games) * MOST_SAMPLES, SAMPLE), Room.of(settings.budget, _GIVE_UP_AFTER)
-    returns = np.array([(settings.gamma, settings.td_lambda, settings.win_bonus)], RETURNS)
-    terms = planner.search_terms(settings.budget, _MOVE_COST)
-    return samples[: play_games(weights, terms, returns, room, games, samples)]
+    terms = planner.search_terms(settings.budget, _MOVE_COST, _DEAL_COST)
+    return samples[: play_games(weights, terms, room, games, samples)]
 
 
 class _Trainer:
@@ -60,7 +60,8 @@ class _Trainer:
         self._gradient = np.zeros_like(weights)
         self._parameter = torch.from_numpy(self._learning)
         self._parameter.grad = torch.from_numpy(self._gradient)
-        self._adam = torch.optim.AdamW([self._parameter], betas=(0.9, 0.995), weight_decay=0.002, fused=True)
+        # The large eps keeps a row that a batch seldom uses from taking a full step each time it does.
+        self._adam = torch.optim.AdamW([self._parameter], betas=(0.9, 0.995), eps=1e-4, weight_decay=0.05, fused=True)
         restore_adam(self._adam, stored)
         # The latest samples, in a ring: sample n of the run is at n modulo its length.
         self._window = np.zeros(run.settings.window, SAMPLE)
@@ -72,7 +73,19 @@ class _Trainer:
                 raise ValueError(f"cannot resume {run.folder}: its stored positions are damaged. Use --start-from")
             self._window.view(np.uint8)[: len(kept)] = kept
         # Compile now, so that the run's minutes all go to learning.
+        self._set_targets(0)
         add_gradient(weights, _play(weights, run.settings, self._draw(1)), np.zeros(1, np.int64), self._gradient)
+
+    @property
+    def _in_use(self) -> int:
+        """How many of the latest samples are learned from: most of the run so far, as far as the window holds them."""
+        return int(min(self._run.record["steps"] * 3 // 4 + 1, len(self._window)))
+
+    def _set_targets(self, count: int) -> None:
+        """Playing costs fifty times as much as learning, so old positions are kept, and given fresh targets."""
+        settings = self._run.settings
+        returns = np.array([(settings.gamma, settings.td_lambda, settings.win_bonus)], RETURNS)
+        set_targets(self._playing, self._window, self._run.record["steps"], count, returns)
 
     def _draw(self, count: int) -> NDArray[np.void]:
         games = np.zeros(count, GAME)
@@ -94,6 +107,7 @@ class _Trainer:
             )
             run.record["steps"] += len(samples)
             played = time.perf_counter()
+            self._set_targets(len(samples) if rounds else self._in_use)
             losses += [
                 self._learn() for _ in range(-(-int(len(samples) * run.settings.reuse + 1) // run.settings.batch))
             ]
@@ -108,11 +122,8 @@ class _Trainer:
         run.log(loss=float(np.mean(losses)), win_rate=games["won"].mean(), moves=games["moves"].mean(), **rates)
 
     def _learn(self) -> float:
-        """One step of Adam, on samples from the later half of the run so far, as far as the window holds them."""
         settings, steps = self._run.settings, self._run.record["steps"]
-        picks = (steps - 1 - self._rng.integers(min(steps // 2 + 1, len(self._window)), size=settings.batch)) % len(
-            self._window
-        )
+        picks = (steps - 1 - self._rng.integers(self._in_use, size=settings.batch)) % len(self._window)
         self._gradient[:] = 0
         loss = add_gradient(self._learning, self._window, picks, self._gradient)
         updates = float(self._adam.state[self._parameter].get("step", 0)) + 1

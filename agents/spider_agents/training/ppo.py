@@ -54,15 +54,16 @@ class _TrainingEnv(SpiderVecEnv):
     """Counts the time spent in it, scales the rewards, and fills in only the infos that PPO reads."""
 
     def __init__(self, run: Run[PpoSettings], suits: list[int]) -> None:
-        super().__init__(run.settings.games, suits=suits, **run.settings.env_options)
+        stall = {} if run.settings.stall is None else {"patience": run.settings.stall}
+        super().__init__(run.settings.games, suits=suits, **run.settings.env_options | stall)
         self._run, self._scale = run, _SCORE_SCALE if run.settings.reward == "score" else 1.0
 
-    @staticmethod
-    def _step_infos(out: Outputs) -> list[dict[str, Any]]:
+    def _step_infos(self, out: Outputs) -> list[dict[str, Any]]:
         infos: list[dict[str, Any]] = [{}] * len(out.rewards)  # Only finished rows are written to.
         terminated, truncated, success, _ = out.flags
         for row in np.flatnonzero(terminated | truncated).tolist():
-            infos[row] = {"is_success": bool(success[row]), "TimeLimit.truncated": not terminated[row]}
+            bootstrap = not terminated[row] and self._run.settings.stall is None
+            infos[row] = {"is_success": bool(success[row]), "TimeLimit.truncated": bootstrap}
         return infos
 
     def _timed(self, call: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:

@@ -68,6 +68,7 @@ class PpoSettings(Settings):
     reward: str = "shaped"
     avoid_repeats: bool | None = None  # None: on, but for the score reward
     patience: int | None = 100
+    stall: int | None = None  # idle steps after which a training game is lost, in place of being truncated
     width: int = 96
     games: int = 256
     rollout: int = 32
@@ -85,6 +86,7 @@ class PpoSettings(Settings):
             self.avoid_repeats = self.reward != "score"
         options = Options.of(self.env_options)
         self.avoid_repeats, self.patience = options.avoid_repeats, options.patience
+        self.stall = None if self.stall is None else checks.whole("stall", self.stall, 1, 10**6)
         self.width = checks.whole("width", self.width, 1, WIDEST)
         self.games = checks.whole("games", self.games, 1, 2**16)
         self.rollout = checks.whole("rollout", self.rollout, 1, 2**22 // self.games)
@@ -116,21 +118,21 @@ class PlannerSettings(Settings):
         *("workers", "suits", "budget", "learning_rate", "gamma", "td_lambda", "win_bonus", "batch"),
     )
 
-    suits: Any = (1, 2, 2, 4, 4)
+    suits: Any = (1, 2, 2, 2, 4, 4)
     validation_games: int = 200
     validate_every: float = 600.0
     checkpoint_every: float = 120.0
     workers: int = 1
-    budget: int = 300
+    budget: int = 150
     validation_budget: int = 1000
     games: int = 32
     window: int = 500_000
-    reuse: float = 2.0
-    td_lambda: float = 0.7
-    gamma: float = 0.95
+    reuse: float = 6.0
+    td_lambda: float = 0.3
+    gamma: float = 0.85
     win_bonus: float = 0.3
-    batch: int = 256
-    learning_rate: float = 0.003
+    batch: int = 512
+    learning_rate: float = 0.001
 
     def __post_init__(self) -> None:
         super().__post_init__()
