@@ -1,20 +1,40 @@
-"""The bundled agents on the benchmark deals, one core a game. Arguments such as `ppo` or `planner@fast` pick agents."""
+"""The bundled agents on the benchmark deals, one core a game: about ten minutes.
+
+Arguments such as `ppo` or `planner@fast` pick agents.
+"""
 
 import sys
+from typing import Any
 
-import spider_agents
+import numpy as np
+
 import store
+from spider_agents import evaluate
 from spider_agents.evaluation import BENCHMARK_DEALS, VALIDATION_DEALS
 from spider_app.cli.agents import load_agents
 
-GAMES = {"random": 1000, "greedy": 1000, "heuristic": 1000, "ppo": 1000, "planner@fast": 1000, "planner@default": 200}
+GAMES = {"random": 1000, "greedy": 1000, "heuristic": 1000, "ppo": 1000, "planner@fast": 1000, "planner@default": 100}
+BANDS = 5
+
+
+def calibration(chances: Any, wins: Any) -> list[dict[str, float]]:
+    """For each fifth of the scale: how many estimates fell in it, their mean, and the share that ended in a win."""
+    band = np.minimum(chances * BANDS, BANDS - 1).astype(int)
+    return [
+        {"band": index, "estimates": int(inside.sum()), "mean": chances[inside].mean(), "won": wins[inside].mean()}
+        for index in range(BANDS)
+        if (inside := band == index).any()
+    ]
 
 
 def main(names: list[str]) -> None:
     for name, agent, source, _ in load_agents(names or list(GAMES), None, False):
-        spider_agents.evaluate(agent, 1, VALIDATION_DEALS[:1])  # compiles
-        benchmark = store.measure(agent, (1, 2, 4), BENCHMARK_DEALS[: GAMES[name]])
-        store.add("agents", name, {"source": source, "benchmark": benchmark})
+        evaluate(agent, 1, VALIDATION_DEALS[:1])  # compiles
+        results = {str(suits): evaluate(agent, suits, BENCHMARK_DEALS[: GAMES[name]]) for suits in (1, 2, 4)}
+        stored: dict[str, Any] = {"source": source, "benchmark": {key: each.summary() for key, each in results.items()}}
+        if name.startswith("planner"):
+            stored["calibration"] = {key: calibration(*store.estimates(each)) for key, each in results.items()}
+        store.add("agents", name, stored)
 
 
 if __name__ == "__main__":

@@ -27,7 +27,7 @@ def main(names: list[str]) -> None:
     warnings.filterwarnings("ignore", "with the score reward")
     for name in names or CHOICES:
         with tempfile.TemporaryDirectory() as folder:
-            settings = {"suits": [1, 2], "steps": STEPS, "validation_games": 1, "validate_every": 1e9, "threads": 1}
+            settings: dict[str, Any] = {"suits": [1, 2], "steps": STEPS, "validation_games": 1, "threads": 1}
             record = train_ppo(folder, **settings | CHOICES[name])
             result = {"settings": record["settings"], "steps": record["steps"]}
             for style, suit_counts in (("likeliest", (1, 2)), ("sampled", (1,))):

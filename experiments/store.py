@@ -5,7 +5,10 @@ import os
 from pathlib import Path
 from typing import Any
 
-from spider_agents import Agent, evaluate
+import numpy as np
+from numpy.typing import NDArray
+
+from spider_agents import Agent, Evaluation, evaluate
 from spider_agents.evaluation import BENCHMARK_DEALS
 from spider_app.speed import machine
 from spider_gym.formats.files import write_atomically
@@ -38,3 +41,10 @@ def add(name: str, key: str, result: dict[str, Any]) -> None:
 
 def measure(agent: Agent, suit_counts: tuple[int, ...], deals: range = BENCHMARK_DEALS[:1000]) -> dict[str, Any]:
     return {str(suits): evaluate(agent, suits, deals).summary() for suits in suit_counts}
+
+
+def estimates(result: Evaluation) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+    """Each chance to win that an agent noted in its replays, and whether it won that game."""
+    pairs = [(note["value"], game.won) for game in result.games for note in game.replay.annotations.values()]
+    chances, wins = np.array(pairs).T
+    return chances, wins

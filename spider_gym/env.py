@@ -67,7 +67,7 @@ class SpiderEnv(gymnasium.Env[NDArray[Any], Any]):
 
     def _make_buffers(self) -> None:
         self._action, self._out = np.zeros(1, np.int64), self._episodes.new_outputs()
-        self._flat = [array.ravel() for array in self._out]
+        self._flat: list[Any] = [array.ravel() for array in self._out]
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)

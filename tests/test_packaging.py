@@ -17,7 +17,7 @@ def test_the_wheel_holds_every_file_and_runs_elsewhere(tmp_path):
         wheel.extractall(tmp_path / "site")
     sources = [path.relative_to(root) for name, root in PACKAGES.items() for path in (root / name).rglob("*.*")]
     assert packed == {path.as_posix() for path in sources if "__pycache__" not in path.parts}
-    code = "import spider_gym, spider_agents; spider_agents.make('ppo'); print(spider_agents.__file__, spider_gym.Game(1, 0))"
+    code = "import spider_gym, spider_agents as a; a.make('ppo'); print(a.__file__, spider_gym.Game(1, 0))"
     environment = os.environ | {"PYTHONPATH": str(tmp_path / "site")}
     printed = subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path, env=environment, text=True)
     assert printed.startswith(str(tmp_path / "site"))

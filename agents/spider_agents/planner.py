@@ -24,6 +24,9 @@ BUDGETS = {"fast": 1_000, "default": 10_000, "strong": 200_000}
 MOST_POSITIONS = 4_000_000  # about 900 MB
 MOVE_COST, DEAL_COST = 0.005, 0.1  # in worth, of which a card revealed or a link in suit is about 0.03
 _LEAST_ROOM = 20_000  # positions to look at before giving up
+# For 1, 2 and 4 suits: the slope and the intercept that turn the network's logit, learned at self-play's small budget,
+# into that of a chance to win in real play.
+UNCALIBRATED = np.array([[1, 0]] * 3, np.float32)
 _SHAPES = {name: WEIGHTS[name].shape for name in WEIGHTS.names or ()}
 
 
@@ -62,8 +65,8 @@ class Planner:
     name = "planner"
     patience = None  # Each of its lines ends in a reveal, a run or a deal, so it cannot loop.
 
-    def __init__(self, weights: Floats, terms: Memory) -> None:
-        self._weights, self._terms = weights, terms
+    def __init__(self, weights: Floats, terms: Memory, calibration: Floats = UNCALIBRATED) -> None:
+        self._weights, self._terms, self._calibration = weights, terms, calibration
         self._room: Room | None = None  # made on first use, so that a Planner is small to send to a worker
         self.reset(0)
 
@@ -82,8 +85,10 @@ class Planner:
             self._room = Room.of(int(self._terms.view(TERMS)["budget"][0]), _LEAST_ROOM)
         moves = np.empty(len(self._room.line) * LONGEST_STEP, np.int32)
         length, logit = lines.plan(view._memory, self._weights, self._terms, self._room, moves)
-        chance = (1 + math.tanh(logit / 2)) / 2
-        return moves[:length].tolist(), chance
+        slope, intercept = self._calibration[view.suits // 2].tolist()
+        if math.isfinite(logit):
+            logit = slope * logit + intercept
+        return moves[:length].tolist(), (1 + math.tanh(logit / 2)) / 2
 
     def advise(self, view: View) -> Advice:
         """The next moves, and the chance to win, from the visible cards alone. Earlier calls make no difference."""
@@ -118,7 +123,10 @@ def load(path: FilePath | None = None, *, budget: int | str = "default") -> Plan
             f"budget must be {', '.join(BUDGETS)}, or a number of positions from 1 to {MOST_POSITIONS:,},"
             f" not {checks.show(budget)}"
         )
-    weights, _, _ = read(tensors.locate(path, "planner.safetensors"))
-    planner = Planner(weights, search_terms(BUDGETS[budget] if isinstance(budget, str) else budget))
+    weights, stored, _ = read(tensors.locate(path, "planner.safetensors"))
+    calibration = tensors.select({"calibration": UNCALIBRATED} | stored, {"calibration": UNCALIBRATED.shape})
+    planner = Planner(
+        weights, search_terms(BUDGETS[budget] if isinstance(budget, str) else budget), calibration["calibration"]
+    )
     planner.name = "planner" if path is None else str(path)
     return planner

@@ -40,6 +40,13 @@ def test_every_line_ends_in_progress_and_stops_at_the_first_new_card(agent):
     assert lines > 300
 
 
+def test_a_swap_never_parks_a_run_where_it_would_lift():
+    game = endgame("KS..8S", "KH..8H 7S..AS", "KD..9D 8S 7H..AH", "KS..9S 8D..AD", "7S..AS")
+    for budget in range(1, 60, 3):
+        result = spider_agents.evaluate(spider_agents.make("planner", budget=budget), deals=[game])
+        assert result.games[0].won
+
+
 def test_shuffling_the_hidden_cards_changes_no_advice(agent):
     for deal in range(20):
         game = midgame(4, 10_000 + deal)

@@ -88,7 +88,8 @@ def test_the_policy_names_the_observation_that_it_needs():
 
 
 def test_the_bundled_policy_wins_and_needs_no_torch():
-    code = "import spider_agents as a, sys; print(a.evaluate(a.make('ppo'), 1, range(10000, 10020)).wins, 'torch' in sys.modules)"
+    code = "import spider_agents as a, sys; result = a.evaluate(a.make('ppo'), 1, range(10_000, 10_020))"
+    code += "; print(result.wins, 'torch' in sys.modules)"
     wins, imported = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert int(wins) > 10
     assert imported == "False"
@@ -108,7 +109,7 @@ def test_version_1_weights_still_play_the_same_game(pytestconfig):
     agent = spider_agents.make("ppo", path=pytestconfig.rootpath / "tests/fixtures/ppo-run-v1")
     assert agent.env_options == OPTIONS | {"patience": 100}
     moves = spider_agents.evaluate(agent, 1, [10_000]).games[0].replay.moves
-    assert [str(move) for move in moves[:5]] == ['8->9 x1', '7->4 x1', '7->9 x1', '4->2 x2', '2->8 x3']
+    assert [str(move) for move in moves[:5]] == ["8->9 x1", "7->4 x1", "7->9 x1", "4->2 x2", "2->8 x3"]
 
 
 @pytest.mark.parametrize(

@@ -38,8 +38,8 @@ def _plan_sequences() -> tuple[NDArray[np.int16], NDArray[np.int16]]:
 
 _MOVES, _PARKED = _plan_sequences()
 _new_sequences = local_record(
-    # Each column's top sequence: its length, and how many pieces its top 1, 2, ... cards make.
-    np.dtype([("length", "u1", LANES), ("pieces", "u1", (COLUMNS, LANES))])
+    # Each column's top sequence: its top card, its length, and how many pieces its top 1, 2, ... cards make.
+    np.dtype([("tops", "u1", LANES), ("length", "u1", LANES), ("pieces", "u1", (COLUMNS, LANES))])
 )
 _new_stack = local_record(np.dtype([("jobs", "i4", (3 * RUN, 2))]))
 
@@ -74,7 +74,7 @@ def list_steps(table: Table, steps: Steps, compound: bool) -> int:
                 break
             pieces[length + 1] = pieces[length] + (card != above + 1)
             length += 1
-        sequences.length[column] = length
+        sequences.tops[column], sequences.length[column] = _from_top(table, column, 0) if length else 0, length
     for src in range(COLUMNS):
         length, pieces, rank = int64(sequences.length[src]), sequences.pieces[src], int64(table.rank[src])
         homes = lanes_within(table.rank, rank + 1, length)
@@ -107,7 +107,9 @@ def _list_swaps(table: Table, sequences: Table, src: int, count: int, steps: Ste
             continue
         if _from_top(table, dst, back - 1) == base:  # That link is in suit already.
             continue
-        spares, free = lanes_within(table.rank, rank_of(base) + 1, 1), count_bits(empties)
+        # A spare of the sequence's own suit might complete a run, which would lift off in the middle of the swap.
+        spares = lanes_within(table.rank, rank_of(base) + 1, 1) & ~lanes_within(sequences.tops, base + 1, 1)
+        free = count_bits(empties)
         if spares == 0:
             spares, free = empties, free - 1
         if spares:

@@ -1,5 +1,7 @@
 """From the search's steps to plain moves, with the wasted ones cut."""
 
+import math
+
 from spider_agents.planning.compound import Steps, spell_out, take_step
 from spider_agents.planning.search import Room, as_terms, search
 from spider_agents.planning.value import CHANCE, DEAL_NOW, PLAY_ON, Floats, as_weights, judge
@@ -21,7 +23,7 @@ from spider_gym.core.state import (
     unpack_move,
 )
 
-_CERTAIN = 30.0  # a logit
+_CERTAIN = math.inf  # as a logit
 
 
 @kernel

@@ -54,7 +54,7 @@ class _TrainingEnv(SpiderVecEnv):
     """Counts the time spent in it, scales the rewards, and fills in only the infos that PPO reads."""
 
     def __init__(self, run: Run[PpoSettings], suits: list[int]) -> None:
-        stall = {} if run.settings.stall is None else {"patience": run.settings.stall}
+        stall: dict[str, Any] = {} if run.settings.stall is None else {"patience": run.settings.stall}
         super().__init__(run.settings.games, suits=suits, **run.settings.env_options | stall)
         self._run, self._scale = run, _SCORE_SCALE if run.settings.reward == "score" else 1.0
 
