@@ -1,0 +1,36 @@
+"""Each compound move is exactly the plain moves that it is spelled out as."""
+
+import numpy as np
+
+from positions import endgame, playable
+from spider_agents.planning.compound import LONGEST_STEP, MOST_STEPS, cost_of, list_steps, spell_out, take_step
+from spider_gym.core.jit import entry
+from spider_gym.core.state import as_table
+from spider_gym.moves import MOVES
+
+
+@entry
+def steps_of(memory, steps):
+    return list_steps(as_table(memory), steps, True)
+
+
+@entry
+def both_ways(stepped, carried, step, moves):
+    take_step(as_table(stepped), step)
+    return spell_out(as_table(carried), step, moves, 0), cost_of(step)
+
+
+def test_every_step_is_legal_move_by_move_and_ends_where_the_search_thinks():
+    # Here 7S..AS can swap with 7H..AH, and would lift if it were parked on the first column.
+    tempting = endgame("KS..8S", "KH..8H 7S..AS", "KD..9D 8S 7H..AH", "KS..9S 8D..AD", "7S..AS")
+    steps, moves, lengths = np.empty(MOST_STEPS, np.int32), np.empty(LONGEST_STEP, np.int32), set()
+    for game in [tempting, *playable(range(300))]:
+        for step in steps[: steps_of(game._memory, steps)].tolist():
+            stepped, played = game.copy(), game.copy()
+            length, cost = both_ways(stepped._memory, game.copy()._memory, step, moves)
+            for move in moves[:length].tolist():
+                played.play(MOVES[move])
+            assert played.to_dict()["columns"] == stepped.to_dict()["columns"]
+            assert length == cost
+            lengths.add(length)
+    assert {1, 3, 5} <= lengths
