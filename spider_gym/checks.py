@@ -1,9 +1,10 @@
 """Checks of users' arguments. Compiled code checks nothing, so everything passes here first."""
 
+import dataclasses
 import math
 import numbers
 import reprlib
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from typing import Any
 
 import numpy as np
@@ -56,6 +57,14 @@ def flag(name: str, value: Any) -> bool:
     if not isinstance(value, bool | np.bool_):
         raise ValueError(f"{name} must be True or False, not {show(value)}")
     return bool(value)
+
+
+def field_names(what: str, given: Iterable[str], kind: Any) -> None:
+    """Refuse a keyword that is no field of the dataclass `kind`. `what` reads as "the trainer has no setting"."""
+    names = [field.name for field in dataclasses.fields(kind)]
+    for name in given:
+        if name not in names:
+            raise ValueError(f"{what} {show(name)}; it has {', '.join(names)}")
 
 
 def is_list(value: object) -> bool:

@@ -1,6 +1,5 @@
 """The arguments that every form of the environment takes."""
 
-import dataclasses
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Self
@@ -43,10 +42,7 @@ class Options:
 
     @classmethod
     def of(cls, arguments: Mapping[str, Any]) -> Self:
-        names = [field.name for field in dataclasses.fields(cls)]
-        for name in arguments:
-            if name not in names:
-                raise ValueError(f"the environment has no option {checks.show(name)}; it has {', '.join(names)}")
+        checks.field_names("the environment has no option", arguments, cls)
         return cls(**arguments)
 
     def __post_init__(self) -> None:

@@ -61,6 +61,22 @@ def test_a_curriculum_adds_suit_counts_and_never_deals_a_benchmark_game(tmp_path
     assert min(game.deal for games in seen for game in games) >= 2**32
 
 
+@pytest.mark.parametrize("stall", [None, 2])
+def test_stall_ends_training_games_for_good_and_leaves_the_policys_patience(tmp_path, monkeypatch, stall):
+    ended, step = [], trainer._TrainingEnv.step
+
+    def spy(env, actions):
+        result = step(env, actions)
+        ended.extend(info["TimeLimit.truncated"] for info in result[-1] if info)
+        return result
+
+    monkeypatch.setattr(trainer._TrainingEnv, "step", spy)
+    train_ppo(tmp_path, steps=4 * UPDATE, patience=3, stall=stall, **TINY)
+    assert ended
+    assert any(ended) == (stall is None)
+    assert spider_agents.make("ppo", path=tmp_path).patience == 3
+
+
 def test_ctrl_c_keeps_the_work_and_resume_goes_on(tmp_path):
     def interrupt(news):
         if news["steps"] == 2 * UPDATE:

@@ -1,6 +1,5 @@
 """The trainers' settings. This module loads without torch, so that the command's help can show the defaults."""
 
-import dataclasses
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
@@ -40,10 +39,7 @@ class Settings:
 
     @classmethod
     def of(cls, given: Mapping[str, Any]) -> Self:
-        names = [field.name for field in dataclasses.fields(cls)]
-        for name in given:
-            if name not in names:
-                raise ValueError(f"the trainer has no setting {checks.show(name)}; it has {', '.join(names)}")
+        checks.field_names("the trainer has no setting", given, cls)
         return cls(**given)
 
     def __post_init__(self) -> None:
