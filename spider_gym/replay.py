@@ -205,8 +205,10 @@ class Replay(_Watchable):
 
     def save_gif(self, path: FilePath, *, fps: float = 6, open_cards: bool = False, four_colour: bool = False) -> None:
         """Write an animation with a frame for each position."""
-        from spider_gym.render.gif import gif_bytes
+        from spider_gym.render.gif import MAX_FRAMES, gif_bytes
 
+        if len(self._final._log) >= MAX_FRAMES:
+            raise ValueError(f"a GIF holds at most {MAX_FRAMES:,} frames: use save_html, or replay.at(t).replay()")
         records = (game.to_dict() for game in self._positions())
         files.write_atomically(path, gif_bytes(records, fps=fps, open_cards=open_cards, four_colour=four_colour))
 
@@ -226,7 +228,7 @@ class Replay(_Watchable):
             {
                 "agent": self.agent,
                 "deal": self.deal,
-                "ending": self.ending,
+                "ending": self.ending or ("won" if self._final.won else None),
                 "start": start,
                 "steps": [latest_step(game) for game in positions],
                 "annotations": self.annotations,  # type: ignore[typeddict-item]
