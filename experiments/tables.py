@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import store
+from bundled_agents import GAMES
 
 SUITS = {"1": "1 suit", "2": "2 suits", "4": "4 suits"}
 TABLES: dict[str, Callable[[], str]] = {}
@@ -30,13 +31,17 @@ def _whole(value: float | None) -> str:
     return "" if value is None else f"{value:,.0f}"
 
 
+def _agents() -> dict[str, Any]:
+    return {name: store.load("agents")[name] for name in GAMES}
+
+
 def _paths() -> dict[str, dict[str, Any]]:
     return {row["path"]: row for row in store.load("env_speed")["paths"]}
 
 
 @published
 def headline() -> str:
-    agents, paths = store.load("agents"), _paths()
+    agents, paths = _agents(), _paths()
     rows = [
         [f"`{name}`", *(f"{each['win_rate']:.1%}" for each in result["benchmark"].values()), f"{games:,}"]
         for name, result in agents.items()
@@ -108,7 +113,7 @@ def agents() -> str:
             f"{1000 * each['seconds_per_game']:,.1f}",
         ]
         for suits in SUITS
-        for name, result in store.load("agents").items()
+        for name, result in _agents().items()
         for each in [result["benchmark"][suits]]
     ]
     headings = ["agent", "suits", "games", "won", "runs", "score, won", "score, lost", "moves a win", "ms a game"]
