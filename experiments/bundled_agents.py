@@ -31,7 +31,10 @@ def main(names: list[str]) -> None:
     for name, agent, source, _ in load_agents(names or list(GAMES), None, False):
         evaluate(agent, 1, VALIDATION_DEALS[:1])  # compiles
         results = {str(suits): evaluate(agent, suits, BENCHMARK_DEALS[: GAMES[name]]) for suits in (1, 2, 4)}
-        stored: dict[str, Any] = {"source": source, "benchmark": {key: each.summary() for key, each in results.items()}}
+        stored: dict[str, Any] = {
+            "source": source,
+            "benchmark": {key: store.figures(each) for key, each in results.items()},
+        }
         if name.startswith("planner"):
             stored["calibration"] = {key: calibration(*store.estimates(each)) for key, each in results.items()}
         store.add("agents", name, stored)

@@ -22,7 +22,7 @@ def main() -> None:
             exec(ten_lines().replace("seed=0", f"seed={seed}"), names)
             seconds = time.perf_counter() - began
         result = {"steps": names["model"].num_timesteps, "seconds": seconds}
-        store.add("readme_mlp", str(seed), result | {"benchmark": {"1": names["result"].summary()}})
+        store.add("readme_mlp", str(seed), result | {"benchmark": {"1": store.figures(names["result"])}})
 
 
 if __name__ == "__main__":

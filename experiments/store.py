@@ -39,8 +39,13 @@ def add(name: str, key: str, result: dict[str, Any]) -> None:
     save(name, load(name) | {key: result | {"machine": hardware()}})
 
 
+def figures(result: Evaluation) -> dict[str, Any]:
+    """The summary without the agent's name, which can be a path on this machine."""
+    return {key: value for key, value in result.summary().items() if key != "agent"}
+
+
 def measure(agent: Agent, suit_counts: tuple[int, ...], deals: range = BENCHMARK_DEALS[:1000]) -> dict[str, Any]:
-    return {str(suits): evaluate(agent, suits, deals).summary() for suits in suit_counts}
+    return {str(suits): figures(evaluate(agent, suits, deals)) for suits in suit_counts}
 
 
 def estimates(result: Evaluation) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
