@@ -116,6 +116,7 @@ def link_column(table: Table, column: int, weights: Weights, sums: Sums, scale: 
         height -= length
         suit, low = uint64(suit_of(top)), uint64(rank_of(top) - 1)
         need = uint64(rank_of(top) - 1 + length)
+        size = uint64(min(length, RUN - 1))  # A loaded position can have a whole run buried in it.
         if height > hidden:
             bed = uint64(ON_JOIN if rank_of(cards[uint64(height - 1)]) == rank_of(top) + length else ON_BREAK)
         else:
@@ -141,7 +142,7 @@ def link_column(table: Table, column: int, weights: Weights, sums: Sums, scale: 
         _link(
             SUIT_WIDTH,
             sums.suits[suit],
-            weights.suit_piece[depth, uint64(length), uint64(need == KING)],
+            weights.suit_piece[depth, size, uint64(need == KING)],
             scale,
             backward,
         )
