@@ -17,10 +17,9 @@ from spider_agents.compiled.advice import (
 )
 from spider_gym.core.actions import list_moves
 from spider_gym.core.jit import entry, int64, kernel
-from spider_gym.core.lanes import local_record
-from spider_gym.core.repeats import Hashes, hash_after, position_hash, remember
+from spider_gym.core.repeats import Hashes, hash_after, new_hashes, position_hash, remember
 from spider_gym.core.rules import can_deal, play, take_back
-from spider_gym.core.state import COLUMNS, DEAL, Memory, Table, as_table, is_progress, unpack_move
+from spider_gym.core.state import DEAL, Memory, Table, as_table, is_progress, unpack_move
 
 LONGEST_LINE = 60  # well within the environment's patience
 NODE = np.dtype(
@@ -35,7 +34,6 @@ NODE = np.dtype(
 Nodes: TypeAlias = NDArray[np.void]
 Moves: TypeAlias = NDArray[np.int16]
 Line: TypeAlias = NDArray[np.int64]
-_new_hashes = local_record(np.dtype([("columns", "u8", COLUMNS)]))
 _CLOSED = -1e18  # the priority of a node that is not to be expanded
 
 
@@ -87,7 +85,7 @@ def look_ahead(
     A reveal or a run comes before a deal. If the first `budget` positions hold none, the search turns to filling the
     empty columns, for as many positions again. It uses the rest of the room only while it has found no line at all.
     """
-    table, columns = as_table(memory), _new_hashes().columns
+    table, columns = as_table(memory), new_hashes().columns
     remember(known, position_hash(table, columns))
     nodes[0]["depth"], nodes[0]["worth"], nodes[0]["empty"], priorities[0] = 0, 0.0, count_empty(table), 0.0
     count, filling = 1, False

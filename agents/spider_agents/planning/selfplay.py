@@ -98,7 +98,7 @@ def play_games(
                     take_step(table, step)
                 game.moves += max(cost_of(step), 1)
             if chosen == length and not won(table):
-                _keep(seen, samples[count], PLAY_ON, chosen == length)
+                _keep(seen, samples[count], PLAY_ON, True)
                 count += 1
         game.won = won(table)
         if count > first:

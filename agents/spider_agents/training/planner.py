@@ -82,7 +82,7 @@ class _Trainer:
         return int(min(self._run.record["steps"] * 3 // 4 + 1, len(self._window)))
 
     def _set_targets(self, count: int) -> None:
-        """Playing costs fifty times as much as learning, so old positions are kept, and given fresh targets."""
+        """Playing costs far more than learning, so old positions are kept, and given fresh targets."""
         settings = self._run.settings
         returns = np.array([(settings.gamma, settings.td_lambda, settings.win_bonus)], RETURNS)
         set_targets(self._playing, self._window, self._run.record["steps"], count, returns)
