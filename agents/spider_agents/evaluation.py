@@ -9,7 +9,7 @@ from spider_agents.journal import Ledger
 from spider_agents.referee import Referee
 from spider_agents.results import Evaluation, GameResult
 from spider_agents.starts import Start, check_deals
-from spider_agents.workers import MOST_WORKERS, play_batches
+from spider_agents.workers import Workers, hire, play_batches
 from spider_gym import Game, checks
 from spider_gym.core.batch import NEVER
 from spider_gym.options import STEP_LIMIT, Options
@@ -24,12 +24,13 @@ def evaluate(
     suits: int | None = None,
     deals: Sequence[int | Game] = range(1000),
     seed: int = 0,
-    workers: int = 1,
+    workers: int | None = None,
     on_illegal: Literal["raise", "forfeit"] = "raise",
     *,
     patience: int | Literal["agent"] | None = "agent",
     max_steps: int | None = STEP_LIMIT,
     on_game: Callable[[GameResult], object] | None = None,
+    ray: str | None = None,
 ) -> Evaluation:
     """Play each of `deals` once. Deals 0 to 9,999 are the benchmark; tune on 10,000 to 19,999.
 
@@ -37,12 +38,13 @@ def evaluate(
     - `suits`: by default, that of the Games in `deals`, or else 2.
     - `deals`: deal numbers, or Games, each played on from its position now and left unchanged.
     - `seed`: each game's seed for the agent comes from this and the game's index.
-    - `workers`: how many processes play. The results do not depend on it.
+    - `workers`: how many processes play: by default one, or with `ray` one a CPU. The results do not depend on it.
     - `on_illegal`: whether an illegal move raises IllegalMove or loses that game.
     - `patience`: a game ends after this many moves in a row with no reveal, run or deal. By default it is the agent's
       own `patience`, or else the environment's 100. None turns it off.
     - `max_steps`: a game ends after this many moves. None turns it off.
     - `on_game`: called in this process with each finished game, in no fixed order, as for a progress bar.
+    - `ray`: play on the Ray cluster at "HOST:PORT" or "auto", or on a new "local" one. The results are the same.
     """
     if checks.is_list(deals) and len(deals[: MOST_GAMES + 1]) > MOST_GAMES:
         raise ValueError(f"an evaluation keeps every replay, so it plays at most {MOST_GAMES:,} deals: split the list")
@@ -52,7 +54,8 @@ def evaluate(
         raise ValueError(f"on_game must be a function of a finished game, not {checks.show(on_game)}")
     starts, suits = check_deals(deals, suits)
     referee = appoint(agent, suits, seed, on_illegal, patience, max_steps)
-    return run(referee, starts, checks.whole("workers", workers, 1, MOST_WORKERS), on_game)
+    with hire(workers, ray, [referee]) as hired:
+        return run(referee, starts, hired, on_game)
 
 
 def appoint(agent: Any, suits: Any, seed: Any, on_illegal: Any, patience: Any, max_steps: Any) -> Referee:
@@ -74,7 +77,7 @@ def appoint(agent: Any, suits: Any, seed: Any, on_illegal: Any, patience: Any, m
 def run(
     referee: Referee,
     deals: Sequence[Start],
-    workers: int,
+    workers: Workers,
     on_game: Callable[[GameResult], object] | None = None,
     ledger: Ledger | None = None,
 ) -> Evaluation:

@@ -2,7 +2,7 @@
 
 import time
 import traceback
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -42,9 +42,9 @@ class Referee:
     max_steps: int | None
     on_illegal: str
 
-    def batches(self, deals: Sequence[Start]) -> list[Batch]:
+    def batches(self, deals: Sequence[Start]) -> Iterator[Batch]:
         size = POLICY_BATCH if isinstance(self.agent, PolicyAgent) else 1
-        return [Batch(start, tuple(deals[start : start + size])) for start in range(0, len(deals), size)]
+        return (Batch(start, tuple(deals[start : start + size])) for start in range(0, len(deals), size))
 
     def play(self, batch: Batch) -> list[GameResult]:
         # 32 bits, as some generators take no more.

@@ -1,4 +1,4 @@
-"""Spreads an evaluation's batches over processes."""
+"""Spreads an evaluation's batches over processes, on this machine or on Ray."""
 
 import contextlib
 import itertools
@@ -7,78 +7,80 @@ import signal
 import sys
 import threading
 import time
-from collections.abc import Generator, Iterator, Sequence
-from concurrent.futures import FIRST_COMPLETED, Future, wait
+from collections.abc import Generator, Iterable, Iterator
+from concurrent.futures import Future
 from concurrent.futures.process import BrokenProcessPool
 from multiprocessing import resource_tracker
+from typing import TypeAlias
 
 import cloudpickle
 
+from spider_agents import cluster
+from spider_agents.jobs import ONE_THREAD, WAITING_PER_WORKER, hand_out, pack
 from spider_agents.referee import Batch, Referee
 from spider_agents.results import GameResult
+from spider_gym import checks
 
 MOST_WORKERS = 256
-_THREAD_LIMITS = (
-    "OMP_NUM_THREADS",
-    "MKL_NUM_THREADS",
-    "OPENBLAS_NUM_THREADS",
-    "VECLIB_MAXIMUM_THREADS",
-    "NUMBA_NUM_THREADS",
-)
-_WAITING_PER_WORKER = 4
+Workers: TypeAlias = int | cluster.Pool  # a number of processes on this machine, or a pool on Ray
+Played: TypeAlias = Generator[tuple[Batch, list[GameResult]], None, None]
 
 # A worker's own state: the referee as it was sent, and once it is loaded.
 _sent = b""
 _referee: Referee | None = None
 
 
-def play_batches(
-    referee: Referee, batches: Sequence[Batch], workers: int
-) -> Generator[tuple[Batch, list[GameResult]], None, None]:
-    """Each batch with its results, in the order that they finish. Closing the generator ends the workers."""
-    if workers == 1 or not batches:
+def hire(
+    workers: int | None, ray: str | None, referees: Iterable[Referee]
+) -> contextlib.AbstractContextManager[Workers]:
+    """The workers that a user asks for. Without a number: one on this machine, or one for each CPU on Ray."""
+    if workers is not None:
+        workers = checks.whole("workers", workers, 1, MOST_WORKERS)
+    return contextlib.nullcontext(workers or 1) if ray is None else cluster.connect(ray, workers, referees)
+
+
+def play_batches(referee: Referee, batches: Iterable[Batch], workers: Workers) -> Played:
+    """Each batch with its results, in the order that they finish. Closing the generator ends local workers."""
+    if isinstance(workers, cluster.Pool):
+        for _, batch, results in workers.as_finished(referee.play, batches, referee.name):
+            yield batch, results
+    elif workers == 1:
         for batch in batches:
             yield batch, referee.play(batch)
-        return
+    else:
+        waiting = iter(batches)
+        if first := list(itertools.islice(waiting, workers)):
+            yield from _play_in_processes(referee, itertools.chain(first, waiting), len(first))
 
+
+def _play_in_processes(referee: Referee, batches: Iterable[Batch], workers: int) -> Played:
     import loky  # Unlike multiprocessing, it never runs the user's script again, so that needs no main guard.
 
-    workers = min(workers, len(batches))
     # The workers are new for each evaluation: kept ones would go on playing a module that a notebook has reloaded.
     pool = loky.ProcessPoolExecutor(
         workers,
         initializer=_start,
-        initargs=(_pack(referee), os.getpid(), sys.stdout is sys.stderr),
-        env=dict.fromkeys(_THREAD_LIMITS, "1"),
+        initargs=(pack(referee, referee.name), os.getpid(), sys.stdout is sys.stderr),
+        env=ONE_THREAD,
     )
-    waiting = iter(batches)
-    running: dict[Future[list[GameResult]], Batch] = {}
+
+    def submit(batch: Batch) -> Future[list[GameResult]]:
+        with _interrupts_held():
+            job: Future[list[GameResult]] = pool.submit(_play, batch)
+        return job
+
+    finished = False
     try:
-        while True:
-            with _interrupts_held():
-                for batch in itertools.islice(waiting, _WAITING_PER_WORKER * workers - len(running)):
-                    running[pool.submit(_play, batch)] = batch
-            if not running:
-                return
-            for job in sorted(wait(running, return_when=FIRST_COMPLETED).done, key=running.__getitem__):
-                yield running.pop(job), job.result()
+        for batch, job in hand_out(submit, batches, lambda: WAITING_PER_WORKER * workers):
+            yield batch, job.result()
+        finished = True
     except BrokenProcessPool as error:
         raise ChildProcessError(
             f"a worker died while {referee.name} played: it was killed, ran out of memory or crashed."
             " Try fewer workers, or one to see the failure itself"
         ) from error
     finally:
-        pool.shutdown(kill_workers=bool(running))
-
-
-def _pack(referee: Referee) -> bytes:
-    try:
-        packed: bytes = cloudpickle.dumps(referee)
-    except Exception as error:
-        raise ValueError(
-            f"{referee.name} cannot be sent to workers ({error}): use one worker, or create that part in reset()"
-        ) from error
-    return packed
+        pool.shutdown(kill_workers=not finished)
 
 
 @contextlib.contextmanager

@@ -11,7 +11,7 @@ try:
     import typer
 
     import spider_gym
-    from spider_app.cli import bench, evaluate, hint, play, solve, train, watch
+    from spider_app.cli import bench, dataset, evaluate, hint, play, solve, train, watch
     from spider_app.cli.arguments import SuitsGroup
     from spider_app.cli.common import note
     from spider_gym.extras import MissingExtra
@@ -25,6 +25,7 @@ app.command()(watch.watch)
 app.command()(play.play)
 app.command()(hint.hint)
 app.command()(solve.solve)
+app.command()(dataset.dataset)
 app.command()(bench.bench)
 
 

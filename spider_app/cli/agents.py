@@ -45,6 +45,14 @@ class Entrant(NamedTuple):
         return hashlib.sha256(json.dumps([self.source, self.options], sort_keys=True).encode()).hexdigest()[:32]
 
 
+def is_replay(source: str) -> bool:
+    """Whether an argument that may name an agent names a replay file."""
+    path = Path(source)
+    if source in AGENTS or path.suffix.lower() in CHECKPOINT_SUFFIXES or path.is_dir():
+        return False
+    return path.exists() or (path.suffix.lower() == ".json" and ":" not in path.name)
+
+
 def load_agents(names: Sequence[str], env: Sequence[str] | None, sample: bool) -> list[Entrant]:
     options = dict(map(_option, env or ()))
     Options.of(options)

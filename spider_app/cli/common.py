@@ -1,4 +1,4 @@
-"""What the commands share: where they print, and how users' text and paths are made safe."""
+"""What the commands share: some options, where they print, and how users' text and paths are made safe."""
 
 import errno
 import json
@@ -7,10 +7,28 @@ import sys
 import tempfile
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
+import typer
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
+
+from spider_agents.workers import MOST_WORKERS
+
+RayOption = Annotated[
+    str | None,
+    typer.Option("--ray", metavar="ADDRESS", help="Play on a Ray cluster: HOST:PORT, auto, or local to start one."),
+]
+WorkersOption = Annotated[
+    int | None,
+    typer.Option(
+        metavar="N",
+        min=1,
+        max=MOST_WORKERS,
+        help="Processes. Results do not depend on it.",
+        show_default="1, or with --ray one a CPU",
+    ),
+]
 
 # Strings are printed as they are. For style, pass `style=` or a `rich.text.Text`.
 out = Console(markup=False, emoji=False, highlight=False)

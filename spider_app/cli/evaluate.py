@@ -16,10 +16,10 @@ from spider_agents.evaluation import BENCHMARK_DEALS, appoint, run
 from spider_agents.journal import Journal, Ledger
 from spider_agents.referee import Referee
 from spider_agents.starts import Start
-from spider_agents.workers import MOST_WORKERS
+from spider_agents.workers import Workers, hire
 from spider_app.cli import deal_sets, exports, plot, tables
 from spider_app.cli.agents import AGENT_HELP, EnvOption, SampleOption, load_agents
-from spider_app.cli.common import check_outputs, note, print_json, progress_bar
+from spider_app.cli.common import RayOption, WorkersOption, check_outputs, note, print_json, progress_bar
 from spider_gym import checks
 from spider_gym.options import STEP_LIMIT
 
@@ -44,9 +44,8 @@ def evaluate(
             show_default=f"{deal_sets.USUAL_GAMES}, or all of --deals",
         ),
     ] = None,
-    workers: Annotated[
-        int, typer.Option(metavar="N", min=1, max=MOST_WORKERS, help="Processes. Results do not depend on it.")
-    ] = 1,
+    workers: WorkersOption = None,
+    ray: RayOption = None,
     validation: Annotated[bool, typer.Option("--validation", help="Play the validation deals, for tuning.")] = False,
     deals: Annotated[Path | None, typer.Option(metavar="FILE", help="Play the positions in this file.")] = None,
     seed: Annotated[int, typer.Option(metavar="N", min=0, help="Seeds the agents. The deals stay the same.")] = 0,
@@ -101,7 +100,8 @@ def evaluate(
             referee = dataclasses.replace(referee, name=entrant.name)
             plans.append((referee, journal.ledger(referee, starts[count], entrant.fingerprint()) if journal else None))
         try:
-            evaluations = _play(plans, starts, workers)
+            with hire(workers, ray, [referee for referee, _ in plans]) as hired:
+                evaluations = _play(plans, starts, hired)
         except KeyboardInterrupt:
             if results is not None:
                 note(f"The finished games are in {results}. The same command goes on from there.")
@@ -128,7 +128,7 @@ def evaluate(
 
 
 def _play(
-    plans: Sequence[tuple[Referee, Ledger | None]], starts: dict[int, list[Start]], workers: int
+    plans: Sequence[tuple[Referee, Ledger | None]], starts: dict[int, list[Start]], workers: Workers
 ) -> list[Evaluation]:
     evaluations = []
     with progress_bar() as progress:

@@ -1,0 +1,151 @@
+"""`spider-gym dataset`."""
+
+import contextlib
+import dataclasses
+import itertools
+import sys
+import tempfile
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from rich.progress import Progress
+
+from spider_agents import tensors
+from spider_agents.catalogue import AGENTS
+from spider_agents.evaluation import MOST_GAMES, VALIDATION_DEALS, appoint
+from spider_agents.recordings import Recordings
+from spider_agents.referee import Referee
+from spider_agents.workers import Workers, hire, play_batches
+from spider_app.cli.agents import AGENT_HELP, EnvOption, SampleOption, is_replay, load_agents
+from spider_app.cli.common import RayOption, WorkersOption, check_output, note, out, print_json, printable, progress_bar
+from spider_app.cli.deal_sets import USUAL_GAMES
+from spider_app.cli.tables import label, suit_words
+from spider_gym import Replay
+from spider_gym.options import STEP_LIMIT, Options
+
+_LAST_SEED = 2**30
+
+
+def dataset(
+    sources: Annotated[
+        list[str],
+        typer.Argument(metavar="AGENT|REPLAY", help=f"A replay file or a folder of them; or {AGENT_HELP}."),
+    ],
+    name: Annotated[str, typer.Option("--id", metavar="NAME", help="The dataset's id, as spider/heuristic-v0.")],
+    suits: Annotated[
+        list[int] | None, typer.Option(metavar="N...", help="Suit counts, as in --suits 1 2 4.", show_default="2")
+    ] = None,
+    games: Annotated[
+        int | None,
+        typer.Option(
+            metavar="N", min=1, max=MOST_GAMES, help="Games an agent and suit count.", show_default=str(USUAL_GAMES)
+        ),
+    ] = None,
+    seed: Annotated[
+        int, typer.Option(metavar="N", min=0, max=_LAST_SEED, help="Chooses the deals, and seeds the agents.")
+    ] = 0,
+    observation: Annotated[str, typer.Option(metavar="NAME", help="cards or features.")] = Options.observation,
+    reward: Annotated[str, typer.Option(metavar="NAME", help="score, win or shaped.")] = Options.reward,
+    drop_undos: Annotated[
+        bool, typer.Option("--drop-undos", help="Leave out each undo, and the move that it took back.")
+    ] = False,
+    allow_benchmark: Annotated[
+        bool, typer.Option("--allow-benchmark", help="Take replays of benchmark and validation deals too.")
+    ] = False,
+    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace a dataset of that id.")] = False,
+    workers: WorkersOption = None,
+    ray: RayOption = None,
+    env: EnvOption = None,
+    sample: SampleOption = False,
+    as_json: Annotated[bool, typer.Option("--json", help="Print the summary as JSON.")] = False,
+) -> None:
+    """Write agents' games, or saved replays, as a Minari dataset with action masks."""
+    from spider_agents import datasets  # It needs the `data` extra.
+
+    chosen = {"observation": observation, "reward": reward}
+    suit_counts = Options.of(chosen | {"suits": list(dict.fromkeys(suits or [2]))}).suits
+    destination = datasets.Destination(name, overwrite=overwrite)
+    check_output(destination.folder, folder=True)
+    found = {source: _replay_files(source) for source in sources}
+    files = list({file.resolve(): file for listed in found.values() for file in listed}.values())
+    names = [source for source, listed in found.items() if not listed]
+    if not names and (games, workers, ray) != (None, None, None):
+        raise ValueError("--games, --workers and --ray are for agents, and only replays are named: leave them out")
+    deals = datasets.training_deals(seed, games or USUAL_GAMES)
+
+    with (
+        contextlib.redirect_stdout(sys.stderr),  # What an agent prints must not get into the JSON.
+        tempfile.TemporaryFile(dir=destination.root) as scratch,
+        progress_bar() as progress,
+    ):
+        referees = [
+            dataclasses.replace(appoint(entrant.agent, count, seed, "raise", "agent", STEP_LIMIT), name=entrant.name)
+            for entrant, count in itertools.product(load_agents(names, env, sample), suit_counts)
+        ]
+        recordings = Recordings(scratch, drop_undos=drop_undos)
+        for index, file in enumerate(progress.track(files, description="reading") if files else ()):
+            replay = _load(file, allow_benchmark)
+            if not suits or replay.final().suits in suit_counts:
+                recordings.add(index, replay)
+        with hire(workers, ray, referees) as hired:
+            for index, replay in _play(referees, deals, hired, progress):
+                recordings.add(len(files) + index, replay)
+        if not recordings.games:
+            raise ValueError("there is nothing to write: no game has a move and one of the suit counts asked for")
+        arguments = recordings.env_arguments() | chosen
+        task = progress.add_task("writing", total=recordings.games)
+        players = [*["replays"] * bool(files), *names]
+        datasets.write(destination, recordings, arguments, players, lambda: progress.advance(task))
+
+    summary = {"id": destination.id, "folder": str(destination.folder), "environment": arguments}
+    _report(summary, recordings, as_json)
+
+
+def _replay_files(source: str) -> list[Path]:
+    """None for an agent, which a run folder is too."""
+    path = Path(source)
+    if source in AGENTS or not path.is_dir() or (path / tensors.BEST).exists():
+        return [path] * is_replay(source)
+    if files := sorted(path.rglob("*.json")):
+        return files
+    raise ValueError(f"{source} holds no replay (.json) and no {tensors.BEST}: give a folder of replays, or a run's")
+
+
+def _load(file: Path, allow_benchmark: bool) -> Replay:
+    replay = Replay.load(file)
+    if replay.deal is not None and replay.deal <= VALIDATION_DEALS[-1] and not allow_benchmark:
+        raise ValueError(
+            f"{file} is of deal {replay.deal}, and deals below {VALIDATION_DEALS.stop:,} are kept for measuring"
+            " agents, not for training them: leave it out, or give --allow-benchmark"
+        )
+    return replay
+
+
+def _play(
+    referees: Sequence[Referee], deals: range, workers: Workers, progress: Progress
+) -> Iterator[tuple[int, Replay]]:
+    """Each game as it finishes, with its place among all of them."""
+    for number, referee in enumerate(referees):
+        task = progress.add_task(f"{label(referee.name)}, {suit_words(referee.suits)}", total=len(deals))
+        with contextlib.closing(play_batches(referee, referee.batches(deals), workers)) as played:
+            for batch, results in played:
+                yield from enumerate((result.replay for result in results), number * len(deals) + batch.start)
+                progress.advance(task, len(results))
+
+
+def _report(summary: dict[str, Any], recordings: Recordings, as_json: bool) -> None:
+    if recordings.empty:
+        note(f"Games with no move, left out: {recordings.empty:,}")
+    if len(recordings.scorings) > 1:
+        note("The games were scored in different ways. The dataset's rewards follow the default scoring.")
+    if summary["environment"]["undo"]:
+        note("The games have undos, so the environment has undo=True. --drop-undos leaves them out.")
+    if summary["environment"]["actions"] == "full":
+        note('Some moves have no compact action, so the environment has actions="full".')
+    if as_json:
+        print_json(summary | {"episodes": recordings.games, "wins": recordings.wins, "left_out": recordings.empty})
+    else:
+        line = f"Wrote {summary['id']} in {summary['folder']}: episodes {recordings.games:,}, won {recordings.wins:,}"
+        out.print(printable(line), soft_wrap=True)
