@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from spider_agents import network, tensors
-from spider_agents.policy import PolicyAgent, from_policy
+from spider_agents.policy import PolicyAgent
 from spider_agents.tensors import Tensors
 from spider_gym import checks
 from spider_gym.formats.files import FilePath
@@ -17,6 +17,7 @@ from spider_gym.options import Options
 
 FORMAT = "spider-gym-policy"
 VERSION = 1
+SOURCES = ("rewards", "planner")  # what weights learned from: rewards alone, or at some stage the planner's moves
 Logits: TypeAlias = Callable[[NDArray[Any], NDArray[np.bool_]], NDArray[Any]]
 
 
@@ -38,8 +39,12 @@ class Chooser:
         return actions
 
 
-def network_agent(weights: Tensors, env_options: dict[str, Any], deterministic: bool = True) -> PolicyAgent:
-    return from_policy(Chooser(functools.partial(network.logits, weights), deterministic), **env_options)
+class TrainedPolicy(PolicyAgent):
+    learned_from: str | None = None  # one of SOURCES; None for a .zip, which does not say
+
+
+def network_agent(weights: Tensors, env_options: dict[str, Any], deterministic: bool = True) -> TrainedPolicy:
+    return TrainedPolicy(Chooser(functools.partial(network.logits, weights), deterministic), env_options)
 
 
 def read(path: Path) -> tuple[Tensors, Tensors, dict[str, Any]]:
@@ -49,12 +54,13 @@ def read(path: Path) -> tuple[Tensors, Tensors, dict[str, Any]]:
         width = checks.whole('its "width"', document.get("width"), 1, network.WIDEST)
         if not isinstance(document.get("env_options"), dict):
             raise ValueError('it has no "env_options"')
+        checks.one_of('its "learned_from"', document.setdefault("learned_from", "rewards"), SOURCES)
         return tensors.select(stored, network.weight_shapes(width)), stored, document
     except ValueError as error:
         raise ValueError(f"cannot load the policy {path}: {error}") from None
 
 
-def load(path: FilePath | None = None, *, deterministic: bool = True, **env_options: Any) -> PolicyAgent:
+def load(path: FilePath | None = None, *, deterministic: bool = True, **env_options: Any) -> TrainedPolicy:
     """The bundled policy, or the one in a .safetensors file, a run folder or a Stable-Baselines3 .zip.
 
     It plays with the environment options that it was trained with; `env_options` replace those. A .zip is unpickled,
@@ -65,14 +71,13 @@ def load(path: FilePath | None = None, *, deterministic: bool = True, **env_opti
         from spider_agents.sb3_zip import ZipPolicy
 
         policy = ZipPolicy(file)
-        agent, trained = (
-            from_policy(Chooser(policy, deterministic), **policy.env_options | env_options),
-            policy.env_options,
-        )
+        trained = policy.env_options
+        agent = TrainedPolicy(Chooser(policy, deterministic), trained | env_options)
         fixed = ("observation", "open_cards", "actions", "undo")
     else:
         weights, _, document = read(file)
         agent = network_agent(weights, document["env_options"] | env_options, deterministic)
+        agent.learned_from = document["learned_from"]
         trained, fixed = {"observation": "features"}, ("observation", "open_cards")  # type: ignore[assignment]
     for name in fixed:
         needed, given = getattr(Options.of(trained), name), getattr(Options.of(agent.env_options), name)

@@ -9,7 +9,7 @@ from typing import Annotated, Any
 import typer
 
 from spider_agents import training
-from spider_agents.training.settings import DEFAULT_MINUTES, PlannerSettings, PpoSettings, Settings
+from spider_agents.training.settings import DEFAULT_MINUTES, ImitateSettings, PlannerSettings, PpoSettings, Settings
 from spider_app.cli.common import err, note, out, print_json, printable, progress_bar
 
 app = typer.Typer(help="Train an agent.", no_args_is_help=True)
@@ -77,6 +77,38 @@ def ppo(
 
 
 @app.command()
+def imitate(
+    suits: Annotated[list[int] | None, _setting("Suit counts to mix, as in --suits 1 2.", Settings.suits)] = None,
+    minutes: Minutes = None,
+    steps: Steps = None,
+    seed: Seed = None,
+    folder: Out = None,
+    resume: Resume = None,
+    start_from: StartFrom = None,
+    teacher: Annotated[str | None, _setting("A run folder or weights of train planner.", "the bundled planner")] = None,
+    budget: Annotated[
+        str | None, _setting("The teacher's positions a line, or fast, default or strong.", ImitateSettings.budget)
+    ] = None,
+    validation_games: Annotated[int | None, _setting("For each suit count.", Settings.validation_games)] = None,
+    validate_every: ValidateEvery = None,
+    checkpoint_every: CheckpointEvery = None,
+    device: Device = None,
+    threads: Threads = None,
+    width: Annotated[int | None, _learning("Units for each column.", ImitateSettings.width)] = None,
+    games: Annotated[int | None, _learning("Games between updates.", ImitateSettings.games)] = None,
+    window: Annotated[int | None, _learning("The most positions kept.", ImitateSettings.window)] = None,
+    reuse: Annotated[float | None, _learning("How often a position is learned from.", ImitateSettings.reuse)] = None,
+    batch: Annotated[int | None, _learning("Positions in a minibatch.", ImitateSettings.batch)] = None,
+    learning_rate: Annotated[float | None, _learning("It falls after halfway.", ImitateSettings.learning_rate)] = None,
+    gamma: Annotated[float | None, _learning("The discount of the value's targets.", ImitateSettings.gamma)] = None,
+    as_json: Json = False,
+) -> None:
+    """Teach the policy network from the planner's games. Ctrl-C keeps the work."""
+    options: dict[str, Any] = locals() | {"budget": int(budget) if budget and budget.isdecimal() else budget}
+    _train("imitate", **options)
+
+
+@app.command()
 def planner(
     suits: Annotated[list[int] | None, _setting("Suit counts to draw from.", "1 2 2 2 4 4")] = None,
     minutes: Minutes = None,
@@ -130,6 +162,8 @@ def _train(trainer: str, folder: Path | None, resume: Path | None, as_json: bool
     steps, seconds, name = record["steps"], record["seconds"], printable(folder)
     out.print(f"{steps:,} steps in {seconds:,.0f} s, {steps / seconds:,.0f} a second.", soft_wrap=True)
     out.print(f"Best on the validation deals: {_win_rates(record['best'])}.", soft_wrap=True)
+    if "learned_from" in record:
+        out.print(f"Learned from {'the planner' if record['learned_from'] == 'planner' else 'rewards alone'}.")
     out.print(f"Next: spider-gym eval {name}, or tensorboard --logdir {name}", soft_wrap=True)
 
 
@@ -145,7 +179,8 @@ def _reporter(show: Callable[[int, str], object]) -> Callable[[dict[str, Any]], 
         if "validation" in news:
             note(f"validation at {news['validation']['steps']:,} steps: won {_win_rates(news['validation'])}")
             return
-        text = f"{news['steps']:,} steps, winning {news.get('win_rate', 0):.0%}"
+        measure, key = ("agreeing", "agreement") if "agreement" in news else ("winning", "win_rate")
+        text = f"{news['steps']:,} steps, {measure} {news.get(key, 0):.0%}"
         show(int(100 * news["progress"]), text)
         if not err.is_terminal and int(news["progress"] * _LINES_WHEN_PIPED) > lines:
             lines = int(news["progress"] * _LINES_WHEN_PIPED)

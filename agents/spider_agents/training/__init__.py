@@ -6,12 +6,13 @@ from typing import TYPE_CHECKING, Any
 from spider_gym.extras import extra
 
 if TYPE_CHECKING:
+    from spider_agents.training.imitate import train_imitate
     from spider_agents.training.planner import train_planner
     from spider_agents.training.policy import SpiderPolicy
     from spider_agents.training.ppo import train_ppo
 
-__all__ = ["SpiderPolicy", "train_planner", "train_ppo"]
-_MODULES = {"SpiderPolicy": "policy", "train_planner": "planner", "train_ppo": "ppo"}
+__all__ = ["SpiderPolicy", "train_imitate", "train_planner", "train_ppo"]
+_MODULES = {"SpiderPolicy": "policy", "train_imitate": "imitate", "train_planner": "planner", "train_ppo": "ppo"}
 
 
 def __getattr__(name: str) -> Any:

@@ -98,6 +98,12 @@ class SpiderPolicy(MaskableActorCriticPolicy):
         entropy = log_probs.new_zeros(len(obs)).index_add(0, choices.rows, -log_probs * log_probs.exp())
         return values, self._chosen(choices, log_probs, actions.long().flatten()), entropy
 
+    def evaluate_sets(self, obs: Tensor, wanted: Tensor, action_masks: Any) -> tuple[Tensor, Tensor]:
+        """The values [B], and the probability [B] of taking any of the actions marked in `wanted` [B, A]."""
+        values, choices, log_probs = self._judge(obs, action_masks)
+        shares = log_probs.exp() * wanted[choices.rows, choices.actions]
+        return values[:, 0], shares.new_zeros(len(obs)).index_add(0, choices.rows, shares)
+
     def get_distribution(self, obs: Any, action_masks: Any = None) -> MaskableDistribution:
         _, choices, log_probs = self._judge(obs, action_masks)
         return self.action_dist.proba_distribution(action_logits=self._spread(len(obs), choices, log_probs))

@@ -6,15 +6,13 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-import torch
 from sb3_contrib import MaskablePPO
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.logger import Logger
 
-from spider_agents import ppo, tensors
-from spider_agents.tensors import Tensors
 from spider_agents.training.policy import SpiderPolicy
-from spider_agents.training.run import Report, Run, adam_state, checkpoint_in, restore_adam
+from spider_agents.training.policy_run import ADAM, PolicyTrainer, Start, learning_rate, open_run
+from spider_agents.training.run import Report, Run
 from spider_agents.training.settings import PpoSettings
 from spider_gym.episodes import Outputs
 from spider_gym.formats.files import FilePath
@@ -31,22 +29,10 @@ def train_ppo(
 
     `report` is called with a dict after each update and each validation.
     """
-    weights, stored, document = ppo.read(checkpoint_in(folder)) if resume else (None, {}, None)
-    run = Run(folder, "ppo", PpoSettings, settings, document, report)
-    if not resume and run.settings.start_from is not None:
-        start = run.settings.start_from
-        weights, _, document = ppo.read(tensors.locate(None if start == "ppo" else start, "ppo.safetensors"))
-        if settings.get("width", document["width"]) != document["width"]:
-            raise ValueError(f"{start} has width {document['width']}: leave out the width to start from it")
-        run.settings.width = run.record["settings"]["width"] = document["width"]
+    run, start = open_run(folder, "ppo", PpoSettings, settings, resume, report)
     if run.settings.reward == "score" and run.settings.avoid_repeats:
         warnings.warn("with the score reward, avoid_repeats pays a policy for running out of moves early", stacklevel=2)
-
-    trainer = _Trainer(run, (document or {}).get("learned_from", "rewards"))
-    if weights is not None:
-        trainer.policy.layers.load_state_dict({name: torch.tensor(array) for name, array in weights.items()})
-    restore_adam(trainer.policy.optimizer, stored)
-    run.train(trainer)
+    run.train(_Trainer(run, start))
     return run.record
 
 
@@ -79,22 +65,14 @@ class _TrainingEnv(SpiderVecEnv):
         return self._timed(super().env_method, *args, **kwargs)
 
 
-class _Trainer(BaseCallback):
-    def __init__(self, run: Run[PpoSettings], learned_from: str) -> None:
-        super().__init__()
-        self._run, settings = run, run.settings
-        self._document = {
-            "format": ppo.FORMAT,
-            "version": ppo.VERSION,
-            "width": settings.width,
-            "env_options": settings.env_options,
-            "learned_from": learned_from,
-        }
+class _Trainer(PolicyTrainer[PpoSettings], BaseCallback):
+    def __init__(self, run: Run[PpoSettings], start: Start) -> None:
+        BaseCallback.__init__(self)
+        settings = run.settings
         self._ppo = MaskablePPO(
             SpiderPolicy,
             _TrainingEnv(run, settings.suits),
-            # Level for the first half of the run, and then falling to a fiftieth.
-            learning_rate=lambda _: settings.learning_rate * float(np.clip(2 * (1 - run.progress), 0.02, 1)),
+            learning_rate=lambda _: learning_rate(run),
             n_steps=settings.rollout,
             batch_size=settings.batch,
             n_epochs=settings.epochs,
@@ -102,12 +80,12 @@ class _Trainer(BaseCallback):
             gae_lambda=settings.gae_lambda,
             ent_coef=settings.entropy,
             stats_window_size=1000,
-            policy_kwargs={"width": settings.width, "optimizer_kwargs": {"eps": 1e-5, "fused": True}},
+            policy_kwargs={"width": settings.width, "optimizer_kwargs": ADAM},
             seed=run.seed() % 2**32,
             device=run.device,
         )
         self._ppo.set_logger(Logger(None, []))
-        self.policy: Any = self._ppo.policy
+        super().__init__(run, self._ppo.policy, start)
         self._collected_at = 0.0
         self._suits: list[int] = []
         # Compile now, so that the run's minutes all go to learning.
@@ -145,13 +123,3 @@ class _Trainer(BaseCallback):
             values["return"] = float(np.mean([episode["r"] for episode in model.ep_info_buffer]))
             values["episode_length"] = float(np.mean([episode["l"] for episode in model.ep_info_buffer]))
         run.log(**values)
-
-    def _weights(self) -> Tensors:
-        return {name: tensor.cpu().numpy().copy() for name, tensor in self.policy.layers.state_dict().items()}
-
-    def validate(self) -> None:
-        weights = self._weights()
-        self._run.validate(ppo.network_agent(weights, self._run.settings.env_options), weights, self._document)
-
-    def checkpoint(self) -> None:
-        self._run.checkpoint(self._weights() | adam_state(self.policy.optimizer), self._document)

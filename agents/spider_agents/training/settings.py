@@ -59,19 +59,35 @@ class Settings:
 
 
 @dataclass
-class PpoSettings(Settings):
+class PolicySettings(Settings):
+    """What the trainers of the policy network share."""
+
+    width: int = 96
+    batch: int = 512
+    learning_rate: float = 0.002
+    gamma: float = 0.99
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.width = checks.whole("width", self.width, 1, WIDEST)
+        self.learning_rate = checks.number("learning_rate", self.learning_rate, 0, 1, above=True)
+        self.gamma = checks.number("gamma", self.gamma, 0, 1)
+
+    @property
+    def env_options(self) -> dict[str, Any]:
+        return {"observation": "features", "reward": "shaped", "avoid_repeats": True, "patience": Options.patience}
+
+
+@dataclass
+class PpoSettings(PolicySettings):
     curriculum: bool = False
     reward: str = "shaped"
     avoid_repeats: bool | None = None  # None: on, but for the score reward
     patience: int | None = 100
     stall: int | None = None  # idle steps after which a training game is lost, in place of being truncated
-    width: int = 96
     games: int = 256
     rollout: int = 32
-    batch: int = 512
     epochs: int = 1
-    learning_rate: float = 0.002
-    gamma: float = 0.99
     gae_lambda: float = 0.8
     entropy: float = 0.003
 
@@ -83,28 +99,38 @@ class PpoSettings(Settings):
         options = Options.of(self.env_options)
         self.avoid_repeats, self.patience = options.avoid_repeats, options.patience
         self.stall = None if self.stall is None else checks.whole("stall", self.stall, 1, 10**6)
-        self.width = checks.whole("width", self.width, 1, WIDEST)
         self.games = checks.whole("games", self.games, 1, 2**16)
         self.rollout = checks.whole("rollout", self.rollout, 1, 2**22 // self.games)
         self.batch = checks.whole("batch", self.batch, 2)
         if self.games * self.rollout % self.batch:
             raise ValueError(f"batch, {self.batch}, must divide games * rollout, {self.games * self.rollout}")
         self.epochs = checks.whole("epochs", self.epochs, 1, 1000)
-        self.learning_rate = checks.number("learning_rate", self.learning_rate, 0, 1, above=True)
-        self.gamma, self.gae_lambda = (
-            checks.number("gamma", self.gamma, 0, 1),
-            checks.number("gae_lambda", self.gae_lambda, 0, 1),
-        )
+        self.gae_lambda = checks.number("gae_lambda", self.gae_lambda, 0, 1)
         self.entropy = checks.number("entropy", self.entropy, 0)
 
     @property
     def env_options(self) -> dict[str, Any]:
-        return {
-            "observation": "features",
-            "reward": self.reward,
-            "avoid_repeats": self.avoid_repeats,
-            "patience": self.patience,
-        }
+        chosen = {"reward": self.reward, "avoid_repeats": self.avoid_repeats, "patience": self.patience}
+        return super().env_options | chosen
+
+
+@dataclass
+class ImitateSettings(PolicySettings):
+    batch: int = 256
+    teacher: str = "planner"
+    budget: int | str = 200
+    games: int = 16
+    window: int = 100_000
+    reuse: float = 2.0
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.batch = checks.whole("batch", self.batch, 1, 2**14)
+        self.teacher = str(self.teacher)
+        self.budget = self.budget if isinstance(self.budget, str) else checks.whole("budget", self.budget, 1)
+        self.games = checks.whole("games", self.games, 1, 2**14)
+        self.window = checks.whole("window", self.window, 1000, 5_000_000)
+        self.reuse = checks.number("reuse", self.reuse, 0, 100, above=True)
 
 
 @dataclass

@@ -1,0 +1,88 @@
+"""`train imitate`: the policy network learns the planner's moves, and the returns that follow them."""
+
+import math
+import time
+from typing import Any
+
+import numpy as np
+import torch
+from stable_baselines3.common.utils import set_random_seed, update_learning_rate
+
+from spider_agents import network, planner
+from spider_agents.training import lessons
+from spider_agents.training.policy import SpiderPolicy
+from spider_agents.training.policy_run import ADAM, PolicyTrainer, Start, learning_rate, open_run
+from spider_agents.training.run import Report, Run
+from spider_agents.training.settings import ImitateSettings
+from spider_gym.env import SpiderEnv
+from spider_gym.formats.files import FilePath
+
+_VALUE_WEIGHT = 0.5  # as in PPO
+_LEAST_PROBABILITY = 1e-12
+
+
+def train_imitate(
+    folder: FilePath, *, resume: bool = False, report: Report | None = None, **settings: Any
+) -> dict[str, Any]:
+    """Train in a run folder and return what its run.json holds. A step is one move of the planner's.
+
+    `settings` are the options of `spider-gym train imitate`.
+    """
+    run, start = open_run(folder, "imitate", ImitateSettings, settings, resume, report)
+    run.record["learned_from"] = "planner"
+    run.train(_Trainer(run, start))
+    return run.record
+
+
+class _Trainer(PolicyTrainer[ImitateSettings]):
+    def __init__(self, run: Run[ImitateSettings], start: Start) -> None:
+        settings = run.settings
+        teacher = None if settings.teacher == "planner" else settings.teacher
+        self._teacher = planner.load(teacher, budget=settings.budget)
+        self._env = SpiderEnv(suits=settings.suits, **settings.env_options)
+        self._rng = np.random.default_rng(run.seed())
+        set_random_seed(run.seed() % 2**32)
+        policy = SpiderPolicy(
+            self._env.observation_space,
+            self._env.action_space,
+            lambda _: settings.learning_rate,
+            settings.width,
+            optimizer_kwargs=ADAM,
+        )
+        super().__init__(run, policy.to(run.device), start)
+        # This sitting's latest lessons, in a ring: lesson n is at n modulo its length.
+        self._window, self._taken = np.zeros(settings.window, lessons.LESSON), 0
+        # Compile now, so that the run's minutes all go to learning.
+        first = lessons.play(planner.load(budget=1), self._env, settings.gamma, self._rng)[0][:1]
+        network.list_choices(first["features"], first["marks"])
+
+    def update(self) -> None:
+        """Play a round of games, and learn from the window."""
+        run, settings, began = self._run, self._run.settings, time.perf_counter()
+        before, wins = self._taken, list[bool]()
+        while len(wins) < settings.games and (not wins or run.progress < 1):
+            fresh, won = lessons.play(self._teacher, self._env, settings.gamma, self._rng)
+            self._window[np.arange(self._taken, self._taken + len(fresh)) % len(self._window)] = fresh
+            self._taken += len(fresh)
+            wins.append(won)
+        played, steps = time.perf_counter(), self._taken - before
+        update_learning_rate(self.policy.optimizer, learning_rate(run))
+        batches = math.ceil(steps * settings.reuse / settings.batch)
+        move_loss, value_loss, agreement = np.mean([self._learn() for _ in range(batches)], axis=0)
+        run.spend("playing", played - began)
+        run.spend("learning", time.perf_counter() - played)
+        run.record["steps"] += steps
+        run.log(move_loss=move_loss, value_loss=value_loss, agreement=agreement, teacher_win_rate=sum(wins) / len(wins))
+
+    def _learn(self) -> tuple[float, float, float]:
+        picks = self._rng.integers(min(self._taken, len(self._window)), size=self._run.settings.batch)
+        batch = self._window.take(picks)
+        features, marks, returns = (
+            torch.as_tensor(batch[name].copy(), device=self._run.device) for name in ("features", "marks", "return")
+        )
+        values, agreement = self.policy.evaluate_sets(features.float(), marks == lessons.TAUGHT, batch["marks"])
+        move_loss, value_loss = -(agreement + _LEAST_PROBABILITY).log().mean(), (values - returns).square().mean()
+        self.policy.optimizer.zero_grad()
+        (move_loss + _VALUE_WEIGHT * value_loss).backward()
+        self.policy.optimizer.step()
+        return move_loss.item(), value_loss.item(), agreement.mean().item()
