@@ -12,6 +12,7 @@ from typing import Any
 from matplotlib.figure import Figure
 from PIL import Image
 
+import scale_tables  # noqa: F401 (It adds its tables.)
 import store
 from spider_gym.formats.files import write_atomically
 from tables import SUITS, TABLES

@@ -1,0 +1,34 @@
+"""The published tables on datasets and Ray. Importing this adds them to `tables.TABLES`."""
+
+import store
+from tables import SUITS, _table, published
+
+
+@published
+def dataset_memory() -> str:
+    rows = [
+        [f"`{each['agent']}`", f"{int(games):,}", f"{each['peak_mb']:,.0f} MB", f"{each['disk_mb']:,.0f} MB"]
+        for games, each in store.load("dataset_memory").items()
+    ]
+    return _table(["agent", "games", "peak memory", "on disk"], rows)
+
+
+@published
+def ray_overhead() -> str:
+    if not (run := store.load("ray_overhead")):
+        return "No result is stored."
+    local, ray, feed = run["local_seconds"], run["ray_seconds"], run["feed"]
+    evaluation = f"`{run['agent']}`, {SUITS[str(run['suits'])]}, {run['games']:,} games, {run['workers']} workers"
+    times = [evaluation, f"{local:.1f} s", f"{ray:.1f} s", f"{ray / local - 1:+.1%}"]
+    busy = [
+        [f"{seconds:.3g}", f"{feed['games_a_second'] * seconds:,.0f}"]
+        for seconds in sorted({0.01, run["seconds_per_game"], 20})
+    ]
+    return "\n\n".join(
+        [
+            _table(["evaluation", "local workers", f"Ray {run['ray']}", "overhead"], [times]),
+            f"The driver fed {feed['games_a_second']:,.0f} games a second, and spent {feed['driver_ms']:.2f} ms of"
+            f" processor time on each ({feed['games']:,} games).",
+            _table(["seconds a game", "workers that this rate keeps busy"], busy),
+        ]
+    )
