@@ -1,5 +1,6 @@
 """The solver. It sees every card, face down or in the stock, so it is no fair player and no Agent."""
 
+import functools
 import itertools
 import time
 from array import array
@@ -19,9 +20,10 @@ _MOST_LEVELS = 160  # moves between two deals, or after the last
 # With no deal left, and with one: the shares of the width for 0, 1 and more empty columns; and how many levels to go on
 # for after the best position last improved.
 _SHARES = (0.3, 0.3, 0.4), (0.5, 0.3, 0.2)
-_PATIENCE = 30, 12
+_PATIENCE = 20, 4
 _STAGE_SHARE = 0.02
 _CHILDREN_EACH = 30
+_LEAST_MOVE_COST = 5
 
 
 def solve(game: Game, seconds: float = 10) -> list[AnyMove] | None:
@@ -37,7 +39,7 @@ def solve(game: Game, seconds: float = 10) -> list[AnyMove] | None:
         return []
     if game.is_stuck():
         return None
-    _Beam(game._memory, 4, Costs(), np.inf).search(0)  # compiles
+    _compile()
     deadline = time.monotonic() + seconds
     for attempt in itertools.count():
         width = min(_FIRST_WIDTH << min(attempt, 16), _WIDEST)
@@ -49,10 +51,16 @@ def solve(game: Game, seconds: float = 10) -> list[AnyMove] | None:
     return None
 
 
+@functools.cache
+def _compile() -> None:
+    _Beam(Game(1, 0)._memory, 4, Costs(), np.inf).search(0)
+
+
 def _costs(attempt: int) -> Costs:
-    """A beam that fails has usually crowded into one dead end, and slightly other tastes avoid it."""
+    """A beam that fails has usually crowded into one dead end, and slightly other tastes and less haste avoid it."""
     factors = np.random.default_rng(attempt).uniform(0.7, 1.4, len(Costs._fields)) if attempt else 1
-    return Costs(*np.rint(np.array(Costs()) * factors).astype(int))
+    costs = Costs(move=max(Costs().move - attempt, _LEAST_MOVE_COST))
+    return Costs(*np.rint(np.array(costs) * factors).astype(int))
 
 
 def _checked(game: Game, line: list[AnyMove]) -> list[AnyMove]:

@@ -2,6 +2,7 @@ import pytest
 
 import spider_agents
 from positions import endgame, midgame, position
+from spider_agents import solver
 from spider_gym import Game
 
 
@@ -13,12 +14,20 @@ def test_the_line_wins_and_the_game_is_left_as_it_was(game):
     for move in line:
         game.play(move)
     assert game.won
-    assert len(line) < 220
+    assert len(line) < 180
 
 
 def test_the_shortest_endings_are_found():
     assert spider_agents.solve(endgame("KS..8S", "7S..AS")) == [(1, 0, 7)]
     assert spider_agents.solve(endgame("KS..AS")) == []
+
+
+def test_only_the_first_call_warms_up(monkeypatch):
+    game, widths, beam = endgame("KS..8S", "7S..AS"), [], solver._Beam
+    spider_agents.solve(game)
+    monkeypatch.setattr(solver, "_Beam", lambda *arguments: widths.append(arguments[1]) or beam(*arguments))
+    spider_agents.solve(game)
+    assert len(widths) == 1
 
 
 def test_no_line_is_none():

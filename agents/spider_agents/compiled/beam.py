@@ -18,15 +18,15 @@ from spider_gym.core.state import COLUMNS, DEAL, Memory, Table, as_table, copy_t
 class Costs(NamedTuple):
     """How much work a position still holds. Tuned on validation deals."""
 
-    join: int = 11  # a card on the next rank of another suit
+    join: int = 13  # a card on the next rank of another suit
     gap: int = 15  # a card on any other
-    blocking: int = 8  # and more if a lower card lies under it
+    blocking: int = 5  # and more if a lower card lies under it
     king: int = 8  # and more for a king
     floor: int = 10  # a column's lowest card, unless it is a king
     face_down: int = 2
     first_empty: int = -20
     more_empty: int = -12
-    move: int = 5  # each move spent
+    move: int = 9  # each move spent; more gives shorter lines, and fewer of them
 
 
 JOIN, GAP, BLOCKING, BURIED_KING, FLOOR, FACE_DOWN, FIRST_EMPTY, MORE_EMPTY, MOVE = range(len(Costs._fields))
