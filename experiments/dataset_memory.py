@@ -1,4 +1,4 @@
-"""The peak memory of `spider-gym dataset` at 1,000 and 10,000 games: about three minutes, and 1 GB of disk."""
+"""The peak memory of `spider-gym dataset` at 1,000 and 10,000 games: a few minutes, and 600 MB of disk."""
 
 import os
 import sys

@@ -39,17 +39,21 @@ def connect(address: str, workers: int | None = None, agents: Iterable[object] =
     """
     with extra("ray"):
         import ray
+        from ray._private.services import get_ray_address_from_environment
 
-    if address not in ("local", "auto"):
+    if address == "auto":
+        if ray.is_initialized():
+            with contextlib.closing(Pool(workers)) as pool:
+                yield pool
+            return
+        try:
+            address = get_ray_address_from_environment("auto", None)
+        except ConnectionError:
+            raise ConnectionError(f"no Ray cluster runs here, and RAY_ADDRESS names none: {_WAY_OUT}") from None
+    if address != "local":
         _knock(address)
     if ray.is_initialized():
-        if address != "auto":
-            raise ValueError(
-                'this process is connected to Ray already: give the address "auto", or call ray.shutdown()'
-            )
-        with contextlib.closing(Pool(workers)) as pool:
-            yield pool
-        return
+        raise ValueError('this process is connected to Ray already: give the address "auto", or call ray.shutdown()')
     try:
         if address == "local":
             _start(workers)
@@ -89,13 +93,16 @@ def _start(workers: int | None) -> None:
         # Even with the dashboard and usage reports off, this process would start and query cloud metadata addresses.
         mock.patch.object(node.Node, "start_api_server"),
     ):
-        ray.init(
-            "local",
-            num_cpus=workers or loky.cpu_count(),
-            resources={"TPU": 0},  # Finding one would query those addresses too.
-            include_dashboard=False,
-            logging_level=logging.ERROR,
-        )
+        try:
+            ray.init(
+                "local",
+                num_cpus=workers or loky.cpu_count(),
+                resources={"TPU": 0},  # Finding one would query those addresses too.
+                include_dashboard=False,
+                logging_level=logging.ERROR,
+            )
+        except Exception as error:  # Ray raises a plain Exception when a busy machine makes it miss its own deadline.
+            raise ChildProcessError(f"Ray did not start ({error}): try again, or use workers without Ray") from error
 
 
 def _join(address: str, code: dict[str, Any]) -> None:
@@ -112,7 +119,7 @@ def _join(address: str, code: dict[str, Any]) -> None:
     except (ConnectionError, RuntimeError, ray.exceptions.RayError) as error:
         reason = str(error.__cause__ or error).strip().splitlines()[-1]
         raise ConnectionError(
-            f"cannot join a Ray cluster at {address}, of which this machine must be a node ({reason}): {_WAY_OUT}"
+            f"cannot join a Ray cluster at {address} ({reason}). This machine must be one of its nodes: {_WAY_OUT}"
         ) from error
 
 

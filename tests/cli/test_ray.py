@@ -12,6 +12,7 @@ import sys
 import tempfile
 import threading
 import time
+from unittest import mock
 
 import minari
 import numpy as np
@@ -213,11 +214,21 @@ def test_a_closed_port_is_reported_without_ray_being_tried(refused, monkeypatch)
         assert f"cannot reach a Ray cluster at {address} (Connection refused)" in refused(
             f"eval random --ray {address}"
         )
+        monkeypatch.setattr(ray, "is_initialized", lambda: False)
+        monkeypatch.setenv("RAY_ADDRESS", address)
+        assert f"cannot reach a Ray cluster at {address}" in refused("eval random --ray auto")
 
 
 @pytest.mark.parametrize("address", ["6379", "127.0.0.1", "127.0.0.1:99999", "ray://127.0.0.1:1"])
 def test_a_malformed_address_is_refused(refused, address):
     assert "HOST:PORT" in refused(f"eval random --ray {address}")
+
+
+def test_a_ray_that_fails_to_start_gets_one_line(refused, monkeypatch):
+    monkeypatch.setattr(ray, "is_initialized", lambda: False)
+    monkeypatch.setattr(ray, "shutdown", lambda: None)  # The other tests' Ray stays up.
+    monkeypatch.setattr(ray, "init", mock.Mock(side_effect=Exception("timed out")))
+    assert "Ray did not start (timed out)" in refused("eval random --ray local")
 
 
 def test_a_missing_extra_is_named(refused, monkeypatch):
