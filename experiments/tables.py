@@ -164,6 +164,15 @@ def ppo_choices() -> str:
 
 
 @published
+def imitate() -> str:
+    rows = [
+        [f"`train {name}`", _whole(stage["steps"]), *(_rate(stage["benchmark"][suits]) for suits in SUITS)]
+        for name, stage in store.load("imitate").items()
+    ]
+    return _table(["stage", "steps", *SUITS.values()], rows)
+
+
+@published
 def planner_calibration() -> str:
     stored = store.load("agents")["planner@fast"]["calibration"]
     cells = {
