@@ -10,8 +10,9 @@ import time
 from typing import Any
 
 import store
-from spider_agents import Agent, Evaluation, evaluate
+from spider_agents import Agent, Evaluation, cluster, evaluate
 from spider_agents.evaluation import VALIDATION_DEALS
+from spider_agents.workers import TASK_SECONDS
 from spider_app.cli.agents import load_agents
 
 SECONDS = 120
@@ -30,18 +31,16 @@ def timed(agent: Agent, suits: int, deals: range, workers: int, ray: str | None)
 
 
 def feed(games: int, workers: int) -> dict[str, Any]:
-    """Games that are given up at once, timed over their second half, when all workers are up."""
-    marks: list[tuple[float, float]] = []
-    evaluate(
-        lambda view: None,
-        deals=range(VALIDATION_DEALS[0], VALIDATION_DEALS[0] + games),
-        workers=workers,
-        on_game=lambda _: marks.append((time.perf_counter(), time.process_time())),
-        ray="local",
-    )
-    marks = marks[games // 2 :]
-    wall, driver = (last - first for first, last in zip(marks[0], marks[-1], strict=True))
-    return {"games": games, "games_a_second": (len(marks) - 1) / wall, "driver_ms": 1000 * driver / (len(marks) - 1)}
+    """Games that are given up at once, many to a task; and empty tasks, as a slow game has one to itself."""
+    deals, tasks = range(VALIDATION_DEALS[0], VALIDATION_DEALS[0] + games), max(games // 10, 1)
+    with cluster.connect("local", workers) as pool:
+        evaluate(lambda view: None, deals=deals[:tasks], ray="auto")  # until all workers are up
+        began = time.perf_counter()
+        evaluate(lambda view: None, deals=deals, ray="auto")
+        played = time.perf_counter()
+        pool.map(abs, range(tasks))
+        rates = {"games_a_second": games / (played - began), "tasks_a_second": tasks / (time.perf_counter() - played)}
+    return {"games": games, "tasks": tasks, "task_seconds": TASK_SECONDS, **rates}
 
 
 def main() -> None:
@@ -50,7 +49,7 @@ def main() -> None:
     parser.add_argument("--suits", type=int, default=4)
     parser.add_argument("--games", type=int, help=f"by default, enough for about {SECONDS} seconds")
     parser.add_argument("--workers", type=int, default=2)
-    parser.add_argument("--feed-games", type=int, default=20_000)
+    parser.add_argument("--feed-games", type=int, default=100_000)
     parser.add_argument("--no-store", action="store_true", help="only print the result")
     args = parser.parse_args()
 

@@ -20,15 +20,16 @@ def ray_overhead() -> str:
     local, ray, feed = run["local_seconds"], run["ray_seconds"], run["feed"]
     evaluation = f"`{run['agent']}`, {SUITS[str(run['suits'])]}, {run['games']:,} games, {run['workers']} workers"
     times = [evaluation, f"{local:.1f} s", f"{ray:.1f} s", f"{ray / local - 1:+.1%}"]
-    busy = [
-        [f"{seconds:.3g}", f"{feed['games_a_second'] * seconds:,.0f}"]
-        for seconds in sorted({0.01, run["seconds_per_game"], 20})
-    ]
+    busy = []
+    for seconds in sorted({0.01, run["seconds_per_game"], 20}):
+        tasks_a_game = min(seconds / feed["task_seconds"], 1)
+        cost = 1 / feed["games_a_second"] + tasks_a_game / feed["tasks_a_second"]
+        busy.append([f"{seconds:.3g}", f"{seconds / cost:,.0f}"])
     return "\n\n".join(
         [
             _table(["evaluation", "local workers", f"Ray {run['ray']}", "overhead"], [times]),
-            f"The driver fed {feed['games_a_second']:,.0f} games a second, and spent {feed['driver_ms']:.2f} ms of"
-            f" processor time on each ({feed['games']:,} games).",
-            _table(["seconds a game", "workers that this rate keeps busy"], busy),
+            f"The driver fed {feed['games_a_second']:,.0f} games a second ({feed['games']:,} games), or"
+            f" {feed['tasks_a_second']:,.0f} empty tasks a second ({feed['tasks']:,} tasks).",
+            _table(["seconds a game", "workers that one driver keeps busy"], busy),
         ]
     )

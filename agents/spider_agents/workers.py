@@ -1,6 +1,7 @@
 """Spreads an evaluation's batches over processes, on this machine or on Ray."""
 
 import contextlib
+import functools
 import itertools
 import os
 import signal
@@ -22,6 +23,7 @@ from spider_agents.results import GameResult
 from spider_gym import checks
 
 MOST_WORKERS = 256
+TASK_SECONDS = 0.25  # A task costs Ray milliseconds, so quicker batches share one.
 Workers: TypeAlias = int | cluster.Pool  # a number of processes on this machine, or a pool on Ray
 Played: TypeAlias = Generator[tuple[Batch, list[GameResult]], None, None]
 
@@ -42,8 +44,7 @@ def hire(
 def play_batches(referee: Referee, batches: Iterable[Batch], workers: Workers) -> Played:
     """Each batch with its results, in the order that they finish. Closing the generator ends local workers."""
     if isinstance(workers, cluster.Pool):
-        for _, batch, results in workers.as_finished(referee.play, batches, referee.name):
-            yield batch, results
+        yield from _play_on_ray(referee, batches, workers)
     elif workers == 1:
         for batch in batches:
             yield batch, referee.play(batch)
@@ -51,6 +52,25 @@ def play_batches(referee: Referee, batches: Iterable[Batch], workers: Workers) -
         waiting = iter(batches)
         if first := list(itertools.islice(waiting, workers)):
             yield from _play_in_processes(referee, itertools.chain(first, waiting), len(first))
+
+
+def _play_on_ray(referee: Referee, batches: Iterable[Batch], pool: cluster.Pool) -> Played:
+    waiting, done, spent = iter(batches), 0, 1e-9
+
+    def next_bundle() -> list[Batch]:
+        # Bundles grow only with the work done, so that a short run still reaches every worker.
+        size = min(int(TASK_SECONDS * done / spent), done // (WAITING_PER_WORKER * pool.cpus))
+        return list(itertools.islice(waiting, max(size, 1)))
+
+    play = functools.partial(_play_timed, referee)
+    for _, bundle, (results, seconds) in pool.as_finished(play, iter(next_bundle, []), referee.name):
+        done, spent = done + len(bundle), spent + seconds
+        yield from zip(bundle, results, strict=True)
+
+
+def _play_timed(referee: Referee, bundle: list[Batch]) -> tuple[list[list[GameResult]], float]:
+    began = time.perf_counter()
+    return [referee.play(batch) for batch in bundle], time.perf_counter() - began
 
 
 def _play_in_processes(referee: Referee, batches: Iterable[Batch], workers: int) -> Played:

@@ -20,7 +20,7 @@ import pytest
 import ray
 
 import spider_gym
-from spider_agents import cluster, evaluate, make
+from spider_agents import cluster, evaluate, make, workers
 from spider_agents.tensors import BUNDLED
 from spider_gym import IllegalMove
 
@@ -125,15 +125,35 @@ def test_a_killed_worker_loses_no_game_and_repeats_none(pool, tmp_path):
 
     def on_game(game):
         finished.append(game.deal)
-        if len(finished) == 2:
+        if len(finished) == 40:
             (tmp_path / "stall").touch()
-        if len(finished) == len(deals) - 1:  # all but the game that the victim holds
-            os.kill(int((tmp_path / "victim").readlink().name), signal.SIGKILL)
 
-    finished, deals = [], range(10_000, 10_030)
-    result = evaluate(Stalling(), 2, deals, ray="auto", on_game=on_game)
+    def kill():
+        while not (tmp_path / "victim").is_symlink():
+            time.sleep(0.05)
+        os.kill(int((tmp_path / "victim").readlink().name), signal.SIGKILL)
+
+    finished, deals, killer = [], range(10_000, 10_100), threading.Thread(target=kill, daemon=True)
+    killer.start()
+    result = evaluate(Stalling(), 2, deals, max_steps=10, ray="auto", on_game=on_game)
+    assert not killer.is_alive()
     assert sorted(finished) == list(deals)
-    assert result == evaluate(make("random"), 2, deals)
+    assert result == evaluate(make("random"), 2, deals, max_steps=10)
+
+
+def test_quick_games_share_tasks(pool, monkeypatch):
+    monkeypatch.setattr(workers, "TASK_SECONDS", 1000)
+
+    class Marking:
+        def reset(self, seed):
+            self.annotation = {"text": ray.get_runtime_context().get_task_id()}
+
+        def act(self, view):
+            return None
+
+    games = evaluate(Marking(), deals=range(10_000, 10_500), ray="auto").games
+    assert [game.deal for game in games] == list(range(10_000, 10_500))
+    assert 8 < len({game.replay.annotations[0]["text"] for game in games}) < 100
 
 
 @pytest.mark.parametrize("name", ["planner", "ppo"])
