@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from spider_gym import checks
-from spider_gym.core.batch import ILLEGAL, TERMINATED, TRUNCATED
+from spider_gym.core.batch import ILLEGAL, SCORE, SUITS, TERMINATED, TRUNCATED
 from spider_gym.core.state import RUNS
 from spider_gym.env import METADATA
 from spider_gym.episodes import Episodes, Outputs
@@ -64,6 +64,12 @@ def _infos(out: Outputs) -> list[dict[str, Any]]:
     for row in (out.flags[TRUNCATED] > out.flags[TERMINATED]).nonzero()[0].tolist():
         infos[row]["TimeLimit.truncated"] = True
     return infos
+
+
+def _new_game_info(out: Outputs, row: int) -> dict[str, Any]:
+    plain = _PLAIN_INFOS[out.numbers.item(SUITS, row) * (RUNS + 1)]
+    # The mask is copied, since a view would keep the whole batch's masks alive for as long as the game lasts.
+    return plain | {"action_mask": out.masks[row].copy(), "score": out.numbers.item(SCORE, row)}
 
 
 class SpiderVecEnv(VecEnv):
@@ -128,6 +134,8 @@ class SpiderVecEnv(VecEnv):
                 infos[row]["episode"] = {"r": self._returns.item(row), "l": lengths.item(row), "t": seconds}
             self._returns[rows] = 0
             episodes.restart(rows, out)  # The infos' masks are views, so they become those of the new games.
+            for row in rows.tolist():
+                self.reset_infos[row] = _new_game_info(out, row)
         self._masks = out.masks.astype(np.bool_)
         return out.observations, rewards, dones, infos
 

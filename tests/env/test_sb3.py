@@ -54,6 +54,9 @@ def test_it_equals_monitored_single_environments():
                 other["action_mask"], other["episode"]["t"] = new["action_mask"], info["episode"]["t"]
                 endings.add((info["is_success"], info["TimeLimit.truncated"]))
         assert plainly(result) == plainly(expected)
+        assert plainly(ours.reset_infos) == plainly(
+            [new | {"TimeLimit.truncated": False} for new in theirs.reset_infos]
+        )
         assert [array.dtype for array in result[:3]] == [array.dtype for array in expected[:3]]
     assert endings >= {(True, False), (False, True)}
 
