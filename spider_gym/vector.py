@@ -61,6 +61,7 @@ class SpiderVectorEnv(VectorEnv):
         self._same_step = autoreset_mode is AutoresetMode.SAME_STEP
         self._reused = None if checks.flag("copy", copy) else self._episodes.new_outputs()
         self.num_envs = self._episodes.size
+        self.autoreset_mode = autoreset_mode  # As on Gymnasium's own vector environments. TorchRL reads it.
         self.metadata = self.metadata | {"autoreset_mode": autoreset_mode}
         self.render_mode = checked.render_mode
         self.single_observation_space = checked.observation_space()

@@ -77,6 +77,7 @@ def test_make_vec_gives_the_native_one_with_its_own_metadata():
     batches = [make_vec(2, autoreset_mode=mode.value) for mode in MODES]
     assert all(type(envs) is SpiderVectorEnv for envs in batches)
     assert [envs.metadata["autoreset_mode"] for envs in batches] == MODES
+    assert [envs.autoreset_mode for envs in batches] == MODES
     assert make_vec(2).metadata["autoreset_mode"] is SpiderVectorEnv.metadata["autoreset_mode"] is MODES[0]
 
 
