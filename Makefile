@@ -3,7 +3,13 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALLED := $(VENV)/.installed
 
-.PHONY: install demo test lint notebook docs
+OLDEST_GYMNASIUM := $(shell sed -n 's/.*"gymnasium>=\([0-9.]*\).*/\1/p' pyproject.toml)
+OVERLAY := $(VENV)/gymnasium-$(OLDEST_GYMNASIUM)
+# Compiled code checks no bounds, so the tests run with Numba's checks on. That code is cached apart from the usual.
+PYTEST := NUMBA_BOUNDSCHECK=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadscope
+EXAMPLES := example-ppo example-dataset example-agents example-torchrl example-tianshou example-rllib
+
+.PHONY: install demo test test-oldest lint notebook docs examples $(EXAMPLES)
 
 install: $(INSTALLED)
 
@@ -11,6 +17,11 @@ $(INSTALLED): pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.exit("spider-gym needs Python 3.11 or newer: run make PYTHON=python3.11" if sys.version_info < (3, 11) else 0)'
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable ".[dev]"
+	touch $@
+
+.venv-%/.installed: examples/requirements/%.txt pyproject.toml
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/python -m pip install --quiet --no-compile --requirement $< --editable .
 	touch $@
 
 demo: $(INSTALLED)
@@ -26,9 +37,44 @@ lint: $(INSTALLED)
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# Compiled code checks no bounds, so the tests run with Numba's checks on. That code is cached apart from the usual.
 test: lint
-	NUMBA_BOUNDSCHECK=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadscope
+	$(PYTEST)
+
+$(OVERLAY): | $(INSTALLED)
+	$(BIN)/python -m pip install --quiet --no-deps --target $@ gymnasium==$(OLDEST_GYMNASIUM)
+
+# The oldest Gymnasium that pyproject.toml declares goes ahead of the pinned one, which stays installed.
+TESTS ?= tests/env tests/test_frames.py tests/agents/test_from_policy.py tests/cli/test_bench.py
+test-oldest: $(OVERLAY)
+	PYTHONPATH=$(abspath $<) $(BIN)/python -c 'from gymnasium import __version__ as v; assert v == "$(OLDEST_GYMNASIUM)", v'
+	PYTHONPATH=$(abspath $<) $(PYTEST) $(TESTS)
+
+examples: $(EXAMPLES)
+
+# The networks are too small to gain from threads, and with one a run repeats exactly.
+$(EXAMPLES): export OMP_NUM_THREADS := 1
+
+example-ppo: $(INSTALLED)
+	$(BIN)/python examples/single_file_ppo.py
+
+example-dataset: export MINARI_DATASETS_PATH := $(abspath runs/example-dataset)
+example-dataset: $(INSTALLED)
+	rm -rf runs/example-dataset
+	$(BIN)/spider-gym dataset heuristic --suits 1 --games 1000 --observation features --id spider/heuristic-v0
+	$(BIN)/python examples/from_dataset.py spider/heuristic-v0
+
+example-agents: $(INSTALLED)
+	$(BIN)/spider-gym eval examples.rollout_agent:RolloutAgent examples.text_agent:TextAgent random \
+		--suits 1 --games 50 --validation
+
+example-torchrl: .venv-frameworks/.installed
+	$(<D)/bin/python examples/torchrl_ppo.py
+
+example-tianshou: .venv-frameworks/.installed
+	$(<D)/bin/python examples/tianshou_dqn.py
+
+example-rllib: .venv-rllib/.installed
+	$(<D)/bin/python examples/rllib_ppo.py
 
 notebook: $(INSTALLED)
 	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable ".[notebook]"
