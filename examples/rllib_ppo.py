@@ -12,7 +12,6 @@ os.environ.update(RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0", RAY_USAGE_STATS_ENABLED
 import gymnasium
 import numpy as np
 import ray
-from common import ENV_ID, OPTIONS, ColumnNetwork, arguments, require_learning, validate
 from ray.rllib.algorithms.ppo import PPOConfig
 from ray.rllib.core.columns import Columns
 from ray.rllib.core.rl_module.apis import ValueFunctionAPI
@@ -21,6 +20,7 @@ from ray.rllib.core.rl_module.torch import TorchRLModule
 from ray.tune import register_env
 from torch import Tensor
 
+from common import ENV_ID, OPTIONS, ColumnNetwork, arguments, require_learning, validate
 from spider_gym.wrappers import DictObservation
 
 GAMES, ROLLOUT = 32, 64

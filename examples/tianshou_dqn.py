@@ -5,7 +5,6 @@ from typing import Any
 import gymnasium
 import numpy as np
 import torch
-from common import ENV_ID, OPTIONS, ColumnNetwork, arguments, require_learning, validate
 from tianshou.algorithm import DQN
 from tianshou.algorithm.modelfree.dqn import DiscreteQLearningPolicy
 from tianshou.algorithm.optim import AdamOptimizerFactory
@@ -13,6 +12,7 @@ from tianshou.data import Collector, VectorReplayBuffer
 from tianshou.env import DummyVectorEnv
 from tianshou.trainer import OffPolicyTrainerParams
 
+from common import ENV_ID, OPTIONS, ColumnNetwork, arguments, require_learning, validate
 from spider_gym.wrappers import DictObservation
 
 GAMES = 32

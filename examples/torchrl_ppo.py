@@ -2,7 +2,6 @@
 
 import gymnasium
 import torch
-from common import ENV_ID, OPTIONS, ColumnNetwork, arguments, require_learning, validate
 from tensordict.nn import TensorDictModule
 from torchrl.collectors import Collector
 from torchrl.data import Binary
@@ -10,6 +9,8 @@ from torchrl.envs import DTypeCastTransform, GymWrapper, default_info_dict_reade
 from torchrl.modules import MaskedCategorical, ProbabilisticActor
 from torchrl.objectives import ClipPPOLoss
 from torchrl.objectives.value import GAE
+
+from common import ENV_ID, OPTIONS, ColumnNetwork, arguments, require_learning, validate
 
 GAMES, ROLLOUT, BATCH, EPOCHS = 128, 32, 512, 2
 

@@ -1,4 +1,4 @@
-"""The bundled agents on the benchmark deals, one core a game: about ten minutes.
+"""The bundled agents on the benchmark deals, one core a game: about half an hour on two cores.
 
 Arguments such as `ppo` or `planner@fast` pick agents.
 """
@@ -13,7 +13,8 @@ from spider_agents import evaluate
 from spider_agents.evaluation import BENCHMARK_DEALS, VALIDATION_DEALS
 from spider_app.cli.agents import load_agents
 
-GAMES = {"random": 1000, "greedy": 1000, "heuristic": 1000, "ppo": 1000, "planner@fast": 1000, "planner@default": 100}
+GAMES = dict.fromkeys(["random", "greedy", "heuristic", "ppo", "planner@fast", "planner@default"], 1000)
+GAMES["planner@strong"] = 300
 BANDS = 5
 
 
@@ -30,13 +31,16 @@ def calibration(chances: Any, wins: Any) -> list[dict[str, float]]:
 def main(names: list[str]) -> None:
     for name, agent, source, _ in load_agents(names or list(GAMES), None, False):
         evaluate(agent, 1, VALIDATION_DEALS[:1])  # compiles
-        results = {str(suits): evaluate(agent, suits, BENCHMARK_DEALS[: GAMES[name]]) for suits in (1, 2, 4)}
+        suit_counts, deals = (2, 4) if name == "planner@strong" else (1, 2, 4), BENCHMARK_DEALS[: GAMES[name]]
+        workers = store.cores() if name.startswith("planner") else 1
+        results = {str(suits): evaluate(agent, suits, deals, workers=workers) for suits in suit_counts}
         stored: dict[str, Any] = {
             "source": source,
             "benchmark": {key: store.figures(each) for key, each in results.items()},
         }
         if name.startswith("planner"):
             stored["calibration"] = {key: calibration(*store.estimates(each)) for key, each in results.items()}
+            stored["longest_win"] = max(len(g.replay.moves) for each in results.values() for g in each.games if g.won)
         store.add("agents", name, stored)
 
 

@@ -1,13 +1,11 @@
 """`train imitate`, and `train ppo` from its weights: about four minutes on one core."""
 
 import contextlib
-import hashlib
 import tempfile
 from typing import Any
 
 import spider_agents
 import store
-from spider_agents import tensors
 from spider_agents.training import train_imitate, train_ppo
 
 SHARED: dict[str, Any] = {"suits": [1, 2], "gamma": 0.998, "validation_games": 100, "threads": 1}
@@ -20,7 +18,7 @@ STAGES: dict[str, tuple[Any, dict[str, Any]]] = {
 
 
 def main() -> None:
-    teacher = hashlib.sha256((tensors.BUNDLED / "planner.safetensors").read_bytes()).hexdigest()
+    teacher = store.planner_hash()
     with tempfile.TemporaryDirectory() as runs, contextlib.chdir(runs):
         for name, (train, settings) in STAGES.items():
             record = train(name, **SHARED | settings)

@@ -15,7 +15,7 @@ import store
 from spider_agents import evaluate, planner, tensors
 from spider_agents.evaluation import VALIDATION_DEALS
 
-DEALS = VALIDATION_DEALS[5000:5300]  # not those that picked the best weights
+DEALS = VALIDATION_DEALS[5000:5600]  # not those that picked the best weights
 
 
 def fit(chances: Any, wins: Any) -> list[float]:
@@ -38,7 +38,9 @@ def fit(chances: Any, wins: Any) -> list[float]:
 def main(folder: Path) -> None:
     weights, _, document = planner.read(folder / tensors.BEST)
     agent = planner.load(folder, budget="fast")
-    calibration = np.array([fit(*store.estimates(evaluate(agent, suits, DEALS))) for suits in (1, 2, 4)], np.float32)
+    calibration = np.array(
+        [fit(*store.estimates(evaluate(agent, suits, DEALS, workers=store.cores()))) for suits in (1, 2, 4)], np.float32
+    )
     tensors.save(
         tensors.BUNDLED / "planner.safetensors", planner.named(weights) | {"calibration": calibration}, document
     )

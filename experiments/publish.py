@@ -5,7 +5,6 @@ import io
 import json
 import re
 import sys
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -14,39 +13,16 @@ from PIL import Image
 
 import scale_tables  # noqa: F401 (It adds its tables.)
 import store
+from plots import PLOTS
 from spider_gym.formats.files import write_atomically
-from tables import SUITS, TABLES
+from tables import TABLES
 
 PAGES = [store.ROOT / "README.md", store.ROOT / "docs" / "results.md"]
 IMAGES = store.ROOT / "docs" / "images"
 _BLOCK = re.compile(r"(<!-- begin (\w+) -->\n).*?(<!-- end \2 -->)", re.DOTALL)
 
 
-def _draw_speed(axes: Any, results: dict[str, Any]) -> None:
-    games = [row["games"] for row in results["curve"]]
-    axes.plot(games, [row["one_thread"] for row in results["curve"]], "o-", label="make_vec, one thread")
-    axes.plot(games, [row["threaded"] for row in results["curve"]], "s-", label="make_vec, two threads")
-    axes.axhline(results["paths"][0]["steps_per_second"], color="grey", linestyle="--", label="CartPole-v1")
-    axes.set(xscale="log", yscale="log", xlabel="games in the batch", ylabel="steps a second")
-
-
-def _draw_ppo(axes: Any, results: dict[str, Any]) -> None:
-    runs = [result["validation"] for key, result in sorted(results.items()) if key.startswith("half_hour")]
-    for colour, suits in (("C0", "1"), ("C1", "2")):
-        for seed, points in enumerate(runs):
-            steps, rates = [p["steps"] / 1e6 for p in points], [100 * p["win_rate"][suits] for p in points]
-            axes.plot(steps, rates, ".-", color=colour, label=None if seed else SUITS[suits])
-    axes.set(xlabel="million steps", ylabel="% of validation games won", xlim=(0, None), ylim=(0, 100))
-
-
-# Each picture's name, the results that it is drawn from, and how.
-PLOTS: dict[str, tuple[str, Callable[[Any, dict[str, Any]], None]]] = {
-    "speed.png": ("env_speed", _draw_speed),
-    "ppo.png": ("ppo_from_nothing", _draw_ppo),
-}
-
-
-def _stamp(results: dict[str, Any]) -> str:
+def _stamp(results: list[dict[str, Any]]) -> str:
     """Pixels differ between machines, so a picture carries a hash of its results."""
     return hashlib.sha256(json.dumps(results).encode()).hexdigest()
 
@@ -66,14 +42,11 @@ def outdated(redraw: bool = False) -> dict[Path, bytes]:
         fresh = _BLOCK.sub(lambda match: f"{match[1]}{TABLES[match[2]]()}\n{match[3]}", text)
         if fresh != text:
             files[page] = fresh.encode()
-    for name, (source, draw) in PLOTS.items():
-        results = store.load(source)
+    for name, (sources, draw) in PLOTS.items():
+        results = [store.load(source) for source in sources]
         if redraw or not _is_current(IMAGES / name, _stamp(results)):
             figure, picture = Figure(figsize=(7, 3.8), layout="constrained"), io.BytesIO()
-            axes = figure.subplots()
-            draw(axes, results)
-            axes.grid(alpha=0.3)
-            axes.legend()
+            draw(figure, *results)
             figure.savefig(picture, format="png", metadata={"Results": _stamp(results)})
             files[IMAGES / name] = picture.getvalue()
     return files

@@ -1,5 +1,6 @@
 """Where the experiments keep their results, and how they measure an agent."""
 
+import hashlib
 import json
 import os
 from pathlib import Path
@@ -10,6 +11,7 @@ from numpy.typing import NDArray
 
 from spider_agents import Agent, Evaluation, evaluate
 from spider_agents.evaluation import BENCHMARK_DEALS
+from spider_agents.tensors import BUNDLED
 from spider_app.speed import machine
 from spider_gym.formats.files import write_atomically
 
@@ -18,10 +20,17 @@ RESULTS = ROOT / "experiments" / "results"
 RUNS = ROOT / "runs"
 
 
+def cores() -> int:
+    """How many this process may use."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
 def hardware() -> dict[str, Any]:
-    """The machine, and how many of its cores this process may use."""
-    usable = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return machine() | {"cores_used": usable}
+    return machine() | {"cores_used": cores()}
+
+
+def planner_hash() -> str:
+    return hashlib.sha256((BUNDLED / "planner.safetensors").read_bytes()).hexdigest()
 
 
 def load(name: str) -> dict[str, Any]:

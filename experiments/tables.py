@@ -43,9 +43,9 @@ def _paths() -> dict[str, dict[str, Any]]:
 def headline() -> str:
     agents, paths = _agents(), _paths()
     rows = [
-        [f"`{name}`", *(f"{each['win_rate']:.1%}" for each in result["benchmark"].values()), f"{games:,}"]
+        [f"`{name}`", *(f"{won[s]['win_rate']:.1%}" if s in won else "" for s in SUITS), f"{won['4']['games']:,}"]
         for name, result in agents.items()
-        for games in [result["benchmark"]["1"]["games"]]
+        for won in [result["benchmark"]]
     ]
     vector, single = paths["make_vec"], paths["gymnasium.make"]
     return (
@@ -114,7 +114,7 @@ def agents() -> str:
         ]
         for suits in SUITS
         for name, result in _agents().items()
-        for each in [result["benchmark"][suits]]
+        if (each := result["benchmark"].get(suits))
     ]
     headings = ["agent", "suits", "games", "won", "runs", "score, won", "score, lost", "moves a win", "ms a game"]
     return _table(headings, rows)
@@ -173,8 +173,36 @@ def imitate() -> str:
 
 
 @published
+def planner_budgets() -> str:
+    rows = [
+        [
+            name,
+            f"{int(budget):,}",
+            *(f"{_rate(each)}, {1000 * each['seconds_per_game']:.0f} ms" for each in point.values()),
+        ]
+        for name, variant in store.load("planner_budgets").items()
+        for budget, point in variant["budgets"].items()
+    ]
+    return _table(["variant", "budget", *SUITS.values()], rows)
+
+
+@published
+def planner_tao() -> str:
+    rows = [
+        [
+            f"`{name}`",
+            f"{each['wins']} of {each['games']}",
+            f"{each['mean_runs']:.2f}",
+            f"{each['peak_bytes'] / 1e6:.0f} MB",
+        ]
+        for name, each in store.load("planner_tao").items()
+    ]
+    return _table(["budget", "won", "runs", "peak memory"], rows)
+
+
+@published
 def planner_calibration() -> str:
-    stored = store.load("agents")["planner@fast"]["calibration"]
+    stored = store.load("agents")["planner@default"]["calibration"]
     cells = {
         (suits, row["band"]): f"{row['mean']:.0%} said, {row['won']:.0%} won ({row['estimates']:,})"
         for suits, rows in stored.items()

@@ -35,10 +35,17 @@ def test_a_changed_result_is_noticed_in_tables_and_plots(tmp_path):
     assert "results.md, speed.png" in check(tmp_path).stderr
 
 
-@pytest.mark.parametrize("name", ["ppo", "planner@fast", "planner@default"])
+@pytest.mark.parametrize("name", ["ppo", "planner@fast", "planner@default", "planner@strong"])
 def test_the_published_figures_are_those_of_the_bundled_weights(name):
     measured = json.loads((ROOT / "experiments/results/agents.json").read_text())[name]["source"]
     assert measured == hashlib.sha256((BUNDLED / f"{name.split('@')[0]}.safetensors").read_bytes()).hexdigest()
+
+
+@pytest.mark.parametrize("experiment", ["planner_budgets", "planner_tao"])
+def test_the_planners_other_figures_are_too(experiment):
+    results = json.loads((ROOT / f"experiments/results/{experiment}.json").read_text())
+    bundled = hashlib.sha256((BUNDLED / "planner.safetensors").read_bytes()).hexdigest()
+    assert {result["weights"] for result in results.values()} == {bundled}
 
 
 @pytest.mark.parametrize(

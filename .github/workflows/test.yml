@@ -30,11 +30,7 @@ jobs:
           python-version: "3.11"
           cache: pip
           cache-dependency-path: constraints.txt
-      - name: Install, with the CPU build of torch
-        run: |
-          python3 -m venv .venv
-          .venv/bin/pip install --no-deps --constraint constraints.txt --index-url https://download.pytorch.org/whl/cpu torch
-          make install
+      - run: make install
       - name: Install a browser
         run: .venv/bin/playwright install --with-deps chromium
       - run: make ${{ matrix.targets }}

@@ -20,7 +20,7 @@ class _Effect(NamedTuple):
     rank: int  # of its bottom card: building high cards first leaves the low ones a place to go
 
 
-def _effect(columns: Sequence[Sequence[str]], hidden: Sequence[int], move: Move) -> _Effect:
+def effect_of(columns: Sequence[Sequence[str]], hidden: Sequence[int], move: Move) -> _Effect:
     source, target = columns[move.src], columns[move.dst]
     base, left = source[-move.count], source[: -move.count]
     rank = RANKS.index(base[0])
@@ -36,7 +36,7 @@ def _effect(columns: Sequence[Sequence[str]], hidden: Sequence[int], move: Move)
     )
 
 
-def _gains(effect: _Effect) -> bool:
+def is_gain(effect: _Effect) -> bool:
     """Each such move adds to one of these and takes from none before it, so that they cannot make a loop: cards
     face up, same-suit links, cards in rank order, empty columns."""
     return effect.keeps_run and (
@@ -58,9 +58,9 @@ class GreedyAgent:
     def act(self, view: View) -> AnyMove | None:
         columns, hidden, legal = view.columns, view.hidden, view.legal_moves()
         # Of equal moves `max` keeps the first, which goes to the leftmost empty column.
-        effects = {move: _effect(columns, hidden, move) for move in legal if isinstance(move, Move)}
+        effects = {move: effect_of(columns, hidden, move) for move in legal if isinstance(move, Move)}
         if self._filling_at != view.deals_left:  # Filling undoes gains, so it must run on to the deal.
-            gains = [move for move, effect in effects.items() if _gains(effect)]
+            gains = [move for move, effect in effects.items() if is_gain(effect)]
             if gains:
                 return max(gains, key=effects.__getitem__)
         if not view.deals_left:

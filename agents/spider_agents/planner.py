@@ -9,8 +9,9 @@ import numpy as np
 from spider_agents import tensors
 from spider_agents.planning import lines
 from spider_agents.planning.compound import LONGEST_STEP
-from spider_agents.planning.search import TERMS, Room
-from spider_agents.planning.value import WEIGHTS, Floats
+from spider_agents.planning.lookahead import MOST_RIVALS
+from spider_agents.planning.room import LONGEST_LINE, TERMS, Room
+from spider_agents.planning.value import WEIGHTS, Floats, rounded
 from spider_agents.tensors import Tensors
 from spider_gym import View, checks
 from spider_gym.core import calls
@@ -20,10 +21,12 @@ from spider_gym.moves import MOVES, AnyMove
 
 FORMAT = "spider-gym-planner"
 VERSION = 1
-BUDGETS = {"fast": 1_000, "default": 10_000, "strong": 200_000}
-MOST_POSITIONS = 4_000_000  # about 900 MB
-MOVE_COST, DEAL_COST = 0.005, 0.1  # in worth, of which a card revealed or a link in suit is about 0.03
-_LEAST_ROOM = 20_000  # positions to look at before giving up
+BUDGETS = {"fast": 3_000, "default": 50_000, "strong": 300_000}
+MOST_POSITIONS = 4_000_000
+CHANCE_SHARE = 0.5
+_USUAL_TERMS = {"move_cost": 0.002, "haste": 0.004, "deal_cost": 0.1, "chance_share": CHANCE_SHARE, "compound": True}
+_GLANCES_A_RIVAL, _LEAST_GLANCE = 26, 100  # two passes through the ranks, on average
+_LAST_HOPE, _LAST_HOPE_BUDGETS = 20_000, 8  # positions, and budgets more, to look at before giving up
 # For 1, 2 and 4 suits: the slope and the intercept that turn the network's logit, learned at self-play's small budget,
 # into that of a chance to win in real play.
 UNCALIBRATED = np.array([[1, 0]] * 3, np.float32)
@@ -35,10 +38,15 @@ class Advice(NamedTuple):
     chance: float  # its estimate of its own chance to win
 
 
-def search_terms(
-    budget: int, move_cost: float = MOVE_COST, deal_cost: float = DEAL_COST, compound: bool = True
-) -> Memory:
-    return np.array([(budget, move_cost, deal_cost, compound)], TERMS).view(np.uint8)
+def search_terms(budget: int, **changes: float) -> Memory:
+    """How a budget is spent. Past some thousands of positions, a search gains less than looking ahead does."""
+    first = min(budget, 4000 + budget // 16)
+    rivals = min(max(round(((budget - first) / 800) ** (1 / 3)), 2), MOST_RIVALS)
+    glance = (budget - first) // (_GLANCES_A_RIVAL * (rivals - 1))
+    if glance < _LEAST_GLANCE or changes.get("rivals") == 1:
+        first, rivals, glance = budget, 1, 0
+    terms = _USUAL_TERMS | {"budget": first, "rivals": rivals, "glance": glance} | changes
+    return np.array([tuple(terms[name] for name in TERMS.names or ())], TERMS).view(np.uint8)
 
 
 def named(flat: Floats, prefix: str = "") -> Tensors:
@@ -67,11 +75,12 @@ class Planner:
 
     def __init__(self, weights: Floats, terms: Memory, calibration: Floats = UNCALIBRATED) -> None:
         self._weights, self._terms, self._calibration = weights, terms, calibration
-        self._room: Room | None = None  # made on first use, so that a Planner is small to send to a worker
+        # The weights as they play, and the room: made on first use, so that a Planner is small to send to a worker.
+        self._ready: tuple[Memory, Room] | None = None
         self.reset(0)
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_room": None}
+        return vars(self) | {"_ready": None}
 
     def reset(self, seed: int) -> None:
         self._line: list[int] = []  # the moves still to play, the next one last
@@ -81,14 +90,15 @@ class Planner:
     def _plan(self, view: View) -> tuple[list[int], float]:
         if not isinstance(view, View):
             raise ValueError(f"the planner takes only a View, as from game.view(), not {checks.show(view)}")
-        if self._room is None:
-            self._room = Room.of(int(self._terms.view(TERMS)["budget"][0]), _LEAST_ROOM)
-        moves = np.empty(len(self._room.line) * LONGEST_STEP, np.int32)
-        length, logit = lines.plan(view._memory, self._weights, self._terms, self._room, moves)
+        if self._ready is None:
+            least = _LAST_HOPE + _LAST_HOPE_BUDGETS * int(self._terms.view(TERMS)["budget"][0])
+            self._ready = rounded(self._weights), Room.of(self._terms, least)
+        (weights, room), moves = self._ready, np.empty(LONGEST_LINE * LONGEST_STEP, np.int32)
+        length, chance = lines.plan(view._memory, weights, self._terms, room, moves)
         slope, intercept = self._calibration[view.suits // 2].tolist()
-        if math.isfinite(logit):
-            logit = slope * logit + intercept
-        return moves[:length].tolist(), (1 + math.tanh(logit / 2)) / 2
+        if 0 < chance < 1:
+            chance = (1 + math.tanh((slope * math.log(chance / (1 - chance)) + intercept) / 2)) / 2
+        return moves[:length].tolist(), chance
 
     def advise(self, view: View) -> Advice:
         """The next moves, and the chance to win, from the visible cards alone. Earlier calls make no difference."""
@@ -114,7 +124,7 @@ class Planner:
 def load(path: FilePath | None = None, *, budget: int | str = "default") -> Planner:
     """The planner, with the bundled weights or those of a file or run folder.
 
-    `budget` is how many positions it values for each line of moves, or "fast", "default" or "strong".
+    `budget` is about how many positions it values for each line of moves, or "fast", "default" or "strong".
     """
     if not (isinstance(budget, str) and budget in BUDGETS) and not (
         checks.is_whole(budget) and 1 <= int(budget) <= MOST_POSITIONS

@@ -85,7 +85,7 @@ def _play_in_processes(referee: Referee, batches: Iterable[Batch], workers: int)
     )
 
     def submit(batch: Batch) -> Future[list[GameResult]]:
-        with _interrupts_held():
+        with interrupts_held():
             job: Future[list[GameResult]] = pool.submit(_play, batch)
         return job
 
@@ -104,7 +104,7 @@ def _play_in_processes(referee: Referee, batches: Iterable[Batch], workers: int)
 
 
 @contextlib.contextmanager
-def _interrupts_held() -> Iterator[None]:
+def interrupts_held() -> Iterator[None]:
     """Put off Ctrl-C. Processes started meanwhile inherit that, so it cannot break into their imports."""
     if not hasattr(signal, "pthread_sigmask"):  # Windows
         yield

@@ -13,7 +13,7 @@ try:
     import spider_gym
     from spider_app.cli import bench, dataset, evaluate, hint, play, solve, train, watch
     from spider_app.cli.arguments import SuitsGroup
-    from spider_app.cli.common import note
+    from spider_app.cli.common import note, note_on_compiling
     from spider_gym.extras import MissingExtra
 except KeyboardInterrupt:  # The imports take long enough for a change of mind.
     raise SystemExit(INTERRUPTED) from None
@@ -57,7 +57,8 @@ def main(args: Sequence[str] | None = None) -> int:
     """Run a command and return its exit status. A user's mistake gives one line on stderr."""
     args = sys.argv[1:] if args is None else args
     try:
-        status = typer.main.get_command(app).main(args or ["--help"], prog_name="spider-gym", standalone_mode=False)
+        with note_on_compiling():
+            status = typer.main.get_command(app).main(args or ["--help"], "spider-gym", standalone_mode=False)
     except (KeyboardInterrupt, typer.Abort):
         return INTERRUPTED
     except (ValueError, OSError, MissingExtra, typer.TyperException) as error:

@@ -109,16 +109,18 @@ def evaluate(
 
     comparisons = [compare(a, b) for a, b in itertools.combinations(evaluations, 2) if a.suits == b.suits]
     caption = f"{deal_set.caption}, seed {seed}"
+    teachers = {each.name: source for each in entrants if (source := getattr(each.agent, "learned_from", None))}
     if as_json:
         print_json(
             {
                 "deals": deal_set.summary,
                 "results": [evaluation.summary() for evaluation in evaluations],
+                "learned_from": teachers,
                 "comparisons": [comparison.summary() for comparison in comparisons],
             }
         )
     else:
-        tables.show(evaluations, comparisons, caption)
+        tables.show(evaluations, comparisons, caption, teachers)
     if csv is not None:
         exports.save_csv(csv, evaluations, deal_set.starts)
     if picture is not None:

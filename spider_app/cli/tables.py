@@ -22,13 +22,21 @@ def suit_words(suits: int) -> str:
     return f"{suits} suit{'s' * (suits > 1)}"
 
 
-def show(evaluations: Sequence[Evaluation], comparisons: Sequence[Comparison], caption: str) -> None:
+def learning_words(teacher: str) -> str:
+    return "the planner" if teacher == "planner" else "rewards alone"
+
+
+def show(
+    evaluations: Sequence[Evaluation], comparisons: Sequence[Comparison], caption: str, teachers: dict[str, str]
+) -> None:
     evaluations = sorted(evaluations, key=lambda each: (each.suits, -each.win_rate, -each.mean_runs))
     out.print(caption, style="bold", soft_wrap=True)
     _print_table(
         ["suits", "agent", "won", "95% interval", "runs", "score\nwon", "score\nlost", "moves", "ms a\ngame"],
         map(_figures, evaluations),
     )
+    for name, teacher in teachers.items():
+        out.print(f"{label(name)} learned from {learning_words(teacher)}.", soft_wrap=True)
     endings = [ending for ending in evaluations[0].endings if any(each.endings[ending] for each in evaluations)]
     out.print("\nHow the games ended", style="bold")
     _print_table(

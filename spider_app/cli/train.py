@@ -10,7 +10,8 @@ import typer
 
 from spider_agents import training
 from spider_agents.training.settings import DEFAULT_MINUTES, ImitateSettings, PlannerSettings, PpoSettings, Settings
-from spider_app.cli.common import err, note, out, print_json, printable, progress_bar
+from spider_app.cli.common import RayOption, err, note, out, print_json, printable, progress_bar
+from spider_app.cli.tables import learning_words
 
 app = typer.Typer(help="Train an agent.", no_args_is_help=True)
 _LINES_WHEN_PIPED = 10
@@ -118,8 +119,9 @@ def planner(
     resume: Resume = None,
     start_from: StartFrom = None,
     workers: Annotated[
-        int | None, _setting("Threads that play. Results do not depend on it.", PlannerSettings.workers)
+        int | None, _setting("Threads that play. Results do not depend on it.", "1, or with --ray one a CPU")
     ] = None,
+    ray: RayOption = None,
     validation_games: Annotated[int | None, _setting("For each suit count.", PlannerSettings.validation_games)] = None,
     validation_budget: Annotated[int | None, _setting("Positions a line.", PlannerSettings.validation_budget)] = None,
     validate_every: Annotated[float | None, _setting("In seconds.", PlannerSettings.validate_every)] = None,
@@ -163,7 +165,7 @@ def _train(trainer: str, folder: Path | None, resume: Path | None, as_json: bool
     out.print(f"{steps:,} steps in {seconds:,.0f} s, {steps / seconds:,.0f} a second.", soft_wrap=True)
     out.print(f"Best on the validation deals: {_win_rates(record['best'])}.", soft_wrap=True)
     if "learned_from" in record:
-        out.print(f"Learned from {'the planner' if record['learned_from'] == 'planner' else 'rewards alone'}.")
+        out.print(f"Learned from {learning_words(record['learned_from'])}.")
     out.print(f"Next: spider-gym eval {name}, or tensorboard --logdir {name}", soft_wrap=True)
 
 

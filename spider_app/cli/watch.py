@@ -11,9 +11,8 @@ import typer
 from rich.live import Live
 from rich.text import Text
 
-from spider_agents.catalogue import AGENTS
 from spider_agents.evaluation import appoint, run
-from spider_app.cli.agents import AGENT_HELP, CHECKPOINT_SUFFIXES, EnvOption, SampleOption, load_agents
+from spider_app.cli.agents import AGENT_HELP, EnvOption, SampleOption, is_replay, load_agents
 from spider_app.cli.common import check_outputs, note, out, printable
 from spider_app.cli.tables import label, suit_words
 from spider_gym import Game, Replay, checks
@@ -44,7 +43,7 @@ def watch(
     if not MIN_FPS <= fps <= MAX_FPS:
         raise ValueError(f"--fps must be from {MIN_FPS} to {MAX_FPS}, not {fps}")
     check_outputs([gif, html, save], inputs=[Path(source)])
-    if _is_replay(source):
+    if is_replay(source):
         if (suits, deal, seed, env, sample) != (None, None, None, None, False):
             raise ValueError(f"{source} is a recorded game: --suits, --deal, --seed, --env and --sample are for agents")
         replay = Replay.load(source)
@@ -72,13 +71,6 @@ def watch(
     out.print(_outcome(replay), soft_wrap=True)
     for path in written:
         note(f"Wrote {path}")
-
-
-def _is_replay(source: str) -> bool:
-    path = Path(source)
-    if source in AGENTS or path.suffix.lower() in CHECKPOINT_SUFFIXES or path.is_dir():
-        return False
-    return path.exists() or (path.suffix.lower() == ".json" and ":" not in path.name)
 
 
 def _moments(replay: Replay) -> Iterator[tuple[Game, str]]:

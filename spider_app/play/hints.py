@@ -1,6 +1,6 @@
 """Choices among the legal moves that need no search: the classic hint, and where a tapped card goes."""
 
-from spider_agents.greedy import GreedyAgent, _effect, _gains
+from spider_agents.greedy import GreedyAgent, effect_of, is_gain
 from spider_gym import Move, View
 from spider_gym.core.state import COLUMNS, fields
 from spider_gym.moves import AnyMove
@@ -20,7 +20,7 @@ def best_spot(view: View, src: int, count: int) -> Move | None:
     columns, runs = view.columns, movable(view)
 
     def merit(move: Move) -> tuple[int, bool, int]:
-        effect = _effect(columns, view.hidden, move)
+        effect = effect_of(columns, view.hidden, move)
         return effect.joins_suit * runs[move.dst], effect.builds, -((move.dst - src) % COLUMNS)
 
     spots = [move for move in view.legal_moves() if isinstance(move, Move) and (move.src, move.count) == (src, count)]
@@ -42,8 +42,8 @@ class Hints:
 
     def at(self, view: View) -> list[AnyMove]:
         self._first = self._agent.act(view)
-        effects = {m: _effect(view.columns, view.hidden, m) for m in view.legal_moves() if isinstance(m, Move)}
-        gains = sorted((move for move in effects if _gains(effects[move])), key=effects.__getitem__, reverse=True)
+        effects = {m: effect_of(view.columns, view.hidden, m) for m in view.legal_moves() if isinstance(m, Move)}
+        gains = sorted((move for move in effects if is_gain(effects[move])), key=effects.__getitem__, reverse=True)
         if self._first not in gains:
             return [] if self._first is None else [self._first]
         # One empty column stands for them all.

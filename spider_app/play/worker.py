@@ -11,7 +11,7 @@ from concurrent.futures.process import BrokenProcessPool
 from multiprocessing.connection import Connection
 from typing import Any, TypeVar
 
-from spider_agents.workers import _interrupts_held
+from spider_agents.workers import interrupts_held
 
 T = TypeVar("T")
 _SPAWN = multiprocessing.get_context("spawn")
@@ -29,7 +29,7 @@ class Worker:
             raise ChildProcessError("the server is stopping")
         pool = self._pool = self._pool or ProcessPoolExecutor(1, _SPAWN, _start, (self._their_end,))
         try:
-            with _interrupts_held():
+            with interrupts_held():
                 job = pool.submit(function, *args)
             return await asyncio.wrap_future(job)
         except BrokenProcessPool:

@@ -35,6 +35,15 @@ def routine(function: F) -> F:
     return compiled
 
 
+def passage(function: F) -> F:
+    """Like `kernel`, but pasted into its caller before compiling.
+
+    Numba compiles a function's callees again with it, so this spares a long `routine` one such round.
+    """
+    compiled: F = numba.njit(function, inline="always", no_cpython_wrapper=True, **_OPTIONS)
+    return compiled
+
+
 def entry(function: F) -> F:
     """Compile `function` for Python to call, without the GIL, and keep the machine code on disk."""
     compiled: Any = numba.njit(function, nogil=True, **_OPTIONS)

@@ -103,14 +103,16 @@ def record_view(dtype: np.dtype[Any]) -> Callable[[Any], Any]:
     return intrinsic(view)
 
 
-def local_record(dtype: np.dtype[Any]) -> Callable[[], Any]:
+def local_record(dtype: np.dtype[Any], align: int = 8) -> Callable[[], Any]:
     """A compiled function that gives a zeroed record of `dtype` on its caller's stack. It must not be returned."""
     record = from_dtype(dtype)
 
     def reserve(_: Any) -> Any:
         def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
             words = ir.ArrayType(ir.IntType(64), -(-dtype.itemsize // 8))
-            return builder.bitcast(cgutils.alloca_once(builder, words, zfill=True), context.get_value_type(record))
+            room = cgutils.alloca_once(builder, words, zfill=True)
+            room.align = align
+            return builder.bitcast(room, context.get_value_type(record))
 
         return record(), generate
 

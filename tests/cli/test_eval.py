@@ -51,6 +51,11 @@ def test_json_holds_what_evaluate_finds(cli):
     assert document["comparisons"] == [spider_agents.compare(*results[at : at + 2]).summary() for at in (0, 2)]
 
 
+def test_a_policy_is_labelled_with_what_it_learned_from(cli):
+    assert "ppo learned from rewards alone." in cli("eval ppo random --games 1").out
+    assert json.loads(cli("eval ppo random --games 1 --json").out)["learned_from"] == {"ppo": "rewards"}
+
+
 def test_the_tables_rank_the_agents_on_the_benchmark_deals(cli):
     out = cli("eval random greedy --suits 1 --games 10").out
     assert out.startswith("Benchmark deals 0 to 9, seed 0")

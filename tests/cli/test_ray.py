@@ -20,7 +20,7 @@ import pytest
 import ray
 
 import spider_gym
-from spider_agents import cluster, evaluate, make, workers
+from spider_agents import cluster, evaluate, make, planner, workers
 from spider_agents.tensors import BUNDLED
 from spider_gym import IllegalMove
 
@@ -162,6 +162,28 @@ def test_results_equal_the_local_ones(pool, name):
     deals = DEALS[:3] if name == "planner" else range(10_000, 10_260)
     there = evaluate(agent, 1, deals, seed=3, max_steps=30, ray="auto")
     assert there == evaluate(agent, 1, deals, seed=3, max_steps=30)
+
+
+def test_self_play_learns_the_same_weights(pool, cli, tmp_path):
+    tiny = [
+        "--steps",
+        500,
+        "--suits",
+        2,
+        "--games",
+        4,
+        "--budget",
+        20,
+        "--validation-games",
+        1,
+        "--validation-budget",
+        9,
+    ]
+    for name, where in {"here": [], "there": ["--ray", "auto"]}.items():
+        assert cli(["train", "planner", "--out", tmp_path / name, *tiny, *where]).status == 0
+    here, there = (planner.read(tmp_path / name / "checkpoint.safetensors")[1] for name in ("here", "there"))
+    assert here["output"].any()
+    assert all(np.array_equal(here[name], there[name]) for name in here)
 
 
 def test_a_dataset_equals_the_local_one(pool, cli, monkeypatch, tmp_path):

@@ -8,7 +8,7 @@ import pytest
 import spider_agents
 from spider_agents import planner, tensors
 from spider_agents.planning import learn, selfplay
-from spider_agents.planning.search import Room
+from spider_agents.planning.value import DEAL_NOW, WORTH_OF_PROGRESS, rounded
 from spider_agents.training import train_planner
 
 TINY = {"suits": [2], "games": 4, "budget": 20, "window": 1000, "validation_games": 2, "validation_budget": 20}
@@ -17,37 +17,57 @@ TINY = {"suits": [2], "games": 4, "budget": 20, "window": 1000, "validation_game
 @pytest.fixture(scope="module")
 def played():
     weights = planner.read(tensors.BUNDLED / "planner.safetensors")[0]
-    games, samples = np.zeros(9, selfplay.GAME), np.zeros(9 * selfplay.MOST_SAMPLES, selfplay.SAMPLE)
-    games["suits"], games["deal"] = [1, 2, 4] * 3, range(2**32, 2**32 + 9)
-    count = selfplay.play_games(weights, planner.search_terms(100), Room.of(100, 2000), games, samples)
-    return weights, games, samples[:count]
+    games = np.zeros(48, selfplay.GAME)
+    games["suits"], games["deal"] = [1, 2, 4] * 16, range(2**32, 2**32 + 48)
+    return weights, *selfplay.play_games(rounded(weights), planner.search_terms(100), games)
 
 
-def set_targets(weights, samples, gamma, td_lambda, win_bonus):
-    returns = np.array([(gamma, td_lambda, win_bonus)], learn.RETURNS)
-    learn.set_targets(weights, samples, len(samples), len(samples), returns)
+def with_targets(weights, samples, gamma, td_lambda, win_bonus):
+    samples, returns = samples.copy(), np.array([(gamma, td_lambda, win_bonus)], learn.RETURNS)
+    learn.set_targets(rounded(weights), samples, len(samples), len(samples), returns)
+    return samples
 
 
-def test_undiscounted_returns_with_a_lambda_of_1_are_each_games_end(played):
+def test_undiscounted_returns_with_a_lambda_of_1_are_each_games_end_less_the_luck_to_come(played):
     weights, games, samples = played
-    set_targets(weights, samples, 1, 1, 0.5)
-    ends = samples[samples["last"] == 1]
-    assert ends["won"].tolist() == games["won"].tolist()
-    assert 0 < games["won"].sum() < len(games)
-    game_of = np.cumsum(samples["last"], dtype=int) - samples["last"]
-    expected = ends["final"] + 0.5 * selfplay.WORTH_OF_PROGRESS * ends["won"]
-    np.testing.assert_allclose(samples["worth"], expected[game_of], atol=1e-5)
+    samples = with_targets(weights, samples, 1, 1, 0.5)
+    each_game = np.split(samples, np.flatnonzero(samples["ending"])[:-1] + 1)
+    assert {game[-1]["ending"] for game in each_game} == {selfplay.LOST, selfplay.WON, selfplay.CUT}
+    for game, result in zip(each_game, games, strict=True):
+        assert result["won"] == (game[-1]["ending"] != selfplay.LOST)
+        if game[-1]["ending"] != selfplay.CUT:
+            chosen, end = game[game["chosen"] == 1], game[-1]["final"] + 0.5 * WORTH_OF_PROGRESS * result["won"]
+            np.testing.assert_allclose(chosen["worth"], end - np.cumsum(chosen["luck"][::-1, 0])[::-1], atol=1e-4)
+
+
+def test_only_deals_have_luck_and_it_averages_out(played):
+    samples = played[2][played[2]["chosen"] == 1]
+    luck = samples["luck"][samples["output"] == DEAL_NOW]
+    assert not samples["luck"][samples["output"] != DEAL_NOW].any()
+    assert (abs(luck.mean(0)) < 4 * luck.std(0) / len(luck) ** 0.5).all()
+
+
+def test_the_rounded_network_that_plays_agrees_with_the_one_that_learns(played):
+    weights, _, samples = played
+    samples = samples.copy()
+    samples["ending"], samples["luck"] = selfplay.CUT, 0  # which makes the rounded outputs their own targets
+    samples = with_targets(weights, samples, 1, 1, 0)
+    gradient = np.zeros_like(weights)
+    for sample in samples[::20]:
+        gradient[:] = 0
+        learn.add_gradient(weights, sample.reshape(1), gradient)
+        assert abs(planner.named(gradient)["output_bias"]).max() < 0.02  # a bias's gradient is its output's error
 
 
 def test_the_gradient_of_every_tensor_matches_finite_differences(played):
     weights, _, samples = played
-    set_targets(weights, samples, 1, 1, 0.5)
-    picks, gradient, unused = np.arange(len(samples)), np.zeros_like(weights), np.zeros_like(weights)
-    learn.add_gradient(weights, samples, picks, gradient)
+    samples = with_targets(weights, samples[:400], 1, 1, 0.5)
+    gradient, unused = np.zeros_like(weights), np.zeros_like(weights)
+    learn.add_gradient(weights, samples, gradient)
     for name, part in planner.named(gradient).items():
         step = np.zeros_like(weights)
         planner.named(step)[name][...] = 0.002 * part / np.linalg.norm(part)
-        up, down = (learn.add_gradient(weights + sign * step, samples, picks, unused) for sign in (1, -1))
+        up, down = (learn.add_gradient(weights + sign * step, samples, unused) for sign in (1, -1))
         assert (up - down) / 2 == pytest.approx(step @ gradient, rel=0.03), name
 
 

@@ -8,6 +8,7 @@ import pytest
 import spider_agents
 from positions import endgame, midgame, playable, position, reshuffled
 from spider_agents import planner, tensors
+from spider_agents.planning.room import TERMS
 from spider_app.cli import main
 from spider_gym import DEAL, Game, Replay
 
@@ -40,10 +41,43 @@ def test_every_line_makes_progress_and_stops_at_the_first_new_card(agent):
     assert lines > 300
 
 
-def test_shuffling_the_hidden_cards_changes_no_advice(agent):
+@pytest.mark.parametrize("budget", [300, 7000])
+def test_shuffling_the_hidden_cards_changes_no_advice(budget):
+    used, fresh = (spider_agents.make("planner", budget=budget) for _ in range(2))
+    used.advise(Game(2, 10_000).view())
     for deal in range(20):
         game = midgame(4, 10_000 + deal)
-        assert agent.advise(game.view()) == agent.advise(reshuffled(game, deal).view())
+        assert used.advise(game.view()) == fresh.advise(reshuffled(game, deal).view())
+
+
+def test_looking_ahead_changes_some_lines_and_keeps_them_legal():
+    weights = planner.read(tensors.BUNDLED / "planner.safetensors")[0]
+    plain, wary = (planner.Planner(weights, planner.search_terms(200, rivals=count, glance=20)) for count in (1, 5))
+    changed = set()
+    for game in [*(Game(suits, 10_000 + deal) for suits in (2, 4) for deal in range(4)), *playable(range(60))]:
+        while moves := wary.advise(game.view()).moves:
+            if moves != plain.advise(game.view()).moves:
+                changed.add("deal" if moves[-1] == DEAL else "reveal")
+            assert any(follow(game, moves))
+    assert changed == {"deal", "reveal"}
+
+
+@pytest.mark.parametrize("budget", [1, 3000, 6000, 7000, *planner.BUDGETS.values(), planner.MOST_POSITIONS])
+def test_a_budget_is_shared_out_whole_and_bounds_the_memory(budget):
+    terms, agent = planner.search_terms(budget).view(TERMS)[0], spider_agents.make("planner", budget=budget)
+    agent.advise(position("|* KS", *["AS"] * 2, *["AH"] * 2, *["AD"] * 2, *["AC"] * 2, "KS").view())
+    assert terms["budget"] + 26 * (terms["rivals"] - 1) * terms["glance"] == pytest.approx(budget, rel=0.01)
+    assert sum(array.nbytes for array in agent._ready[1]) < 400e6
+
+
+def test_every_move_is_one_of_the_compact_actions(agent):
+    splits = 0
+    for game in [*(Game(suits, 10_000 + deal) for suits in (1, 2) for deal in range(60)), *playable(range(300))]:
+        while moves := agent.advise(game.view()).moves:
+            for move in moves:
+                splits += game.view().to_action(move) > 100
+                game.play(move)
+    assert splits > 20
 
 
 def test_it_takes_only_a_view(agent):
@@ -94,7 +128,7 @@ def test_its_replays_carry_its_chance_to_win_also_through_a_results_file(tmp_pat
 def test_a_used_planner_is_small_to_pickle_and_plays_the_same(agent):
     view = Game(2, 10_000).view()
     advice, packed = agent.advise(view), pickle.dumps(agent)
-    assert len(packed) < 500_000
+    assert len(packed) < 1_200_000
     assert pickle.loads(packed).advise(view) == advice
 
 
@@ -111,5 +145,5 @@ def test_a_policys_weights_are_not_a_planners():
 
 def test_version_1_weights_load_whole(pytestconfig):
     weights, stored, _ = planner.read(pytestconfig.rootpath / "tests/fixtures/planner-run-v1/checkpoint.safetensors")
-    assert np.array_equal(planner.named(weights)["hidden"], stored["hidden"])
-    assert weights.size == 90_412
+    assert np.array_equal(planner.named(weights)["hidden_stage"], stored["hidden_stage"])
+    assert weights.size == 270_872

@@ -7,18 +7,20 @@ kernel judges each of them when it is played.
 A step is a kernel move, whose count may span pieces. A swap adds the count that comes back, and the spare column.
 """
 
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
+from spider_agents.planning.columns import Columns
 from spider_gym.core.cards import rank_of
 from spider_gym.core.jit import int64, kernel, routine, uint64
 from spider_gym.core.lanes import LANES, count_bits, lanes_within, local_record, lowest_bit
-from spider_gym.core.rules import carry, empty_columns, measure, settle
-from spider_gym.core.state import COLUMNS, MOVE_BITS, RUN, Table, pack_move, unpack_move
+from spider_gym.core.rules import carry, empty_columns, settle
+from spider_gym.core.state import COLUMNS, EVERY_COLUMN, MOVE_BITS, RUN, Table, pack_move, unpack_move
 
 Steps: TypeAlias = NDArray[np.int32]
+Numbers: TypeAlias = NDArray[np.uint16]  # a position's ten columns
 MOST_STEPS = COLUMNS * (COLUMNS + RUN) + COLUMNS * COLUMNS * RUN  # moves onto cards, to an empty column, and swaps
 LONGEST_STEP = 256  # plain moves; three sequences of twelve pieces take under 130
 _BACK, _SPARE, _COST = 16, 20, 24
@@ -37,10 +39,7 @@ def _plan_sequences() -> tuple[NDArray[np.int16], NDArray[np.int16]]:
 
 
 _MOVES, _PARKED = _plan_sequences()
-_new_sequences = local_record(
-    # Each column's top sequence: its top card, its length, and how many pieces its top 1, 2, ... cards make.
-    np.dtype([("tops", "u1", LANES), ("length", "u1", LANES), ("pieces", "u1", (COLUMNS, LANES))])
-)
+_new_tops = local_record(np.dtype([("cards", "u1", LANES), ("ranks", "u1", LANES)]))
 _new_stack = local_record(np.dtype([("jobs", "i4", (3 * RUN, 2))]))
 
 
@@ -48,6 +47,12 @@ _new_stack = local_record(np.dtype([("jobs", "i4", (3 * RUN, 2))]))
 def cost_of(step: int) -> int:
     """In plain moves."""
     return step >> _COST
+
+
+@kernel
+def back_of(step: int) -> int:
+    """How many cards a swap brings back; 0 for any other step."""
+    return step >> _BACK & 15
 
 
 @kernel
@@ -60,94 +65,71 @@ def _from_top(table: Table, column: int, depth: int) -> int:
     return int64(table.cards[column, uint64(table.height[column] - 1 - depth)])
 
 
-@routine
-def list_steps(table: Table, steps: Steps, compound: bool) -> int:
+@kernel
+def list_steps(columns: Columns, numbers: Numbers, steps: Steps, compound: bool) -> int:
     """Write the steps worth trying, and return how many. A piece is never split into an empty column."""
-    sequences, empties, found = _new_sequences(), empty_columns(table), 0
+    top, under_joins, found = _new_tops(), 0, 0
+    for place in range(COLUMNS):
+        column = columns[numbers[place]]
+        top.cards[place], top.ranks[place] = column.top, rank_of(column.top)
+        under_joins |= int64(column.under_joins)
+    empties = lanes_within(top.ranks, 0, 1) & EVERY_COLUMN
     free = count_bits(empties) if compound else 0
-    for column in range(COLUMNS):
-        face_up, pieces = int64(table.height[column]) - int64(table.hidden[column]), sequences.pieces[column]
-        length = pieces[1] = min(face_up, 1)
-        while length < face_up:
-            above, card = _from_top(table, column, length - 1), _from_top(table, column, length)
-            if rank_of(card) != rank_of(above) + 1:
-                break
-            pieces[length + 1] = pieces[length] + (card != above + 1)
-            length += 1
-        sequences.tops[column], sequences.length[column] = _from_top(table, column, 0) if length else 0, length
     for src in range(COLUMNS):
-        length, pieces, rank = int64(sequences.length[src]), sequences.pieces[src], int64(table.rank[src])
-        homes = lanes_within(table.rank, rank + 1, length)
+        column, rank = columns[numbers[src]], int64(top.ranks[src])
+        homes = lanes_within(top.ranks, rank + 1, column.length)
         while homes:
             dst = lowest_bit(homes)
             homes &= homes - 1
-            count = int64(table.rank[dst]) - rank
-            if _MOVES[free, pieces[count]] < _NEVER:
-                steps[found] = _step(src, dst, count, _MOVES[free, pieces[count]])
-                found += 1
-        for count in range(int64(table.movable[src]), length + 1 if length else 0):
-            if pieces[count + 1] == pieces[count]:
-                continue
-            cost = _MOVES[max(free - 1, 0), pieces[count]]
-            if empties and cost < _NEVER and count < table.height[src]:
-                steps[found] = _step(src, lowest_bit(empties), count, cost)
-                found += 1
-            if count < length and compound:
-                found = _list_swaps(table, sequences, src, count, steps, found)
+            count = int64(top.ranks[uint64(dst)]) - rank
+            cost = int64(_MOVES[uint64(free), column.pieces[uint64(count)]])
+            steps[uint64(found)] = _step(src, dst, count, cost)
+            found += cost < _NEVER
+        ends = int64(column.ends)
+        while ends:
+            count = lowest_bit(ends)
+            ends &= ends - 1
+            cost = int64(_MOVES[uint64(max(free - 1, 0)), column.pieces[uint64(count)]])
+            steps[uint64(found)] = _step(src, lowest_bit(empties), count, cost)
+            found += (empties != 0) & (cost < _NEVER) & (count < column.height)
+            home = int64(column.cards[uint64(column.height - count)]) + 1
+            if (ends != 0) & compound & (under_joins >> home & 1 != 0):
+                found = _list_swaps(columns, numbers, top, src, count, home, steps, found)
     return found
 
 
 @kernel
-def _list_swaps(table: Table, sequences: Table, src: int, count: int, steps: Steps, found: int) -> int:
-    """The swaps that put the top `count` cards of `src`, which lie across suits, on their own suit."""
-    base, empties = _from_top(table, src, count - 1), empty_columns(table)
-    for dst in range(COLUMNS):
-        back = rank_of(base) + 1 - int64(table.rank[dst])
-        if not 0 < back < sequences.length[dst] or _from_top(table, dst, back) != base + 1:
-            continue
-        if _from_top(table, dst, back - 1) == base:  # That link is in suit already.
-            continue
-        # A spare of the sequence's own suit might complete a run, which would lift off in the middle of the swap.
-        spares = lanes_within(table.rank, rank_of(base) + 1, 1) & ~lanes_within(sequences.tops, base + 1, 1)
-        free = count_bits(empties)
-        if spares == 0:
-            spares, free = empties, free - 1
-        if spares:
-            cost = 2 * _MOVES[free, sequences.pieces[src, count]] + _MOVES[free, sequences.pieces[dst, back]]
+def _list_swaps(
+    columns: Columns, numbers: Numbers, top: Any, src: int, count: int, home: int, steps: Steps, found: int
+) -> int:
+    """The swaps that put the top `count` cards of `src`, which lie across suits, on `home`, of their own suit."""
+    # A spare of the sequence's own suit might complete a run, which would lift off in the middle of the swap.
+    spares = lanes_within(top.ranks, rank_of(home), 1) & ~lanes_within(top.cards, home, 1)
+    empties = lanes_within(top.ranks, 0, 1) & EVERY_COLUMN
+    free = count_bits(empties)
+    if spares == 0:
+        spares, free = empties, free - 1
+    for dst in range(COLUMNS if spares else 0):
+        other, back = columns[numbers[dst]], rank_of(home) - int64(top.ranks[dst])
+        if int64(other.under_joins) >> home & 1:
+            cost = 2 * _MOVES[free, columns[numbers[src]].pieces[count]] + _MOVES[free, other.pieces[back]]
             if cost < 128:
                 steps[found] = _step(src, dst, count, cost) | back << _BACK | lowest_bit(spares) << _SPARE
                 found += 1
     return found
 
 
-@kernel
-def _swap(table: Table, src: int, dst: int, count: int, back: int, spare: int) -> None:
-    carry(table, src, spare, count)
-    carry(table, dst, src, back)
-    carry(table, spare, dst, count)
-
-
 @routine
 def take_step(table: Table, step: int) -> int:
     """Make a step, and return the flips and lifts that follow, as bits of a change."""
     src, dst, count = unpack_move(step)
-    if step >> _BACK & 15:
-        _swap(table, src, dst, count, step >> _BACK & 15, step >> _SPARE & 15)
+    if back_of(step):
+        carry(table, src, step >> _SPARE & 15, count)
+        carry(table, dst, src, back_of(step))
+        carry(table, step >> _SPARE & 15, dst, count)
     else:
         carry(table, src, dst, count)
     return settle(table, dst) + settle(table, src)
-
-
-@routine
-def retrace(table: Table, step: int) -> None:
-    """Undo a step after which nothing flipped or lifted."""
-    src, dst, count = unpack_move(step)
-    if step >> _BACK & 15:
-        _swap(table, dst, src, count, step >> _BACK & 15, step >> _SPARE & 15)
-    else:
-        carry(table, dst, src, count)
-    measure(table, src)
-    measure(table, dst)
 
 
 @kernel
@@ -162,7 +144,7 @@ def _count_pieces(table: Table, column: int, count: int) -> int:
 def spell_out(table: Table, step: int, moves: Steps, length: int) -> int:
     """Append a step's plain moves to `moves[:length]` and return the new length. The cards are carried, and no more."""
     src, dst, count = unpack_move(step)
-    back, spare, jobs = step >> _BACK & 15, step >> _SPARE & 15, _new_stack().jobs
+    back, spare, jobs = back_of(step), step >> _SPARE & 15, _new_stack().jobs
     # A job is a sequence to move, with the empty columns that it may use. The last is done first.
     jobs[0, 0], jobs[0, 1], waiting = step & MOVE_BITS, empty_columns(table) & ~(1 << dst), 1
     if back:

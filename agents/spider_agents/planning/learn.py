@@ -10,58 +10,63 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from spider_agents.planning.selfplay import WORTH_OF_PROGRESS
+from spider_agents.planning.rows import (
+    MOST_EMPTIES,
+    POOLED,
+    TABLE_WIDTH,
+    Sums,
+    Weights,
+    lifted_runs,
+    link_column,
+    link_runs,
+    link_unseen,
+    pool,
+    sums_of,
+    unpool,
+)
+from spider_agents.planning.selfplay import CUT, GOES_ON, WON, Records
 from spider_agents.planning.value import (
-    CARD_POOL,
-    CARD_WIDTH,
-    CARDS_AT,
     CHANCE,
     DEAL_NOW,
     HIDDEN,
-    OUTPUTS,
-    POOLED,
+    LOGITS,
     POOLING,
-    RANK_SLOTS,
-    RANK_WIDTH,
-    RANKS_AT,
-    SUIT_WIDTH,
-    SUITS_AT,
-    TABLE_WIDTH,
+    STAGES,
     WEIGHTS,
+    WORTH_OF_PROGRESS,
     Floats,
-    Sums,
-    Weights,
-    add_table,
-    as_sums,
+    as_rounded,
     as_weights,
-    empties_row,
-    judge,
-    link_column,
-    link_pack,
-    new_floats,
-    new_layers,
+    finish,
+    new_layer,
+    new_pools,
+    new_sums,
     probability,
-    run_layers,
+    run_rounded,
 )
-from spider_agents.planning.vectors import add_gated, add_scaled
-from spider_gym.core.jit import entry, int64, kernel
-from spider_gym.core.lanes import record_view
+from spider_agents.planning.vectors import LINE, add, add_gated, add_scaled, dot
+from spider_gym.core.jit import entry, int64, kernel, routine, uint64
+from spider_gym.core.lanes import local_record, record_view
 from spider_gym.core.observations import CARDS
 from spider_gym.core.rules import measure
-from spider_gym.core.state import COLUMNS, RUNS, Table, as_table, new_table
+from spider_gym.core.state import COLUMNS, RUNS, Memory, Table, as_table, new_table
 
 RETURNS = np.dtype([(name, "f8") for name in ("gamma", "td_lambda", "win_bonus")])
-_CHANCE_LAMBDA = 0.8
-_CHANCE_WEIGHT = 0.1  # The chance to win is for people; the worth decides the moves.
-_as_cards = record_view(CARDS)
+_CHANCE_WEIGHT, _CHANCE_LAMBDA = 0.25, 0.65
+_as_cards, _new_short_sums = record_view(CARDS), local_record(sums_of("i2"), LINE)
+# The hidden layer for one suit count and stage, and its gradient.
+_new_matrices = local_record(np.dtype([(name, "f4", (POOLED, HIDDEN)) for name in ("weights", "gradient")]), LINE)
+_new_units = local_record(np.dtype([("active", "u1", POOLED)]))
 
 
 def first_weights(rng: np.random.Generator) -> Floats:
     """Flat weights whose outputs are the hand score alone."""
     flat = rng.normal(0, 0.015, WEIGHTS.itemsize // 4).astype(np.float32)
     weights = flat.view(WEIGHTS)[0]
-    weights["hidden"] *= 10
-    weights["suit_cards"] *= 16
+    weights["hidden_suits"] *= 8
+    weights["hidden_suits"][1:] = weights["hidden_suits"][0]
+    weights["hidden_stage"] = weights["hidden_bias"] = 0
+    weights["suit_left"] += 0.25  # or its cards would switch a suit off for good
     weights["output"] = weights["output_bias"] = 0
     return flat
 
@@ -87,92 +92,97 @@ def _restore(cards: NDArray[np.int8], table: Table) -> None:
             table.completed += 1
 
 
+@kernel
+def _link_table(table: Table, weights: Weights, sums: Sums, backward: bool) -> tuple[int, float]:
+    """Returns the row of the empty columns, and the hand score."""
+    empties, hand = 0, 0.0 + link_unseen(table, weights, sums, backward)
+    link_runs(table, lifted_runs(table), weights, sums, backward)
+    for column in range(COLUMNS):
+        empties += table.height[column] == 0
+        hand += link_column(table, column, weights, sums, backward)
+    return min(empties, MOST_EMPTIES), hand
+
+
 @entry
-def set_targets(
-    flat_weights: Floats, window: NDArray[np.void], end: int, count: int, returns: NDArray[np.void]
-) -> None:
+def set_targets(rounded: Memory, window: Records, end: int, count: int, returns: Records) -> None:
     """Give TD(lambda) targets, by these weights, to the `count` samples before `end` in a ring. `end` follows a game.
 
     A position is worth its progress so far plus the progress to come, discounted by `gamma` at each deal; a win adds
-    `win_bonus` times a whole game's. Wins alone are too rare and too distant to learn from quickly.
+    `win_bonus` times a whole game's. Wins alone are too rare and too distant to learn from quickly. The chance to
+    win has a target of its own. The luck of each deal is taken out of both, which leaves their mean as it is.
     """
-    weights, table, terms = as_weights(flat_weights), as_table(new_table().memory), returns[0]
+    weights, table, terms = as_rounded(rounded), as_table(new_table().memory), returns[0]
     worth = chance = 0.0
     for index in range(end - 1, end - count - 1, -1):
         sample = window[index % len(window)]
-        if sample.last:
-            worth, chance = sample.final + WORTH_OF_PROGRESS * terms.win_bonus * sample.won, 1.0 * sample.won
+        sums = _new_short_sums()
+        _restore(sample.cards, table)
+        empties, hand = _link_table(table, weights, sums, False)
+        outputs = run_rounded(table, weights, sums, empties, hand)
+        own_worth, own_chance = outputs[sample.output], probability(outputs[CHANCE + sample.output])
+        if sample.ending == CUT:
+            worth, chance = own_worth, own_chance
+        elif sample.ending != GOES_ON:
+            chance = 1.0 * (sample.ending == WON)
+            worth = sample.final + WORTH_OF_PROGRESS * terms.win_bonus * chance
         discount = terms.gamma if sample.output == DEAL_NOW else 1.0
-        sample.worth, sample.chance = sample.standing + discount * (worth - sample.standing), chance
+        sample.worth = sample.standing + discount * (worth - sample.luck[0] - sample.standing)
+        sample.chance = chance - sample.luck[1]
         if sample.chosen:
-            _restore(sample.cards, table)
-            outputs = judge(table, weights)
-            worth = sample.worth + (1 - terms.td_lambda) * (outputs[sample.output] - sample.worth)
-            chance += (1 - _CHANCE_LAMBDA) * (probability(outputs[CHANCE + sample.output]) - chance)
+            worth = own_worth + terms.td_lambda * (sample.worth - own_worth)
+            chance = own_chance + _CHANCE_LAMBDA * (sample.chance - own_chance)
 
 
-@kernel
-def _dot(left: Floats, right: Floats) -> float:
-    total = np.float32(0)
-    for index in range(len(left)):
-        total += left[index] * right[index]
-    return total  # type: ignore[return-value]
-
-
-@kernel
-def _back_through_layers(
-    table: Table, weights: Weights, sums: Sums, layers: Any, errors: Any, gradient: Weights, sum_errors: Sums
-) -> None:
-    """`run_layers` in reverse, from `errors.outputs`."""
-    add_scaled(OUTPUTS, gradient.output_bias, errors.outputs, 1.0)
-    for unit in range(HIDDEN):
-        if layers.hidden[unit] > 0:
-            add_scaled(OUTPUTS, gradient.output[unit], errors.outputs, layers.hidden[unit])
-            errors.hidden[unit] = _dot(weights.output[unit], errors.outputs)
-    add_scaled(HIDDEN, gradient.hidden_bias, errors.hidden, 1.0)
+@routine
+def _add_sample(table: Table, sample: Any, weights: Weights, hidden: Any, gradient: Weights, share: float) -> float:
+    """Add a `share` of the gradient of a sample's loss, and return that loss."""
+    stage, sums, pools, layer = table.deals_left, new_sums(), new_pools(), new_layer()
+    empties, hand = _link_table(table, weights, sums, False)
+    pool(sums, weights.table_empty[stage, empties], pools)
+    units, count = _new_units().active, 0
     for unit in range(POOLED):
-        if layers.pooled[unit] > 0:
-            add_scaled(HIDDEN, gradient.hidden[unit], errors.hidden, layers.pooled[unit])
-            errors.pooled[unit] = _dot(weights.hidden[unit], errors.hidden) * POOLING[unit]
-    add_scaled(TABLE_WIDTH, sum_errors.table, errors.pooled, 1.0)
-    add_scaled(TABLE_WIDTH, gradient.table_empty[empties_row(table)], errors.pooled, 1.0)
-    for slot in range(RANK_SLOTS):
-        add_gated(RANK_WIDTH, sum_errors.ranks[slot], errors.pooled[RANKS_AT:], sums.ranks[slot])
-    for suit in range(4):
-        if table.copies[suit]:
-            total, cards = sum_errors.suits[suit], errors.suit_cards[suit]
-            add_gated(SUIT_WIDTH, total, errors.pooled[SUITS_AT:], layers.suits[suit])
-            for unit in range(CARD_WIDTH):
-                add_scaled(SUIT_WIDTH, gradient.suit_cards[unit], total, layers.suit_cards[suit, unit] * CARD_POOL)
-                cards[unit] = errors.pooled[CARDS_AT + unit] + _dot(weights.suit_cards[unit], total) * CARD_POOL
-            for slot in range(RANK_SLOTS):
-                add_gated(CARD_WIDTH, sum_errors.cards[suit, slot], cards, sums.cards[suit, slot])
+        units[uint64(count)] = unit
+        count += pools.pooled[unit] > 0
+    for unit in units[:count]:
+        add_scaled(HIDDEN, layer.inputs, hidden.weights[unit], pools.pooled[unit] * POOLING[unit])
+    outputs, worth, chance = finish(table, weights, layer, hand), int64(sample.output), CHANCE + sample.output
+
+    miss, logit = outputs[worth] - sample.worth, LOGITS * outputs[chance]
+    doubt = _CHANCE_WEIGHT * LOGITS * (probability(outputs[chance]) - sample.chance)
+    errors, pool_errors, sum_errors = new_layer(), new_pools(), new_sums()
+    for output, error in ((worth, miss * share), (chance, doubt * share)):
+        gradient.output_bias[stage, output] += error
+        add_scaled(HIDDEN, gradient.output[stage, output], layer.units, error)
+        add_scaled(HIDDEN, errors.units, weights.output[stage, output], error)
+    add_gated(HIDDEN, errors.inputs, errors.units, layer.inputs)
+    add(HIDDEN, gradient.hidden_bias[table.suits // 2, stage], errors.inputs)
+    for unit in units[:count]:
+        add_scaled(HIDDEN, hidden.gradient[unit], errors.inputs, pools.pooled[unit] * POOLING[unit])
+        pool_errors.pooled[unit] = dot(HIDDEN, hidden.weights[unit], errors.inputs) * POOLING[unit]
+    unpool(sums, pools, pool_errors, sum_errors)
+    add(TABLE_WIDTH, gradient.table_empty[stage, empties], sum_errors.table)
+    _link_table(table, gradient, sum_errors, True)
+    surprise = max(logit, 0) + math.log1p(math.exp(-abs(logit))) - sample.chance * logit
+    return miss * miss / 2 + _CHANCE_WEIGHT * surprise
 
 
 @entry
-def add_gradient(
-    flat_weights: Floats, samples: NDArray[np.void], picks: NDArray[np.int64], flat_gradient: Floats
-) -> float:
-    """Add the gradient of the picked samples' mean loss, and return that loss."""
-    weights, gradient, table, loss = (
-        as_weights(flat_weights),
-        as_weights(flat_gradient),
-        as_table(new_table().memory),
-        0.0,
-    )
-    for pick in picks:
-        sample, layers, errors = samples[pick], new_layers(), new_layers()
-        sums, sum_errors = as_sums(new_floats().values), as_sums(new_floats().values)
-        _restore(sample.cards, table)
-        add_table(table, weights, sums)
-        run_layers(table, weights, sums, layers)
-        miss, logit = layers.outputs[sample.output] - sample.worth, float(layers.outputs[CHANCE + sample.output])
-        errors.outputs[sample.output] = miss / len(picks)
-        errors.outputs[CHANCE + sample.output] = _CHANCE_WEIGHT * (probability(logit) - sample.chance) / len(picks)
-        surprise = max(logit, 0) + math.log1p(math.exp(-abs(logit))) - sample.chance * logit
-        loss += miss * miss / 2 + _CHANCE_WEIGHT * surprise
-        _back_through_layers(table, weights, sums, layers, errors, gradient, sum_errors)
-        link_pack(table, gradient, sum_errors, True)
-        for column in range(COLUMNS):
-            link_column(table, column, gradient, sum_errors, 1.0, True)
-    return loss / len(picks)
+def add_gradient(flat_weights: Floats, samples: Records, flat_gradient: Floats) -> float:
+    """Add the gradient of the samples' mean loss, and return that loss."""
+    weights, gradient, table = as_weights(flat_weights), as_weights(flat_gradient), as_table(new_table().memory)
+    loss = 0.0
+    for kind in range(3):
+        for stage in range(STAGES):
+            hidden = _new_matrices()
+            for unit in range(POOLED):
+                add(HIDDEN, hidden.weights[unit], weights.hidden_suits[kind, unit])
+                add(HIDDEN, hidden.weights[unit], weights.hidden_stage[stage, unit])
+            for sample in samples:
+                seen = _as_cards(sample.cards)
+                if (seen.suits // 2 == kind) & (seen.deals_left == stage):
+                    _restore(sample.cards, table)
+                    loss += _add_sample(table, sample, weights, hidden, gradient, 1 / len(samples))
+            for unit in range(POOLED):
+                add(HIDDEN, gradient.hidden_suits[kind, unit], hidden.gradient[unit])
+                add(HIDDEN, gradient.hidden_stage[stage, unit], hidden.gradient[unit])
+    return loss / len(samples)

@@ -1,14 +1,17 @@
 """From the search's steps to plain moves, with the wasted ones cut."""
 
-import math
-
+from spider_agents.planning.columns import as_index, forget
 from spider_agents.planning.compound import Steps, spell_out, take_step
-from spider_agents.planning.search import Room, as_terms, search
-from spider_agents.planning.value import CHANCE, DEAL_NOW, PLAY_ON, Floats, as_weights, judge
+from spider_agents.planning.judging import judge
+from spider_agents.planning.lookahead import choose_line
+from spider_agents.planning.room import WON, Room, as_terms, new_terms
+from spider_agents.planning.search import search
+from spider_agents.planning.value import CHANCE, LOGITS, as_rounded
 from spider_gym.core.deals import mix
 from spider_gym.core.jit import entry, int64, kernel, routine, uint64
+from spider_gym.core.lanes import copy_record, lowest_bit
 from spider_gym.core.repeats import column_hash
-from spider_gym.core.rules import is_legal, play, won
+from spider_gym.core.rules import empty_columns, is_legal, play, won
 from spider_gym.core.state import (
     COLUMNS,
     DEAL,
@@ -23,7 +26,7 @@ from spider_gym.core.state import (
     unpack_move,
 )
 
-_CERTAIN = math.inf  # as a logit
+_SUREST = 5.0  # as a logit
 
 
 @kernel
@@ -90,36 +93,55 @@ def shorten(root: Table, moves: Steps, length: int) -> int:
     return length
 
 
+@kernel
+def _prefer_leftmost(root: Table, moves: Steps, length: int) -> None:
+    """Send part of a run to the leftmost empty column only, as the compact actions do. Later moves follow suit."""
+    table = as_table(new_table().memory)
+    copy_table(table, root)
+    for index in range(length - (moves[length - 1] == DEAL)):
+        (src, other, count), leftmost = unpack_move(int64(moves[index])), lowest_bit(empty_columns(table))
+        if table.height[other] == 0 and count < table.movable[src]:
+            for later in range(index, length - (moves[length - 1] == DEAL)):
+                src, dst, count = unpack_move(int64(moves[later]))
+                src = leftmost + other - src if src in (leftmost, other) else src
+                dst = leftmost + other - dst if dst in (leftmost, other) else dst
+                moves[later] = pack_move(src, dst, count)
+        play(table, int64(moves[index]))
+
+
 @entry
-def plan(memory: Memory, flat_weights: Floats, terms: Memory, room: Room, moves: Steps) -> tuple[int, float]:
+def plan(memory: Memory, rounded: Memory, given: Memory, room: Room, moves: Steps) -> tuple[int, float]:
     """Write the next plain moves for a concealed table, up to the first that shows a card or completes the line.
 
-    Returns how many, and the network's chance to win as a logit.
+    Returns how many, and the network's chance to win.
     """
-    root, weights, table = as_table(memory), as_weights(flat_weights), as_table(new_table().memory)
-    steps, chosen = search(root, weights, as_terms(terms), room)
-    if steps == 0:
-        return 0, _CERTAIN if won(root) else -_CERTAIN
-    carried, length, chance = as_table(new_table().memory), 0, 0.0
+    root, weights, terms = as_table(memory), as_rounded(rounded), new_terms()
+    copy_record(terms, as_terms(given))
+    forget(room.columns, as_index(room.lookup))
+    # The surer a win is, the less a better position adds to it, and the more a move's point counts.
+    haste = terms.haste / 4 if root.suits == 4 else terms.haste  # There a link in suit takes many moves.
+    terms.move_cost += haste * min(max(LOGITS * judge(root, weights, room)[CHANCE], 0), _SUREST)
+    best, count = search(root, weights, terms, room)
+    if best < 0:
+        return 0, 1.0 * won(root)
+    winning = room.nodes[best].value > WON / 2
+    steps, chance = choose_line(root, weights, terms, room, best, count)
+    table, carried, length = as_table(new_table().memory), as_table(new_table().memory), 0
     copy_table(table, root)
-    for index in range(steps + 1):
-        if index == chosen:
-            outputs = judge(table, weights)
-            chance = _CERTAIN if won(table) else outputs[CHANCE + (DEAL_NOW if chosen < steps else PLAY_ON)]
-        if index == steps:
-            break
-        step = int64(room.line[index])
+    for step in room.line[:steps]:
         if step == DEAL:
             moves[length] = DEAL
             length += 1
-            break
-        copy_table(carried, table)
-        length = spell_out(carried, step, moves, length)
-        take_step(table, step)
+        else:
+            copy_table(carried, table)
+            length = spell_out(carried, int64(step), moves, length)
+            take_step(table, int64(step))
     # A compound move may show a card before it is finished. That is the time to look again.
     copy_table(table, root)
     for index in range(length):
         if _reveals(play(table, int64(moves[index]))):
             length = index + 1
             break
-    return shorten(root, moves, length), chance
+    length = shorten(root, moves, length)
+    _prefer_leftmost(root, moves, length)
+    return length, 1.0 if winning else chance

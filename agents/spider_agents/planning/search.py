@@ -1,232 +1,174 @@
-"""Best-first search through all that can be done without learning a card. A reveal, a run or a deal ends a line."""
+"""Best-first search through all that can be done without learning a card. A reveal, a run or a deal ends a line.
 
-from typing import Any, NamedTuple, TypeAlias
+Moving sequences about gives countless positions that are about as good as each other, and a plain best-first search
+drowns in them. So positions that differ only in their top sequences are of one *kind*, and a kind loses priority with
+each visit.
+"""
+
+from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from spider_agents.planning.compound import MOST_STEPS, Steps, cost_of, list_steps, retrace, take_step
-from spider_agents.planning.value import (
-    DEAL_NOW,
-    PLAY_ON,
-    SUMS_SIZE,
-    Floats,
-    Weights,
-    add_column,
-    add_table,
-    as_sums,
-    judge,
-    new_floats,
-    outputs_of,
+from spider_agents.planning.columns import Columns, Index, as_index, key_after, number_after
+from spider_agents.planning.compound import MOST_STEPS, back_of, cost_of, list_steps
+from spider_agents.planning.judging import Tally, gather, new_tally, outputs_of, take_in, value_of
+from spider_agents.planning.room import (
+    DEEPEST,
+    MOST_BUDGETS,
+    NONE,
+    SLACK,
+    WON,
+    Node,
+    Room,
+    Terms,
+    cleared_sets,
+    most_positions,
+    pop,
+    push,
 )
+from spider_agents.planning.rows import SUMS_SIZE, Weights, count_runs, lifted_runs
+from spider_agents.planning.value import CHANCE, DEAL_NOW, PLAY_ON, WORTH_A_POINT, Outputs
+from spider_agents.planning.vectors import exchange
 from spider_gym.core.deals import mix
-from spider_gym.core.jit import int64, kernel, routine, uint64
-from spider_gym.core.lanes import local_record, lowest_bit, record_view
-from spider_gym.core.repeats import Hashes, column_hash, position_hash, remember
-from spider_gym.core.rules import empty_columns, won
-from spider_gym.core.state import COLUMNS, DEAL, Table, as_table, copy_table, new_table, pack_move, unpack_move
+from spider_gym.core.jit import int64, kernel, passage, routine, uint64
+from spider_gym.core.lanes import copy_record, local_record
+from spider_gym.core.repeats import remember
+from spider_gym.core.state import COLUMNS, RUNS, Table, unpack_move
 
-DEALING_BUDGETS = 4  # A deal cannot be taken back, so while one looks best the search goes on for this many budgets.
-DEEPEST = 120  # steps in a line
-TERMS = np.dtype(
-    [
-        ("budget", "i8"),  # positions to value; more only while no line has an end
-        ("move_cost", "f8"),  # in worth
-        ("deal_cost", "f8"),  # how much better than the best reveal a deal must look
-        ("compound", "i8"),
-    ]
-)
-NODE = np.dtype([("parent", "i4"), ("step", "i4"), ("depth", "i4"), ("moves", "i4")])
-_OPEN = np.dtype([("priority", "f4"), ("node", "i4")])
-_SLACK = 2 * MOST_STEPS  # An expansion is never cut short.
-_WON, _NONE = 1e6, -1e18
-Terms: TypeAlias = Any
-as_terms = record_view(TERMS)
-_new_work = local_record(
-    np.dtype([("columns", "u8", COLUMNS), ("steps", "i4", MOST_STEPS), ("path", "i4", DEEPEST)], align=True)
-)
-
-
-class Room(NamedTuple):
-    """A search's memory: about 50 bytes a position."""
-
-    nodes: NDArray[np.void]
-    queue: NDArray[np.void]
-    known: Hashes
-    line: Steps
-
-    @classmethod
-    def of(cls, budget: int, least: int) -> "Room":
-        """For searches of `budget`, which look at `least` positions before they give up."""
-        size = max(DEALING_BUDGETS * budget, least) + _SLACK
-        known = np.empty(2 << size.bit_length(), np.uint64)
-        return cls(np.empty(size, NODE), np.empty(size, _OPEN), known, np.empty(DEEPEST + COLUMNS + 1, np.int32))
+_HAND_SHARE = 0.3  # of a node's priority: the network learns from the ends of lines only
+_CROWDING = 0.035  # the priority lost, times the root of the visits
+_LEEWAY = 0.03  # A node whose priority has fallen goes back to the queue only if it is this far behind.
+_MOST_VISITS = 2**16 - 1
+_GAIN, _FOLLOW_UP = 0.01, 1.5  # A line that is better by a gain, found at node n, adds this many times n to the budget.
+_new_steps = local_record(np.dtype([("steps", "i4", MOST_STEPS)]))
 
 
 @kernel
-def _push(queue: Any, size: int, priority: float, node: int) -> None:
-    at = size
-    while at and queue[uint64(at - 1 >> 1)].priority < priority:
-        queue[uint64(at)], at = queue[uint64(at - 1 >> 1)], at - 1 >> 1
-    queue[at].priority, queue[at].node = priority, node
+def _hashes(columns: Columns, node: Node) -> tuple[int, int]:
+    """Of the position, and of its kind."""
+    position = kind = uint64(0)
+    for place in range(COLUMNS):
+        position, kind = position + columns[node.columns[place]].mixed, kind + columns[node.columns[place]].base
+    return position, kind
 
 
 @kernel
-def _pop(queue: Any, size: int) -> int:
-    """Remove the best of `size` from a binary heap."""
-    best, last, at = int64(queue[0].node), queue[size - 1], 0
-    while 2 * at + 1 < size - 1:
-        child = 2 * at + 1
-        child += queue[uint64(child + 1)].priority > queue[uint64(child)].priority
-        if queue[uint64(child)].priority <= last.priority:
-            break
-        queue[uint64(at)], at = queue[uint64(child)], child
-    queue[at] = last
-    return best
+def _penalty(visits: int) -> float:
+    return _CROWDING * np.sqrt(np.float32(visits))
 
 
 @kernel
-def _trace(nodes: Any, node: int, line: Steps) -> int:
-    depth = int64(nodes[node].depth)
-    for index in range(depth - 1, -1, -1):
-        line[index], node = nodes[node].step, int64(nodes[node].parent)
-    return depth
+def _next_node(nodes: Any, queue: Any, waiting: int, visits: Any) -> int:
+    """Take the best of the `waiting` nodes from the queue, and count the visit."""
+    while True:
+        priority, number = pop(queue, waiting)
+        node = nodes[uint64(number)]
+        priority += _penalty(node.crowd) - _penalty(visits[node.kind])
+        if waiting == 1 or priority >= queue[0].priority - _LEEWAY:
+            visits[node.kind] = min(visits[node.kind] + 1, _MOST_VISITS)
+            return number
+        node.crowd = visits[node.kind]
+        push(queue, waiting - 1, priority, number)
 
 
 @kernel
-def _copy(target: Floats, source: Floats) -> None:
-    for index in range(SUMS_SIZE):
-        target[index] = source[index]
+def _end_line(node: Node, outputs: Outputs, terms: Terms) -> None:
+    output = DEAL_NOW if node.dealing else PLAY_ON
+    value = WON if count_runs(int64(node.lifted)) == RUNS else value_of(outputs, terms, output)
+    node.value = value - terms.move_cost * node.moves - terms.deal_cost * node.dealing
+    node.worth, node.chance = outputs[output], outputs[CHANCE + output]
+
+
+@passage
+def _take(
+    step: int, node: Node, before: Tally, tally: Tally, columns: Columns, index: Index, weights: Weights
+) -> tuple[bool, int]:
+    """Take a step in a node and tally it, unless a run lifts. Returns if a line ends, and the change of kind."""
+    (src, dst, count), back = unpack_move(step), back_of(step)
+    source, target = columns[node.columns[uint64(src)]], columns[node.columns[uint64(dst)]]
+    node.columns[uint64(src)] = number_after(columns, index, source, count, target, back, weights)
+    node.columns[uint64(dst)] = number_after(columns, index, target, back, source, count, weights)
+    left, grown = columns[node.columns[uint64(src)]], columns[node.columns[uint64(dst)]]
+    node.step, node.depth, node.moves = step, node.depth + 1, node.moves + cost_of(step)
+    node.lifted += left.lifted + grown.lifted
+    exchange(SUMS_SIZE, tally.sums, before.sums, source.sums, target.sums, left.sums, grown.sums)
+    tally.empties = before.empties + (left.height == 0) - (target.height == 0)
+    tally.hand = before.hand - source.hand - target.hand + left.hand + grown.hand
+    return left.followed | grown.followed != 0, left.base + grown.base - source.base - target.base
 
 
 @kernel
-def _may_deal(table: Table) -> bool:
-    """Whether the table could deal once its empty columns are filled."""
-    cards = 0
-    for column in range(COLUMNS):
-        cards += table.height[column]
-    return table.deals_left > 0 and cards >= COLUMNS
+def _hash_after(step: int, node: Node, position: int, columns: Columns) -> int:
+    (src, dst, count), back = unpack_move(step), back_of(step)
+    source, target = columns[node.columns[uint64(src)]], columns[node.columns[uint64(dst)]]
+    after = mix(key_after(source, count, target, back)) + mix(key_after(target, back, source, count))
+    return position - source.mixed - target.mixed + after
 
 
 @routine
-def _explore(root: Table, weights: Weights, terms: Terms, room: Room, limit: int) -> tuple[int, bool, bool]:
-    """The node where the best line ends, or -1; whether it ends in a deal; and whether it stopped for lack of room."""
-    nodes, queue, work = room.nodes, room.queue, _new_work()
-    known = room.known[: min(len(room.known), _power_of_two(2 * limit + _SLACK))]
-    for index in range(len(known)):
-        known[index] = 0
-    parent_table, table = as_table(new_table().memory), as_table(new_table().memory)
-    parent_sums, without_src, sums = new_floats().values, new_floats().values, new_floats().values
-    may_deal, hidden = _may_deal(root), 0
-    for column in range(COLUMNS):
-        hidden += root.hidden[column]
-    remember(known, position_hash(root, work.columns))
-    nodes[0].depth = nodes[0].moves = 0
-    _push(queue, 0, 0.0, 0)
-    count = waiting = 1
-    best, best_worth, dealing = -1, _NONE, may_deal
-    if may_deal:
-        best, best_worth = 0, judge(root, weights)[DEAL_NOW] - terms.deal_cost
-    while waiting and best_worth < _WON / 2:
-        if count >= (limit if best < 0 else terms.budget * (DEALING_BUDGETS if dealing else 1)):
-            break
-        parent = _pop(queue, waiting)
-        waiting -= 1
-        copy_table(parent_table, root)
-        depth = _trace(nodes, parent, work.path)
-        for index in range(depth):
-            take_step(parent_table, int64(work.path[index]))
-        copy_table(table, parent_table)
-        for index in range(SUMS_SIZE):
-            parent_sums[index] = 0
-        add_table(table, weights, as_sums(parent_sums))
-        now, removed = position_hash(table, work.columns), -1
-        for index in range(list_steps(table, work.steps, terms.compound != 0)):
-            step = int64(work.steps[index])
-            src, dst, _ = unpack_move(step)
-            followed = take_step(table, step)
-            before, after = mix(work.columns[src]) + mix(work.columns[dst]), mix(column_hash(table, src))
-            if remember(known, now - before + after + mix(column_hash(table, dst))):
-                if table.completed > parent_table.completed:
-                    outputs = judge(table, weights)
-                else:
-                    if removed != src:
-                        _copy(without_src, parent_sums)
-                        add_column(parent_table, src, weights, as_sums(without_src), -1.0)
-                        removed = src
-                    _copy(sums, without_src)
-                    add_column(parent_table, dst, weights, as_sums(sums), -1.0)
-                    add_column(table, src, weights, as_sums(sums), 1.0)
-                    add_column(table, dst, weights, as_sums(sums), 1.0)
-                    outputs = outputs_of(table, weights, as_sums(sums))
-                child, moves = nodes[count], nodes[parent].moves + cost_of(step)
-                child.parent, child.step, child.depth, child.moves = parent, step, depth + 1, moves
-                worth = (_WON if won(table) else outputs[PLAY_ON]) - terms.move_cost * moves
-                if followed and worth > best_worth:
-                    best, best_worth, dealing = count, worth, False
-                if not followed and may_deal:
-                    deal_worth = outputs[DEAL_NOW] - terms.move_cost * moves
-                    if deal_worth - terms.deal_cost > best_worth:
-                        best, best_worth, dealing = count, deal_worth - terms.deal_cost, True
-                    worth = (worth + deal_worth) / 2
-                # Once every card is seen, a run teaches nothing, and the search goes on through it to the win.
-                if (not followed or hidden + root.deals_left == 0) and depth + 1 < DEEPEST:
-                    _push(queue, waiting, worth, count)
-                    waiting += 1
-                count += 1
-            if followed:
-                copy_table(table, parent_table)
-            else:
-                retrace(table, step)
-    return best, dealing, waiting > 0
+def explore(root: Table, weights: Weights, terms: Terms, room: Room, limit: int, drag: float) -> tuple[int, int, bool]:
+    """The node where the best line ends, or -1; how many nodes there are; and whether any is still to go on from.
 
-
-@kernel
-def _power_of_two(least: int) -> int:
-    power = 1
-    while power < least:
-        power *= 2
-    return power
-
-
-@routine
-def _fill(table: Table, weights: Weights) -> int:
-    """The plain move to the first empty column that leaves the best table to deal on."""
-    trial, dst = as_table(new_table().memory), lowest_bit(empty_columns(table))
-    best, best_worth = 0, _NONE
-    for src in range(COLUMNS):
-        for count in range(1, min(int64(table.movable[src]), int64(table.height[src]) - 1) + 1):
-            copy_table(trial, table)
-            output = PLAY_ON if take_step(trial, pack_move(src, dst, count)) else DEAL_NOW
-            worth = judge(trial, weights)[output]
-            if worth > best_worth:
-                best, best_worth = pack_move(src, dst, count), worth
-    return best
-
-
-@routine
-def search(root: Table, weights: Weights, terms: Terms, room: Room) -> tuple[int, int]:
-    """Write the best line from a concealed table to `room.line`, as steps and perhaps a last DEAL.
-
-    Returns its length, 0 if there is none, and its length without the deal and the filling of empty columns for that.
+    While no line has an end, it looks at `limit` positions, which must be at least MOST_BUDGETS budgets. Each move
+    lowers a node's priority by `drag`, which keeps lines short but hides the long ones.
     """
-    # Most searches end at the budget, and clearing a set for the whole room would cost more than they do.
-    best, dealing, cut_short = _explore(root, weights, terms, room, DEALING_BUDGETS * terms.budget)
-    if best < 0 and cut_short and len(room.nodes) - _SLACK > DEALING_BUDGETS * terms.budget:
-        best, dealing, _ = _explore(root, weights, terms, room, len(room.nodes) - _SLACK)
-    if best < 0:
-        return 0, 0
-    length = chosen = _trace(room.nodes, best, room.line)
-    if dealing:
-        table = as_table(new_table().memory)
-        copy_table(table, root)
-        for index in range(length):
-            take_step(table, int64(room.line[index]))
-        while empty_columns(table):
-            room.line[length] = _fill(table, weights)
-            length += 1
-            if take_step(table, int64(room.line[length - 1])):
-                return length, length
-        room.line[length] = DEAL
-        length += 1
-    return length, chosen
+    nodes, queue, columns, index, first = room.nodes, room.queue, room.columns, as_index(room.lookup), room.nodes[0]
+    (known, visits), steps = cleared_sets(room, limit), _new_steps().steps
+    unseen, before, tally, last_kind = new_tally(), new_tally(), new_tally(), uint64(len(visits) - 1)
+    cards = hidden = 0
+    for place in range(COLUMNS):
+        cards, hidden = cards + root.height[place], hidden + root.hidden[place]
+    may_deal = root.deals_left > 0 and cards >= COLUMNS  # once its empty columns are filled
+    all_seen = hidden + root.deals_left == 0  # A run then teaches nothing, and the search goes on through it.
+
+    take_in(root, weights, room, first.columns, unseen)
+    position, kind = _hashes(columns, first)
+    remember(known, position)
+    first.depth = first.moves = first.crowd = 0
+    first.lifted, first.kind, first.dealing, first.value = lifted_runs(root), kind & last_kind, may_deal, NONE
+    count, waiting, best, enough = 1, push(queue, 0, 0.0, 0), 0, terms.budget
+    while waiting and index.count + SLACK < len(columns):
+        number, waiting = _next_node(nodes, queue, waiting, visits), waiting - 1
+        parent = nodes[uint64(number)]
+        position, kind = _hashes(columns, parent)
+        gather(root, weights, columns, parent.columns, int64(parent.lifted), unseen, before)
+        if number == 0 and may_deal:
+            _end_line(first, outputs_of(root, weights, before), terms)
+        for listed in range(list_steps(columns, parent.columns, steps, terms.compound != 0)):
+            if not remember(known, _hash_after(int64(steps[listed]), parent, position, columns)):
+                continue
+            child = nodes[uint64(count)]
+            copy_record(child, parent)
+            ended, change = _take(int64(steps[listed]), child, before, tally, columns, index, weights)
+            if child.lifted != parent.lifted:
+                gather(root, weights, columns, child.columns, int64(child.lifted), unseen, tally)
+            outputs = outputs_of(root, weights, tally)
+            child.parent, child.dealing, child.value = number, may_deal and not ended, NONE
+            child.kind, child.crowd = kind + change & last_kind, visits[kind + change & last_kind]
+            if ended or may_deal:
+                _end_line(child, outputs, terms)
+            if child.value > nodes[uint64(best)].value:
+                if child.value > nodes[uint64(best)].value + _GAIN:
+                    enough = min(terms.budget + int64(_FOLLOW_UP * count), MOST_BUDGETS * terms.budget)
+                best = count
+            if (all_seen or not ended) and child.depth < DEEPEST:
+                value = (1 - _HAND_SHARE) * value_of(outputs, terms, PLAY_ON) + _HAND_SHARE * WORTH_A_POINT * tally.hand
+                waiting = push(queue, waiting, value - drag * child.moves - _penalty(child.crowd), count)
+            count += 1
+        # A deal cannot be taken back, and with all cards seen the win itself may be in reach: both get more time.
+        leader = nodes[uint64(best)]
+        most = (
+            limit if leader.value < NONE / 2 else MOST_BUDGETS * terms.budget if leader.dealing or all_seen else enough
+        )
+        if count >= most or leader.value > WON / 2:
+            break
+    return best if nodes[best].value > NONE / 2 else -1, count, waiting > 0
+
+
+@passage
+def search(root: Table, weights: Weights, terms: Terms, room: Room) -> tuple[int, int]:
+    """Search a concealed table. Returns the node where the best line ends, or -1, and how many nodes there are."""
+    best, count, cut_short = explore(root, weights, terms, room, MOST_BUDGETS * terms.budget, terms.move_cost)
+    if best < 0 and cut_short:  # A four-suit run can be a hundred moves away.
+        best, count, _ = explore(root, weights, terms, room, most_positions(room), 0.0)
+    return best, count

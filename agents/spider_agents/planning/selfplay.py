@@ -1,39 +1,51 @@
 """Games that the planner plays to learn from."""
 
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-from spider_agents.planning.compound import cost_of, take_step
-from spider_agents.planning.search import Room, as_terms, search
-from spider_agents.planning.value import DEAL_NOW, PLAY_ON, Floats, as_weights
+from spider_agents.planning.columns import as_index, forget
+from spider_agents.planning.compound import take_step
+from spider_agents.planning.ends import follow
+from spider_agents.planning.glances import glance, list_unseen, new_pack, outcome, shuffle
+from spider_agents.planning.room import Room, Terms, as_terms, new_terms
+from spider_agents.planning.rows import Weights
+from spider_agents.planning.search import explore, search
+from spider_agents.planning.value import DEAL_NOW, PLAY_ON, as_rounded, probability, standing
+from spider_agents.planning.vectors import aligned
 from spider_gym.core.cards import CODES, NAMES
-from spider_gym.core.deals import lay_out
-from spider_gym.core.jit import entry, int64, kernel, routine
+from spider_gym.core.deals import lay_out, mix
+from spider_gym.core.jit import entry, int64, passage, routine, uint64
+from spider_gym.core.lanes import copy_record
 from spider_gym.core.observations import CARDS, write_cards
-from spider_gym.core.rewards import shaped
 from spider_gym.core.rules import play, won
 from spider_gym.core.sight import conceal
 from spider_gym.core.state import DEAL, DEALS, PACK, RUNS, Memory, Table, as_table, copy_table, new_table
 
+Records: TypeAlias = NDArray[np.void]
+GOES_ON, LOST, WON, CUT = range(4)
 SAMPLE = np.dtype(
     [
         ("worth", "f4"),  # the targets, which `learn.set_targets` keeps up to date
         ("chance", "f4"),
         ("standing", "f4"),  # the progress so far, as a worth
         ("final", "f4"),  # and at the game's end
+        ("luck", "f4", 2),  # what the deal that followed added to both, over the mean deal
         ("cards", "i1", CARDS.itemsize),  # the position, as its "cards" observation
         ("output", "u1"),  # PLAY_ON or DEAL_NOW
         ("chosen", "u1"),  # 1 if the search valued this position; 0 if it came of filling columns for a deal
-        ("last", "u1"),  # of its game
-        ("won", "u1"),
+        ("ending", "u1"),  # of its game, if it is the last
     ],
     align=True,
 )
 MOST_SAMPLES = PACK  # for a game: one for each reveal and run, and two for each deal
-GAME = np.dtype([(name, "i8") for name in ("suits", "deal", "won", "moves")])
-WORTH_OF_PROGRESS, _WORTH_OF_NONE = 5.0, -3.3
+# A deal's luck is how it compares with some others, each after a brief search.
+_OTHER_DEALS, _BRIEF, _BRIEF_LIMIT = 5, 20, 400
+# Won games are slow to search and teach little, so three in four are cut at this chance to win, and counted as won.
+_SURE = 0.985
+_GIVE_UP_AFTER = 15_000  # positions; with fewer, open tables are given up, and the network learns to shun them
+GAME = np.dtype([(name, "i8") for name in ("suits", "deal", "won")])
 
 
 def is_sound(samples: NDArray[np.void]) -> bool:
@@ -58,49 +70,79 @@ def is_sound(samples: NDArray[np.void]) -> bool:
     )
 
 
-@kernel
-def _standing(table: Table) -> float:
-    """The shaped reward's progress, without its win, on about the scale of the hand score."""
-    return WORTH_OF_PROGRESS * (shaped(table) - won(table)) + _WORTH_OF_NONE
-
-
 @routine
 def _keep(table: Table, sample: Any, output: int, chosen: bool) -> None:
     write_cards(table, sample.cards)
-    sample.output, sample.chosen, sample.standing, sample.last = output, chosen, _standing(table), False
+    sample.output, sample.chosen, sample.standing, sample.ending = output, chosen, standing(table), GOES_ON
+
+
+@passage
+def _try_deals(seen: Table, seed: int, weights: Weights, terms: Terms, room: Room) -> tuple[float, float]:
+    """The mean worth and chance to win after some deals that might come."""
+    pack, worth, chance = new_pack(), 0.0, 0.0
+    cards = pack.cards[: list_unseen(seen, pack)]
+    for trial in range(_OTHER_DEALS):
+        shuffle(cards, mix(seed + uint64(trial)))
+        found, _ = glance(seen, True, cards, weights, terms, room, _BRIEF_LIMIT)
+        worth, chance = worth + found[0] / _OTHER_DEALS, chance + found[1] / _OTHER_DEALS
+    return worth, chance
+
+
+@passage
+def _play_game(game: Any, weights: Weights, terms: Terms, room: Room, samples: Records) -> int:
+    table, seen, end = as_table(new_table().memory), as_table(new_table().memory), as_table(new_table().memory)
+    forget(room.columns, as_index(room.lookup))  # so that no game depends on its worker's earlier ones
+    lay_out(table, game.suits, game.deal, 0)
+    brief = new_terms()
+    copy_record(brief, terms)
+    brief.budget = _BRIEF
+    count, dealt, usual, ending = 0, 0, (0.0, 0.0), GOES_ON
+    while ending == GOES_ON:
+        copy_table(seen, table)
+        conceal(seen)
+        if dealt:
+            found = outcome(seen, brief, room.nodes, explore(seen, weights, brief, room, _BRIEF_LIMIT, 0.0)[0])
+            for sample in samples[count - dealt : count]:
+                for part in range(2):
+                    sample.luck[part] = (found[part] - usual[part]) * _OTHER_DEALS / (_OTHER_DEALS + 1)
+        best, _ = search(seen, weights, terms, room)
+        if best < 0:
+            ending = WON if won(table) else LOST
+            break
+        copy_table(end, seen)
+        length, dealt = follow(end, weights, terms, room, best, room.line), 0
+        for index, step in enumerate(room.line[:length]):
+            chosen = index == room.nodes[best].depth and room.line[length - 1] == DEAL
+            if chosen or step == DEAL:
+                _keep(seen, samples[count], DEAL_NOW, chosen)
+                count, dealt = count + 1, dealt + 1
+            if step == DEAL:
+                usual = _try_deals(seen, mix(uint64(game.deal ^ count)), weights, brief, room)
+                play(table, DEAL)
+            else:
+                take_step(seen, int64(step))
+                take_step(table, int64(step))
+        if not dealt and not won(table):
+            _keep(seen, samples[count], PLAY_ON, True)
+            count += 1
+            ending = CUT if probability(room.nodes[best].chance) > _SURE and game.deal & 3 else GOES_ON
+    game.won = ending != LOST
+    if count:
+        samples[count - 1].ending, samples[count - 1].final = ending, standing(table)
+    return count
 
 
 @entry
-def play_games(
-    flat_weights: Floats, terms: Memory, room: Room, games: NDArray[np.void], samples: NDArray[np.void]
-) -> int:
-    """Play `games`, filling in their results, and return how many samples they gave: the end of each line."""
-    weights, table, seen = as_weights(flat_weights), as_table(new_table().memory), as_table(new_table().memory)
+def _play_games(rounded: Memory, terms: Memory, room: Room, games: Records, samples: Records) -> int:
     count = 0
     for game in games:
-        lay_out(table, game.suits, game.deal, 0)
-        first, game.moves = count, 0
-        while not won(table):
-            copy_table(seen, table)
-            conceal(seen)
-            length, chosen = search(seen, weights, as_terms(terms), room)
-            if length == 0:
-                break
-            for index in range(length):
-                step = int64(room.line[index])
-                if index == chosen or step == DEAL:
-                    _keep(seen, samples[count], DEAL_NOW, index == chosen)
-                    count += 1
-                if step == DEAL:
-                    play(table, DEAL)
-                else:
-                    take_step(seen, step)
-                    take_step(table, step)
-                game.moves += max(cost_of(step), 1)
-            if chosen == length and not won(table):
-                _keep(seen, samples[count], PLAY_ON, True)
-                count += 1
-        game.won = won(table)
-        if count > first:
-            samples[count - 1].last, samples[count - 1].won, samples[count - 1].final = True, game.won, _standing(table)
+        count += _play_game(game, as_rounded(rounded), as_terms(terms), room, samples[count:])
     return count
+
+
+def play_games(rounded: Memory, terms: Memory, games: Records) -> tuple[Records, Records]:
+    """The games with their results, and their samples: the end of each line."""
+    room = Room.of(terms, _GIVE_UP_AFTER)
+    games, samples, weights = games.copy(), np.zeros(len(games) * MOST_SAMPLES, SAMPLE), aligned(len(rounded), np.uint8)
+    weights[:] = rounded  # which may have come from another process
+    return games, samples[: _play_games(weights, terms, room, games, samples)]

@@ -1,32 +1,39 @@
 """`train planner`: the planner plays, and its value network learns from those games by TD(lambda)."""
 
+import contextlib
 import functools
 import time
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 
-from spider_agents import planner, tensors
+from spider_agents import cluster, planner, tensors
 from spider_agents.planning.learn import RETURNS, add_gradient, first_weights, set_targets
-from spider_agents.planning.search import Room
-from spider_agents.planning.selfplay import GAME, MOST_SAMPLES, SAMPLE, is_sound, play_games
-from spider_agents.planning.value import Floats
+from spider_agents.planning.selfplay import GAME, SAMPLE, Records, is_sound, play_games
+from spider_agents.planning.value import Floats, rounded
+from spider_agents.planning.vectors import aligned
 from spider_agents.tensors import Tensors
 from spider_agents.training.run import Report, Run, adam_state, checkpoint_in, restore_adam
 from spider_agents.training.settings import PlannerSettings
 from spider_gym.core.deals import FIRST_RANDOM_DEAL, LAST_DEAL
+from spider_gym.core.state import Memory
 from spider_gym.formats.files import FilePath
 
 _DOCUMENT = {"format": planner.FORMAT, "version": planner.VERSION}
-_AVERAGING = 0.003  # of each update, into the weights that play
-_WARM_UP = 300  # updates; starting at the full rate undoes what `start_from` has learned
-_ROUNDS_A_POINT = 16
-# Until values have spread back to the opening, dealing looks like a short cut to better ones, so self-play resists it.
-_MOVE_COST, _DEAL_COST = 0.002, 0.3
-_GIVE_UP_AFTER = 3000  # positions; with fewer, open tables are given up, and the network learns to shun them
+_AVERAGING = 0.001  # of each update, into the weights that play
+_WARM_UP = 1000  # updates; starting at the full rate undoes what `start_from` has learned
+_ROUNDS_A_POINT = 12
+_REFRESHES = 8  # how often a kept position gets a fresh target
+_MOVE_COST = 0.002
+# A new network's values have yet to spread back to the opening: dealing looks like a short cut to better ones, and its
+# chance to win says little. So over these many steps the cost of a deal falls, and the chance comes to count.
+_YOUTH, _DEAL_COSTS = 3_000_000, (0.3, 0.12)
+_SHARES_A_WORKER = 2
+Played: TypeAlias = tuple[Records, Records]  # games, and their samples
+Spread: TypeAlias = Callable[[Callable[[Records], Played], Records], list[Played]]
 
 
 def train_planner(
@@ -39,29 +46,38 @@ def train_planner(
         weights = first_weights(np.random.default_rng(run.seed()))
         if (start := run.settings.start_from) is not None:
             weights = planner.read(tensors.locate(None if start == "planner" else start, "planner.safetensors"))[0]
-    trainer = _Trainer(run, weights, stored)
-    with ThreadPoolExecutor(run.settings.workers) as trainer.pool:
-        run.train(trainer)
+    with _workers(run.settings) as spread, ThreadPoolExecutor(1) as learner:
+        run.train(_Trainer(run, weights, stored, spread, learner))
     return run.record
 
 
-def _play(weights: Floats, settings: PlannerSettings, games: NDArray[np.void]) -> NDArray[np.void]:
-    samples, room = np.zeros(len(games) * MOST_SAMPLES, SAMPLE), Room.of(settings.budget, _GIVE_UP_AFTER)
-    terms = planner.search_terms(settings.budget, _MOVE_COST, _DEAL_COST)
-    return samples[: play_games(weights, terms, room, games, samples)]
+@contextlib.contextmanager
+def _workers(settings: PlannerSettings) -> Iterator[Spread]:
+    """A function that shares out games among threads, or Ray's workers."""
+
+    def share(games: Records, workers: int) -> list[Records]:
+        return np.array_split(games, min(len(games), _SHARES_A_WORKER * workers))
+
+    if settings.ray is None:
+        with ThreadPoolExecutor(settings.workers or 1) as threads:
+            yield lambda play, games: list(threads.map(play, share(games, settings.workers or 1)))
+    else:
+        with cluster.connect(settings.ray, settings.workers) as pool:
+            yield lambda play, games: pool.map(play, share(games, pool.cpus), "self-play")
 
 
 class _Trainer:
-    pool: ThreadPoolExecutor
-
-    def __init__(self, run: Run[PlannerSettings], weights: Floats, stored: Tensors) -> None:
-        self._run, self._rng, self._playing = run, np.random.default_rng(run.seed()), weights
-        self._learning = planner.flattened(stored, "learning.") if stored else weights.copy()
-        self._gradient = np.zeros_like(weights)
+    def __init__(
+        self, run: Run[PlannerSettings], weights: Floats, stored: Tensors, spread: Spread, learner: ThreadPoolExecutor
+    ) -> None:
+        self._spread, self._learner = spread, learner
+        self._run, self._rng, self._playing = run, np.random.default_rng(run.seed()), aligned(len(weights), np.float32)
+        self._learning, self._gradient = aligned(len(weights), np.float32), aligned(len(weights), np.float32)
+        self._playing[:], self._learning[:] = weights, planner.flattened(stored, "learning.") if stored else weights
         self._parameter = torch.from_numpy(self._learning)
         self._parameter.grad = torch.from_numpy(self._gradient)
         # The large eps keeps a row that a batch seldom uses from taking a full step each time it does.
-        self._adam = torch.optim.AdamW([self._parameter], betas=(0.9, 0.995), eps=1e-4, weight_decay=0.05, fused=True)
+        self._adam = torch.optim.AdamW([self._parameter], betas=(0.9, 0.995), eps=1e-4, weight_decay=0.03, fused=True)
         restore_adam(self._adam, stored)
         # The latest samples, in a ring: sample n of the run is at n modulo its length.
         self._window = np.zeros(run.settings.window, SAMPLE)
@@ -72,60 +88,77 @@ class _Trainer:
             ):
                 raise ValueError(f"cannot resume {run.folder}: its stored positions are damaged. Use --start-from")
             self._window.view(np.uint8)[: len(kept)] = kept
+        self._since_refresh = len(self._window)
         # Compile now, so that the run's minutes all go to learning.
-        self._set_targets(0)
-        add_gradient(weights, _play(weights, run.settings, self._draw(1)), np.zeros(1, np.int64), self._gradient)
+        self._set_targets(rounded(self._playing), 0)
+        add_gradient(self._learning, self._play(rounded(self._playing), self._draw(1))[1], self._gradient)
 
     @property
     def _in_use(self) -> int:
         """How many of the latest samples are learned from: most of the run so far, as far as the window holds them."""
         return int(min(self._run.record["steps"] * 3 // 4 + 1, len(self._window)))
 
-    def _set_targets(self, count: int) -> None:
+    def _set_targets(self, weights: Memory, count: int) -> None:
         """Playing costs far more than learning, so old positions are kept, and given fresh targets."""
         settings = self._run.settings
         returns = np.array([(settings.gamma, settings.td_lambda, settings.win_bonus)], RETURNS)
-        set_targets(self._playing, self._window, self._run.record["steps"], count, returns)
+        set_targets(weights, self._window, self._run.record["steps"], count, returns)
 
-    def _draw(self, count: int) -> NDArray[np.void]:
+    def _draw(self, count: int) -> Records:
         games = np.zeros(count, GAME)
         games["suits"] = self._rng.choice(self._run.settings.suits, count)
         games["deal"] = self._rng.integers(FIRST_RANDOM_DEAL, LAST_DEAL, count)
         return games
 
+    def _play(self, weights: Memory, games: Records) -> Played:
+        settings = self._run.settings
+        age = 1 if settings.start_from else min(1, self._run.record["steps"] / _YOUTH)
+        deal_cost = float(np.interp(age, (0, 1), _DEAL_COSTS))
+        changes = {"move_cost": _MOVE_COST, "deal_cost": deal_cost, "chance_share": age * planner.CHANCE_SHARE}
+        terms = planner.search_terms(settings.budget, rivals=1, **changes)
+        played, samples = zip(*self._spread(functools.partial(play_games, weights, terms), games), strict=True)
+        return np.concatenate(played), np.concatenate(samples)
+
+    def _learn_from(self, weights: Memory, count: int) -> list[float]:
+        """The losses of the updates that the latest `count` samples pay for."""
+        began, settings = time.perf_counter(), self._run.settings
+        self._since_refresh += count
+        if self._since_refresh * _REFRESHES > self._in_use:
+            self._since_refresh = 0
+        self._set_targets(weights, count if self._since_refresh else max(self._in_use, min(count, len(self._window))))
+        losses = [self._learn() for _ in range(-(-int(count * settings.reuse) // settings.batch))]
+        self._run.spend("learning", time.perf_counter() - began)
+        return losses
+
     def update(self) -> None:
-        run, losses = self._run, []
-        rounds: list[NDArray[np.void]] = []
+        """The network learns from each round of games while the next is played."""
+        run, losses, count = self._run, [], 0
+        rounds: list[Records] = []
         while len(rounds) < _ROUNDS_A_POINT and (not rounds or run.progress < 1):
-            began, games = time.perf_counter(), self._draw(run.settings.games)
-            play = functools.partial(_play, self._playing, run.settings)
-            samples = np.concatenate(
-                list(self.pool.map(play, np.array_split(games, min(len(games), 4 * run.settings.workers))))
-            )
-            self._window[np.arange(run.record["steps"], run.record["steps"] + len(samples)) % len(self._window)] = (
-                samples
-            )
-            run.record["steps"] += len(samples)
-            played = time.perf_counter()
-            self._set_targets(len(samples) if rounds else self._in_use)
-            losses += [
-                self._learn() for _ in range(-(-int(len(samples) * run.settings.reuse + 1) // run.settings.batch))
-            ]
-            run.spend("playing", played - began)
-            run.spend("learning", time.perf_counter() - played)
+            began, weights, games = time.perf_counter(), rounded(self._playing), self._draw(run.settings.games)
+            learning = self._learner.submit(self._learn_from, weights, count) if count else None
+            try:
+                games, samples = self._play(weights, games)
+                run.spend("playing", time.perf_counter() - began)
+            finally:  # so that a checkpoint after Ctrl-C holds whole updates
+                losses += learning.result() if learning else []
+            steps, count = run.record["steps"], len(samples)
+            self._window[np.arange(steps, steps + count) % len(self._window)] = samples
+            run.record["steps"] += count
             rounds.append(games)
+        losses += self._learn_from(rounded(self._playing), count)
         games = np.concatenate(rounds)
         run.record["games"] = run.record.get("games", 0) + len(games)
         rates = {
             f"win_rate_{suits}_suit": games["won"][games["suits"] == suits].mean() for suits in set(games["suits"])
         }
-        run.log(loss=float(np.mean(losses)), win_rate=games["won"].mean(), moves=games["moves"].mean(), **rates)
+        run.log(loss=float(np.mean(losses)), win_rate=games["won"].mean(), **rates)
 
     def _learn(self) -> float:
         settings, steps = self._run.settings, self._run.record["steps"]
         picks = (steps - 1 - self._rng.integers(self._in_use, size=settings.batch)) % len(self._window)
         self._gradient[:] = 0
-        loss = add_gradient(self._learning, self._window, picks, self._gradient)
+        loss = add_gradient(self._learning, self._window.take(picks), self._gradient)
         updates = float(self._adam.state[self._parameter].get("step", 0)) + 1
         falling = max(0.05, 1 - self._run.progress)
         self._adam.param_groups[0]["lr"] = settings.learning_rate * min(1, updates / _WARM_UP) * falling

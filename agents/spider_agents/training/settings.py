@@ -138,27 +138,30 @@ class PlannerSettings(Settings):
     ADJUSTABLE: ClassVar[tuple[str, ...]] = (
         *Settings.ADJUSTABLE,
         *("workers", "suits", "budget", "learning_rate", "gamma", "td_lambda", "win_bonus", "batch"),
+        *("ray", "games", "reuse"),
     )
 
     suits: Any = (1, 2, 2, 2, 4, 4)
-    validation_games: int = 200
+    validation_games: int = 500
     validate_every: float = 600.0
     checkpoint_every: float = 120.0
-    workers: int = 1
+    workers: int | None = None  # None: one thread, or with `ray` one task on each CPU
+    ray: str | None = None
     budget: int = 150
     validation_budget: int = 1000
-    games: int = 32
-    window: int = 500_000
-    reuse: float = 6.0
-    td_lambda: float = 0.3
+    games: int = 128
+    window: int = 2_000_000
+    reuse: float = 3.0
+    td_lambda: float = 0.4
     gamma: float = 0.85
     win_bonus: float = 0.3
-    batch: int = 512
+    batch: int = 1024
     learning_rate: float = 0.001
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self.workers = checks.whole("workers", self.workers, 1, 256)
+        self.workers = None if self.workers is None else checks.whole("workers", self.workers, 1, 256)
+        self.ray = None if self.ray is None else str(self.ray)
         self.budget = checks.whole("budget", self.budget, 1, 10**6)
         self.validation_budget = checks.whole("validation_budget", self.validation_budget, 1, 10**6)
         self.games = checks.whole("games", self.games, 1, 2**14)
