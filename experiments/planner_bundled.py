@@ -37,7 +37,7 @@ def fit(chances: Any, wins: Any) -> list[float]:
 
 def main(folder: Path) -> None:
     weights, _, document = planner.read(folder / tensors.BEST)
-    agent = planner.load(folder, budget="fast")
+    agent = planner.load(folder, budget=3000)
     calibration = np.array(
         [fit(*store.estimates(evaluate(agent, suits, DEALS, workers=store.cores()))) for suits in (1, 2, 4)], np.float32
     )

@@ -21,7 +21,7 @@ from spider_gym.moves import MOVES, AnyMove
 
 FORMAT = "spider-gym-planner"
 VERSION = 1
-BUDGETS = {"fast": 3_000, "default": 50_000, "strong": 300_000}
+BUDGETS = {"fast": 2_000, "default": 35_000, "strong": 300_000}
 MOST_POSITIONS = 4_000_000
 CHANCE_SHARE = 0.5
 _USUAL_TERMS = {"move_cost": 0.002, "haste": 0.004, "deal_cost": 0.1, "chance_share": CHANCE_SHARE, "compound": True}
