@@ -62,6 +62,8 @@ def test_the_rounded_network_that_plays_agrees_with_the_one_that_learns(played):
 def test_the_gradient_of_every_tensor_matches_finite_differences(played):
     weights, _, samples = played
     samples = with_targets(weights, samples[:400], 1, 1, 0.5)
+    # Unused units have decayed to zero, where a ReLU has no slope to compare.
+    weights = weights + np.random.default_rng(0).normal(0, 0.03, len(weights)).astype(np.float32)
     gradient, unused = np.zeros_like(weights), np.zeros_like(weights)
     learn.add_gradient(weights, samples, gradient)
     for name, part in planner.named(gradient).items():
