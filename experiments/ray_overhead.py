@@ -49,7 +49,7 @@ def main() -> None:
     parser.add_argument("--suits", type=int, default=4)
     parser.add_argument("--games", type=int, help=f"by default, enough for about {SECONDS} seconds")
     parser.add_argument("--workers", type=int, default=2)
-    parser.add_argument("--feed-games", type=int, default=100_000)
+    parser.add_argument("--feed-games", type=int, default=50_000)
     parser.add_argument("--no-store", action="store_true", help="only print the result")
     args = parser.parse_args()
 
@@ -67,6 +67,7 @@ def main() -> None:
         "games": games,
         "workers": args.workers,
         "seconds_per_game": here.seconds_per_game,
+        "seconds_per_game_on_ray": there.seconds_per_game,
         "local_seconds": local_seconds,
         "ray_seconds": ray_seconds,
         "feed": feed(args.feed_games, args.workers),

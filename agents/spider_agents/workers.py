@@ -23,7 +23,7 @@ from spider_agents.results import GameResult
 from spider_gym import checks
 
 MOST_WORKERS = 256
-TASK_SECONDS = 0.25  # A task costs Ray milliseconds, so quicker batches share one.
+TASK_SECONDS = 1.0  # A task costs Ray milliseconds, so quicker batches share one.
 Workers: TypeAlias = int | cluster.Pool  # a number of processes on this machine, or a pool on Ray
 Played: TypeAlias = Generator[tuple[Batch, list[GameResult]], None, None]
 
