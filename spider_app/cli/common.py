@@ -21,6 +21,9 @@ RayOption = Annotated[
     str | None,
     typer.Option("--ray", metavar="ADDRESS", help="Play on a Ray cluster: HOST:PORT, auto, or local to start one."),
 ]
+SuitCountsOption = Annotated[
+    list[int] | None, typer.Option(metavar="N...", help="Suit counts, as in --suits 1 2 4.", show_default="2")
+]
 WorkersOption = Annotated[
     int | None,
     typer.Option(

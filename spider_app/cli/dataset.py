@@ -19,7 +19,17 @@ from spider_agents.recordings import Recordings
 from spider_agents.referee import Referee
 from spider_agents.workers import Workers, hire, play_batches
 from spider_app.cli.agents import AGENT_HELP, EnvOption, SampleOption, is_replay, load_agents
-from spider_app.cli.common import RayOption, WorkersOption, check_output, note, out, print_json, printable, progress_bar
+from spider_app.cli.common import (
+    RayOption,
+    SuitCountsOption,
+    WorkersOption,
+    check_output,
+    note,
+    out,
+    print_json,
+    printable,
+    progress_bar,
+)
 from spider_app.cli.deal_sets import USUAL_GAMES
 from spider_app.cli.tables import label, suit_words
 from spider_gym import Replay
@@ -34,9 +44,7 @@ def dataset(
         typer.Argument(metavar="AGENT|REPLAY", help=f"A replay file or a folder of them; or {AGENT_HELP}."),
     ],
     name: Annotated[str, typer.Option("--id", metavar="NAME", help="The dataset's id, as spider/heuristic-v0.")],
-    suits: Annotated[
-        list[int] | None, typer.Option(metavar="N...", help="Suit counts, as in --suits 1 2 4.", show_default="2")
-    ] = None,
+    suits: SuitCountsOption = None,
     games: Annotated[
         int | None,
         typer.Option(

@@ -19,7 +19,15 @@ from spider_agents.starts import Start
 from spider_agents.workers import Workers, hire
 from spider_app.cli import deal_sets, exports, plot, tables
 from spider_app.cli.agents import AGENT_HELP, EnvOption, SampleOption, load_agents
-from spider_app.cli.common import RayOption, WorkersOption, check_outputs, note, print_json, progress_bar
+from spider_app.cli.common import (
+    RayOption,
+    SuitCountsOption,
+    WorkersOption,
+    check_outputs,
+    note,
+    print_json,
+    progress_bar,
+)
 from spider_gym import checks
 from spider_gym.options import STEP_LIMIT
 
@@ -31,9 +39,7 @@ class OnIllegal(enum.StrEnum):
 
 def evaluate(
     agents: Annotated[list[str], typer.Argument(metavar="AGENT", help=f"{AGENT_HELP}.")],
-    suits: Annotated[
-        list[int] | None, typer.Option(metavar="N...", help="Suit counts, as in --suits 1 2 4.", show_default="2")
-    ] = None,
+    suits: SuitCountsOption = None,
     games: Annotated[
         int | None,
         typer.Option(

@@ -36,6 +36,7 @@ Minutes = Annotated[float | None, _setting("How long the whole run trains.", DEF
 Steps = Annotated[int | None, _setting("Or for how many steps. This makes a run repeatable.", "no limit")]
 Seed = Annotated[int | None, _setting("Seeds the weights and the deals.", Settings.seed)]
 StartFrom = Annotated[str | None, _setting("A run folder, a file of weights, or a bundled agent's name.", "nothing")]
+ValidationGames = Annotated[int | None, _setting("For each suit count.", Settings.validation_games)]
 ValidateEvery = Annotated[float | None, _setting("Seconds between validations.", Settings.validate_every)]
 CheckpointEvery = Annotated[float | None, _setting("Seconds between checkpoints.", Settings.checkpoint_every)]
 Device = Annotated[str | None, _setting("A torch device: cpu, cuda, mps or auto.", Settings.device)]
@@ -53,7 +54,7 @@ def ppo(
     folder: Out = None,
     resume: Resume = None,
     start_from: StartFrom = None,
-    validation_games: Annotated[int | None, _setting("For each suit count.", PpoSettings.validation_games)] = None,
+    validation_games: ValidationGames = None,
     validate_every: ValidateEvery = None,
     checkpoint_every: CheckpointEvery = None,
     device: Device = None,
@@ -90,7 +91,7 @@ def imitate(
     budget: Annotated[
         str | None, _setting("The teacher's positions a line, or fast, default or strong.", ImitateSettings.budget)
     ] = None,
-    validation_games: Annotated[int | None, _setting("For each suit count.", Settings.validation_games)] = None,
+    validation_games: ValidationGames = None,
     validate_every: ValidateEvery = None,
     checkpoint_every: CheckpointEvery = None,
     device: Device = None,
@@ -122,7 +123,7 @@ def planner(
         int | None, _setting("Threads that play. Results do not depend on it.", "1, or with --ray one a CPU")
     ] = None,
     ray: RayOption = None,
-    validation_games: Annotated[int | None, _setting("For each suit count.", PlannerSettings.validation_games)] = None,
+    validation_games: ValidationGames = None,
     validation_budget: Annotated[int | None, _setting("Positions a line.", PlannerSettings.validation_budget)] = None,
     validate_every: Annotated[float | None, _setting("In seconds.", PlannerSettings.validate_every)] = None,
     checkpoint_every: Annotated[float | None, _setting("In seconds.", PlannerSettings.checkpoint_every)] = None,

@@ -6,6 +6,7 @@ from typing import Any, ClassVar, Self
 
 from spider_agents.evaluation import VALIDATION_DEALS
 from spider_agents.network import WIDEST
+from spider_agents.workers import MOST_WORKERS
 from spider_gym import checks
 from spider_gym.options import Options
 
@@ -142,7 +143,6 @@ class PlannerSettings(Settings):
     )
 
     suits: Any = (1, 2, 2, 2, 4, 4)
-    validation_games: int = 500
     validate_every: float = 600.0
     checkpoint_every: float = 120.0
     workers: int | None = None  # None: one thread, or with `ray` one task on each CPU
@@ -160,7 +160,7 @@ class PlannerSettings(Settings):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self.workers = None if self.workers is None else checks.whole("workers", self.workers, 1, 256)
+        self.workers = None if self.workers is None else checks.whole("workers", self.workers, 1, MOST_WORKERS)
         self.ray = None if self.ray is None else str(self.ray)
         self.budget = checks.whole("budget", self.budget, 1, 10**6)
         self.validation_budget = checks.whole("validation_budget", self.validation_budget, 1, 10**6)
