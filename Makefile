@@ -9,7 +9,7 @@ OVERLAY := $(VENV)/gymnasium-$(OLDEST_GYMNASIUM)
 PYTEST := NUMBA_BOUNDSCHECK=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadscope
 EXAMPLES := example-ppo example-dataset example-agents example-torchrl example-tianshou example-rllib
 
-.PHONY: install demo test test-oldest lint notebook docs examples $(EXAMPLES)
+.PHONY: install demo test test-fast test-oldest lint notebook docs examples $(EXAMPLES)
 
 install: $(INSTALLED)
 
@@ -40,11 +40,14 @@ lint: $(INSTALLED)
 test: lint
 	$(PYTEST)
 
+test-fast: $(INSTALLED)
+	$(PYTEST) -m 'not slow'
+
 $(OVERLAY): | $(INSTALLED)
 	$(BIN)/python -m pip install --quiet --no-deps --target $@ gymnasium==$(OLDEST_GYMNASIUM)
 
 # The oldest Gymnasium that pyproject.toml declares goes ahead of the pinned one, which stays installed.
-TESTS ?= tests/env tests/test_frames.py tests/agents/test_from_policy.py tests/cli/test_bench.py
+TESTS ?= tests/env tests/render/test_frames.py tests/policy/test_from_policy.py tests/cli/test_bench.py
 test-oldest: $(OVERLAY)
 	PYTHONPATH=$(abspath $<) $(BIN)/python -c 'from gymnasium import __version__ as v; assert v == "$(OLDEST_GYMNASIUM)", v'
 	PYTHONPATH=$(abspath $<) $(PYTEST) $(TESTS)

@@ -3,9 +3,10 @@
 import numpy as np
 
 import store
-from spider_agents import evaluate, planner, tensors
-from spider_agents.evaluation import BENCHMARK_DEALS, VALIDATION_DEALS
-from spider_agents.planning.learn import first_weights
+from spider_agents import evaluate, tensors
+from spider_agents.evaluation.evaluate import BENCHMARK_DEALS, VALIDATION_DEALS
+from spider_agents.planner import agent as planner
+from spider_agents.planner.learn import first_weights
 
 GAMES = 300
 

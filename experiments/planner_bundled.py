@@ -12,8 +12,9 @@ import numpy as np
 import torch
 
 import store
-from spider_agents import evaluate, planner, tensors
-from spider_agents.evaluation import VALIDATION_DEALS
+from spider_agents import evaluate, tensors
+from spider_agents.evaluation.evaluate import VALIDATION_DEALS
+from spider_agents.planner import agent as planner
 
 DEALS = VALIDATION_DEALS[5000:5600]  # not those that picked the best weights
 

@@ -8,9 +8,10 @@ import sys
 from pathlib import Path
 
 import store
-from spider_agents import evaluate, planner
+from spider_agents import evaluate
+from spider_agents.planner import agent as planner
 from spider_gym import Game
-from spider_gym.reading import read_file
+from spider_gym.game.reading import read_file
 
 
 def main(path: Path) -> None:

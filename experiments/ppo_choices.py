@@ -7,7 +7,7 @@ from typing import Any
 
 import spider_agents
 import store
-from spider_agents.evaluation import VALIDATION_DEALS
+from spider_agents.evaluation.evaluate import VALIDATION_DEALS
 from spider_agents.training import train_ppo
 
 STEPS = 400_000

@@ -10,9 +10,10 @@ import time
 from typing import Any
 
 import store
-from spider_agents import Agent, Evaluation, cluster, evaluate
-from spider_agents.evaluation import VALIDATION_DEALS
-from spider_agents.workers import TASK_SECONDS
+from spider_agents import Agent, Evaluation, evaluate
+from spider_agents.evaluation.evaluate import VALIDATION_DEALS
+from spider_agents.evaluation.workers import TASK_SECONDS
+from spider_agents.parallel import ray as cluster
 from spider_app.cli.agents import load_agents
 
 SECONDS = 120
@@ -53,12 +54,12 @@ def main() -> None:
     parser.add_argument("--no-store", action="store_true", help="only print the result")
     args = parser.parse_args()
 
-    (entrant,) = load_agents([args.agent], None, False)
-    evaluate(entrant.agent, args.suits, VALIDATION_DEALS[:1])  # compiles, for the workers too
-    games = args.games or games_to_fill(entrant.agent, args.suits, args.workers)
+    (spec,) = load_agents([args.agent], None, False)
+    evaluate(spec.agent, args.suits, VALIDATION_DEALS[:1])  # compiles, for the workers too
+    games = args.games or games_to_fill(spec.agent, args.suits, args.workers)
     deals = range(VALIDATION_DEALS[0], VALIDATION_DEALS[0] + games)
-    here, local_seconds = timed(entrant.agent, args.suits, deals, args.workers, None)
-    there, ray_seconds = timed(entrant.agent, args.suits, deals, args.workers, "local")
+    here, local_seconds = timed(spec.agent, args.suits, deals, args.workers, None)
+    there, ray_seconds = timed(spec.agent, args.suits, deals, args.workers, "local")
     if here != there:
         sys.exit("Ray's games differ from the local workers'")
     result = {

@@ -5,7 +5,7 @@ import time
 
 import store
 from spider_agents import solve
-from spider_agents.evaluation import BENCHMARK_DEALS, VALIDATION_DEALS
+from spider_agents.evaluation.evaluate import BENCHMARK_DEALS, VALIDATION_DEALS
 from spider_gym import Game
 
 GAMES = {1: 50, 2: 50, 4: 200}

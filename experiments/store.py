@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from spider_agents import Agent, Evaluation, evaluate
-from spider_agents.evaluation import BENCHMARK_DEALS
+from spider_agents.evaluation.evaluate import BENCHMARK_DEALS
 from spider_agents.tensors import BUNDLED
 from spider_app.speed import machine
 from spider_gym.formats.files import write_atomically

@@ -16,20 +16,20 @@ from numpy.typing import NDArray
 
 import spider_gym
 from spider_gym import Game
-from spider_gym.core.jit import entry, int64
+from spider_gym.core._numba.jit import int64, jit_entry
 from spider_gym.extras import MissingExtra
 
 ID = "SpiderSolitaire-v0"
 SUITS = 2
 CURVE = (1, 4, 16, 64, 256, 1024, 4096, 16384, 65536)
 ROUNDS = 5
-_MOST_RECORDED_ACTIONS = 2**24
+_MAX_RECORDED_ACTIONS = 2**24
 _WARM_STEPS = 150  # By then episodes have begun to end, so the games of a batch are at mixed stages.
 
 Timer: TypeAlias = Callable[[], float]  # one round's steps a second
 
 
-@entry
+@jit_entry
 def _pick(masks: NDArray[np.int8], uniform: NDArray[np.float64], actions: NDArray[np.int64]) -> None:
     for row in range(len(masks)):
         mask, legal = masks[row], 0
@@ -53,7 +53,7 @@ def _timer(reset: Callable[[], Any], step: Callable[[Any], Any], choose: Callabl
     reset()
     actions: list[Any] = []
     spent, steps = 0.0, 0
-    while len(actions) < _WARM_STEPS + 3 or (spent < seconds and steps < _MOST_RECORDED_ACTIONS):
+    while len(actions) < _WARM_STEPS + 3 or (spent < seconds and steps < _MAX_RECORDED_ACTIONS):
         actions.append(choose())
         began = time.perf_counter()
         step(actions[-1])

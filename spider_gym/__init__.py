@@ -5,15 +5,15 @@ from types import ModuleType
 
 import gymnasium
 
-from spider_gym import wrappers
-from spider_gym.encoding import split_observation
-from spider_gym.game import Game
-from spider_gym.moves import DEAL, UNDO, IllegalMove, Move
-from spider_gym.options import STEP_LIMIT
-from spider_gym.reading import read_positions
-from spider_gym.replay import Replay
-from spider_gym.scoring import Scoring
-from spider_gym.view import View
+from spider_gym import _moved, wrappers
+from spider_gym.game.game import Game
+from spider_gym.game.moves import DEAL, UNDO, IllegalMove, Move
+from spider_gym.game.reading import read_positions
+from spider_gym.game.replay import Replay
+from spider_gym.game.scoring import Scoring
+from spider_gym.game.view import View
+from spider_gym.mdp.encoding import split_observation
+from spider_gym.mdp.options import STEP_LIMIT
 
 __version__ = "0.1.0"
 __all__ = [
@@ -29,6 +29,8 @@ __all__ = [
     "split_observation",
     "wrappers",
 ]
+
+_moved.install()
 
 for _name, _suits in (("", 1), ("-1Suit", 1), ("-2Suit", 2), ("-4Suit", 4)):
     gymnasium.register(

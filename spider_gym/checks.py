@@ -17,12 +17,12 @@ def show(value: object) -> str:
     return reprlib.repr(value)
 
 
-def is_whole(value: object) -> bool:
+def is_integer(value: object) -> bool:
     return isinstance(value, int | np.integer) and not isinstance(value, bool)
 
 
-def whole(name: str, value: Any, low: int, high: int | None = None) -> int:
-    if not is_whole(value) or value < low or (high is not None and value > high):
+def integer(name: str, value: Any, low: int, high: int | None = None) -> int:
+    if not is_integer(value) or value < low or (high is not None and value > high):
         span = f"of at least {low:,}" if high is None else f"from {low:,} to {high:,}"
         raise ValueError(f"{name} must be a whole number {span}, not {show(value)}")
     return int(value)
@@ -38,11 +38,11 @@ def number(name: str, value: Any, low: float, high: float = math.inf, *, above: 
 
 
 def deal_number(value: Any) -> int:
-    return whole("a deal number", value, 0, 2**63 - 1)
+    return integer("a deal number", value, 0, 2**63 - 1)
 
 
 def suit_count(value: Any) -> int:
-    if not is_whole(value) or value not in SUIT_COUNTS:
+    if not is_integer(value) or value not in SUIT_COUNTS:
         raise ValueError(f"suits must be 1, 2 or 4, not {show(value)}")
     return int(value)
 
@@ -73,4 +73,4 @@ def is_list(value: object) -> bool:
 
 def action(value: Any, count: int) -> int:
     """One action of a space of `count`. A NumPy array of no dimensions counts as its number."""
-    return whole("an action", value[()] if isinstance(value, np.ndarray) else value, 0, count - 1)
+    return integer("an action", value[()] if isinstance(value, np.ndarray) else value, 0, count - 1)

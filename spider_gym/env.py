@@ -8,12 +8,12 @@ from gymnasium.error import ResetNeeded
 from numpy.typing import NDArray
 
 from spider_gym import checks
-from spider_gym.encoding import action_to_move, move_to_action
-from spider_gym.episodes import Episodes
-from spider_gym.game import Game
-from spider_gym.moves import AnyMove
-from spider_gym.options import RENDER_MODES, Options
-from spider_gym.replay import Replay
+from spider_gym.game.actions import action_to_move, move_to_action
+from spider_gym.game.game import Game
+from spider_gym.game.moves import AnyMove
+from spider_gym.game.replay import Replay
+from spider_gym.mdp.episodes import Episodes
+from spider_gym.mdp.options import RENDER_MODES, Options
 
 METADATA: dict[str, Any] = {"render_modes": list(RENDER_MODES), "render_fps": 8}  # MoviePy drops last frames at 6.
 
@@ -76,7 +76,7 @@ class SpiderEnv(gymnasium.Env[NDArray[Any], Any]):
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[NDArray[Any], dict[str, Any]]:
-        seed = None if seed is None else checks.whole("a seed", seed, 0)
+        seed = None if seed is None else checks.integer("a seed", seed, 0)
         self._episodes.reset(self._out, seed, self._episodes.check_starts(options, 1))
         super().reset(seed=seed)
         self._live = True
@@ -129,9 +129,9 @@ class SpiderEnv(gymnasium.Env[NDArray[Any], Any]):
     def to_move(self, action: int) -> AnyMove:
         """The move that a legal action stands for now."""
         self._episodes.require_reset()
-        return action_to_move(self._episodes.tables[0], action, self._options.move_actions, self._options.undo)
+        return action_to_move(self._episodes.states[0], action, self._options.move_actions, self._options.undo)
 
     def to_action(self, move: AnyMove) -> int:
         """The action for a move that is legal now."""
         self._episodes.require_reset()
-        return move_to_action(self._episodes.tables[0], move, self._options.move_actions, self._options.undo)
+        return move_to_action(self._episodes.states[0], move, self._options.move_actions, self._options.undo)

@@ -12,11 +12,11 @@ from spider_gym import checks
 from spider_gym.core.batch import ILLEGAL, SCORE, SUITS, TERMINATED, TRUNCATED
 from spider_gym.core.state import RUNS
 from spider_gym.env import METADATA
-from spider_gym.episodes import Episodes, Outputs
 from spider_gym.extras import extra
-from spider_gym.game import Game
-from spider_gym.options import STEP_LIMIT, Options
-from spider_gym.replay import Replay
+from spider_gym.game.game import Game
+from spider_gym.game.replay import Replay
+from spider_gym.mdp.episodes import Episodes, Outputs
+from spider_gym.mdp.options import STEP_LIMIT, Options
 
 with extra("train"):
     from stable_baselines3.common.monitor import Monitor
@@ -93,7 +93,7 @@ class SpiderVecEnv(VecEnv):
         self.metadata = self.metadata | {"render_fps": METADATA["render_fps"]}
 
     def seed(self, seed: int | None = None) -> Sequence[int | None]:
-        return super().seed(None if seed is None else checks.whole("a seed", seed, 0))
+        return super().seed(None if seed is None else checks.integer("a seed", seed, 0))
 
     def reset(self) -> NDArray[Any]:
         if len(self._options) != self.num_envs:

@@ -10,10 +10,10 @@ from numpy.typing import NDArray
 from spider_gym import checks
 from spider_gym.core.batch import TERMINATED, TRUNCATED
 from spider_gym.env import METADATA
-from spider_gym.episodes import Episodes, Outputs
-from spider_gym.game import Game
-from spider_gym.options import STEP_LIMIT, Options
-from spider_gym.replay import Replay
+from spider_gym.game.game import Game
+from spider_gym.game.replay import Replay
+from spider_gym.mdp.episodes import Episodes, Outputs
+from spider_gym.mdp.options import STEP_LIMIT, Options
 
 Array = NDArray[Any]
 
@@ -84,7 +84,7 @@ class SpiderVectorEnv(VectorEnv):
                 )
         out = self._reused or self._episodes.new_outputs()
         self._episodes.reset(out, seed, self._episodes.check_starts(options, self.num_envs), chosen)
-        if checks.is_whole(seed):
+        if checks.is_integer(seed):
             super().reset(seed=int(seed))
         return out.observations, _with_masks(out.infos(), None, self.num_envs)
 

@@ -36,12 +36,12 @@ def movable(column):
     return count
 
 
-class Table:
+class State:
     def __init__(self, record):
         self.columns = [list(column) for column in record["columns"]]
         self.stock = list(record["stock"])
         self.score = record.get("score", 500 + 100 * self.completed)
-        lifted = self.settle()
+        lifted = self.resolve()
         if "score" not in record:
             self.score += 100 * lifted
 
@@ -84,9 +84,9 @@ class Table:
             src, dst, count = move
             self.columns[dst] += self.columns[src][-count:]
             del self.columns[src][-count:]
-        self.score += 100 * self.settle() - 1
+        self.score += 100 * self.resolve() - 1
 
-    def settle(self):
+    def resolve(self):
         """Flip and lift until neither applies, and return how many runs lifted."""
         lifted = 0
         for column in self.columns:
@@ -128,7 +128,7 @@ class Table:
                 return None
             table = frontier.pop()
             for move in table.legal_moves():
-                after = Table(table.record())
+                after = State(table.record())
                 after.play(move)
                 if move == "deal" or after.completed > self.completed or sum(after.hidden) < sum(self.hidden):
                     return False

@@ -111,5 +111,5 @@ def midgame(suits, deal, moves=40):
     game, rng = Game(suits, deal), random.Random(deal)
     for _ in range(moves):
         if legal := game.legal_moves():
-            game.play(careless_move(plain.Table(game.to_dict()), legal, rng) if game.deals_left > 2 else legal[0])
+            game.play(careless_move(plain.State(game.to_dict()), legal, rng) if game.deals_left > 2 else legal[0])
     return game

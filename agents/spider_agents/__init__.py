@@ -1,11 +1,33 @@
 """Agents for Spider Solitaire, and their evaluation. Importing this does not import torch."""
 
+from spider_agents import training
 from spider_agents.agent import Agent
-from spider_agents.catalogue import make
-from spider_agents.comparison import Comparison, compare
-from spider_agents.evaluation import evaluate
-from spider_agents.policy import from_policy
-from spider_agents.results import Evaluation, GameResult
-from spider_agents.solver import solve
+from spider_agents.evaluation.comparison import Comparison, compare
+from spider_agents.evaluation.evaluate import evaluate
+from spider_agents.evaluation.results import Evaluation, GameResult
+from spider_agents.policy.agent import from_policy
+from spider_agents.registry import make
+from spider_agents.solver.search import solve
+from spider_gym import _moved
 
-__all__ = ["Agent", "Comparison", "Evaluation", "GameResult", "compare", "evaluate", "from_policy", "make", "solve"]
+__all__ = [
+    "Agent",
+    "Comparison",
+    "Evaluation",
+    "GameResult",
+    "compare",
+    "evaluate",
+    "from_policy",
+    "make",
+    "solve",
+    "training",
+]
+
+_moved.MODULES |= {
+    "spider_agents.comparison": "spider_agents.evaluation.comparison",
+    "spider_agents.greedy": "spider_agents.baselines.greedy",
+    "spider_agents.heuristic": "spider_agents.baselines.heuristic.agent",
+    "spider_agents.ppo": "spider_agents.policy.checkpoints",
+    "spider_agents.random": "spider_agents.baselines.random",
+    "spider_agents.results": "spider_agents.evaluation.results",
+}

@@ -4,9 +4,9 @@ from collections.abc import Callable
 from typing import Any, Protocol, TypeAlias, runtime_checkable
 
 from spider_gym import View, checks
-from spider_gym.moves import AnyMove
+from spider_gym.game.moves import AnyMove
 
-LONGEST_NAME = 1000
+MAX_NAME_LENGTH = 1000
 Chooser: TypeAlias = Callable[[View], AnyMove | None]
 
 
@@ -56,4 +56,4 @@ def as_agent(player: Any) -> Agent:
 
 def name_of(player: object) -> str:
     name = getattr(player, "name", None) or getattr(player, "__name__", None) or type(player).__name__
-    return str(name)[:LONGEST_NAME]
+    return str(name)[:MAX_NAME_LENGTH]

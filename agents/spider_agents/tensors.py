@@ -17,7 +17,7 @@ from spider_gym.formats.files import FilePath
 Tensors: TypeAlias = dict[str, NDArray[Any]]
 BUNDLED = Path(__file__).parent / "weights"
 BEST = "best.safetensors"  # in a run folder
-MOST_BYTES = 2**31
+MAX_BYTES = 2**31
 _KEY = "spider-gym"
 
 
@@ -29,8 +29,8 @@ def save(path: FilePath, tensors: Mapping[str, NDArray[Any]], document: Mapping[
 @contextlib.contextmanager
 def _opened(path: FilePath) -> Iterator[tuple[Any, Any]]:
     """The open file and its document."""
-    if Path(path).stat().st_size > MOST_BYTES:
-        raise ValueError(f"the file is larger than the limit of {MOST_BYTES // 2**30} GB")
+    if Path(path).stat().st_size > MAX_BYTES:
+        raise ValueError(f"the file is larger than the limit of {MAX_BYTES // 2**30} GB")
     try:
         with safetensors.safe_open(path, "numpy") as file:
             yield file, files.parse_json((file.metadata() or {}).get(_KEY, "null"))

@@ -14,10 +14,11 @@ import typer
 
 import spider_agents
 import spider_gym
-from spider_agents import planner, tensors
+from spider_agents import tensors
 from spider_agents.agent import Agent, as_agent
-from spider_agents.catalogue import AGENTS
-from spider_gym.options import Options
+from spider_agents.planner import agent as planner
+from spider_agents.registry import AGENTS
+from spider_gym.mdp.options import Options
 
 AGENT_HELP = (
     f"{', '.join(AGENTS)}, planner@BUDGET; a checkpoint (.safetensors, a run folder, an SB3 .zip); or module:callable"
@@ -35,7 +36,7 @@ _IMPORT = re.compile(r"(?P<module>[^:]+):(?P<attribute>\w+(\.\w+)*)")
 _WORDS = {"true": True, "false": False, "none": None}
 
 
-class Entrant(NamedTuple):
+class AgentSpec(NamedTuple):
     name: str  # as it was typed
     agent: Agent
     source: str  # a hash of the file with its weights or its code, or the version that it is built in to
@@ -53,15 +54,15 @@ def is_replay(source: str) -> bool:
     return path.exists() or (path.suffix.lower() == ".json" and ":" not in path.name)
 
 
-def load_agents(names: Sequence[str], env: Sequence[str] | None, sample: bool) -> list[Entrant]:
+def load_agents(names: Sequence[str], env: Sequence[str] | None, sample: bool) -> list[AgentSpec]:
     options = dict(map(_option, env or ()))
     Options.of(options)
     if sample:
         options["deterministic"] = False
-    entrants = [_load(name, options) for name in names]
-    if options and not any(entrant.options for entrant in entrants):
+    specs = [_load(name, options) for name in names]
+    if options and not any(spec.options for spec in specs):
         raise ValueError("--env and --sample are for ppo and checkpoints, and none is named: leave them out")
-    return entrants
+    return specs
 
 
 def _option(text: str) -> tuple[str, Any]:
@@ -75,18 +76,18 @@ def _option(text: str) -> tuple[str, Any]:
     return key.replace("-", "_"), parsed
 
 
-def _load(name: str, options: dict[str, Any]) -> Entrant:
+def _load(name: str, options: dict[str, Any]) -> AgentSpec:
     source, _, budget = name.rpartition("@") if "@" in name and not Path(name).exists() else (name, "", "")
     path = Path(source)
     if source in ("ppo", "planner") or (source and (path.is_dir() or path.suffix.lower() in CHECKPOINT_SUFFIXES)):
         file = tensors.locate(None if source in AGENTS else path, f"{source}.safetensors")
         if tensors.has_format(file, planner.FORMAT):
-            return Entrant(name, make_planner(budget or "default", file), _digest(file), {})
+            return AgentSpec(name, make_planner(budget or "default", file), _digest(file), {})
         if budget:
             raise ValueError(f"only the planner takes a budget: write {source} in place of {name}")
-        return Entrant(name, spider_agents.make("ppo", path=file, **options), _digest(file), options)
+        return AgentSpec(name, spider_agents.make("ppo", path=file, **options), _digest(file), options)
     if name in AGENTS:
-        return Entrant(name, spider_agents.make(name), spider_gym.__version__, {})
+        return AgentSpec(name, spider_agents.make(name), spider_gym.__version__, {})
     if match := _IMPORT.fullmatch(name):
         return _import(name, match["module"], match["attribute"])
     raise ValueError(f"{name!r} is not an agent. Give {AGENT_HELP}")
@@ -102,7 +103,7 @@ def _digest(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-def _import(name: str, module_name: str, attribute: str) -> Entrant:
+def _import(name: str, module_name: str, attribute: str) -> AgentSpec:
     module_name = module_name.removeprefix("./").removesuffix(".py").replace("/", ".")
     if not all(part.isidentifier() for part in module_name.split(".")):
         raise ValueError(f"{name} names no module: run from the file's folder, and write it as my_agent:MyAgent")
@@ -119,7 +120,7 @@ def _import(name: str, module_name: str, attribute: str) -> Entrant:
         if not hasattr(found, part):
             raise ValueError(f"cannot import {name}: {file or module_name} defines no {attribute}")
         found = getattr(found, part)
-    return Entrant(name, as_agent(_build(name, found)), _digest(Path(file)) if file else "", {})
+    return AgentSpec(name, as_agent(_build(name, found)), _digest(Path(file)) if file else "", {})
 
 
 def _build(name: str, found: Any) -> Any:

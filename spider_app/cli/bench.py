@@ -10,7 +10,7 @@ from rich.table import Table
 from spider_app import speed
 from spider_app.cli.common import out, print_json, progress_bar
 from spider_gym import checks
-from spider_gym.episodes import MOST_THREADS
+from spider_gym.mdp.episodes import MAX_THREADS
 
 
 def bench(
@@ -21,7 +21,7 @@ def bench(
 ) -> None:
     """Measure steps a second beside CartPole-v1: two suits, random legal actions, choosing them left out."""
     checks.number("--seconds", seconds, 0, 60, above=True)
-    checks.whole("--threads", threads, 2, MOST_THREADS)
+    checks.integer("--threads", threads, 2, MAX_THREADS)
     report: dict[str, Any] = {"machine": speed.machine(), "seconds": seconds, "rounds": speed.ROUNDS, "curve": []}
     with progress_bar() as bar:
         task = bar.add_task("measuring", total=2 + curve * len(speed.CURVE))

@@ -15,7 +15,7 @@ from numba.core import event
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 
-from spider_agents.workers import MOST_WORKERS
+from spider_agents.evaluation.workers import MAX_WORKERS
 
 RayOption = Annotated[
     str | None,
@@ -29,7 +29,7 @@ WorkersOption = Annotated[
     typer.Option(
         metavar="N",
         min=1,
-        max=MOST_WORKERS,
+        max=MAX_WORKERS,
         help="Processes. Results do not depend on it.",
         show_default="1, or with --ray one a CPU",
     ),

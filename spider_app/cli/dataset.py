@@ -13,11 +13,11 @@ import typer
 from rich.progress import Progress
 
 from spider_agents import tensors
-from spider_agents.catalogue import AGENTS
-from spider_agents.evaluation import MOST_GAMES, VALIDATION_DEALS, appoint
-from spider_agents.recordings import Recordings
-from spider_agents.referee import Referee
-from spider_agents.workers import Workers, hire, play_batches
+from spider_agents.datasets.recordings import Recordings
+from spider_agents.evaluation.evaluate import MAX_GAMES, VALIDATION_DEALS, make_runner
+from spider_agents.evaluation.runner import Runner
+from spider_agents.evaluation.workers import Workers, make_pool, play_batches
+from spider_agents.registry import AGENTS
 from spider_app.cli.agents import AGENT_HELP, EnvOption, SampleOption, is_replay, load_agents
 from spider_app.cli.common import (
     RayOption,
@@ -33,7 +33,7 @@ from spider_app.cli.common import (
 from spider_app.cli.deal_sets import USUAL_GAMES
 from spider_app.cli.tables import label, suit_words
 from spider_gym import Replay
-from spider_gym.options import STEP_LIMIT, Options
+from spider_gym.mdp.options import STEP_LIMIT, Options
 
 _LAST_SEED = 2**30
 
@@ -48,7 +48,7 @@ def dataset(
     games: Annotated[
         int | None,
         typer.Option(
-            metavar="N", min=1, max=MOST_GAMES, help="Games an agent and suit count.", show_default=str(USUAL_GAMES)
+            metavar="N", min=1, max=MAX_GAMES, help="Games an agent and suit count.", show_default=str(USUAL_GAMES)
         ),
     ] = None,
     seed: Annotated[
@@ -70,7 +70,7 @@ def dataset(
     as_json: Annotated[bool, typer.Option("--json", help="Print the summary as JSON.")] = False,
 ) -> None:
     """Write agents' games, or saved replays, as a Minari dataset with action masks."""
-    from spider_agents import datasets  # It needs the `data` extra.
+    from spider_agents.datasets import writer as datasets  # It needs the `data` extra.
 
     chosen = {"observation": observation, "reward": reward}
     suit_counts = Options.of(chosen | {"suits": list(dict.fromkeys(suits or [2]))}).suits
@@ -88,17 +88,17 @@ def dataset(
         tempfile.TemporaryFile(dir=destination.root) as scratch,
         progress_bar() as progress,
     ):
-        referees = [
-            dataclasses.replace(appoint(entrant.agent, count, seed, "raise", "agent", STEP_LIMIT), name=entrant.name)
-            for entrant, count in itertools.product(load_agents(names, env, sample), suit_counts)
+        runners = [
+            dataclasses.replace(make_runner(spec.agent, count, seed, "raise", "agent", STEP_LIMIT), name=spec.name)
+            for spec, count in itertools.product(load_agents(names, env, sample), suit_counts)
         ]
         recordings = Recordings(scratch, drop_undos=drop_undos)
         for index, file in enumerate(progress.track(files, description="reading") if files else ()):
             replay = _load(file, allow_benchmark)
             if not suits or replay.final().suits in suit_counts:
                 recordings.add(index, replay)
-        with hire(workers, ray, referees) as hired:
-            for index, replay in _play(referees, deals, hired, progress):
+        with make_pool(workers, ray, runners) as hired:
+            for index, replay in _play(runners, deals, hired, progress):
                 recordings.add(len(files) + index, replay)
         if not recordings.games:
             raise ValueError("there is nothing to write: no game has a move and one of the suit counts asked for")
@@ -132,12 +132,12 @@ def _load(file: Path, allow_benchmark: bool) -> Replay:
 
 
 def _play(
-    referees: Sequence[Referee], deals: range, workers: Workers, progress: Progress
+    runners: Sequence[Runner], deals: range, workers: Workers, progress: Progress
 ) -> Iterator[tuple[int, Replay]]:
     """Each game as it finishes, with its place among all of them."""
-    for number, referee in enumerate(referees):
-        task = progress.add_task(f"{label(referee.name)}, {suit_words(referee.suits)}", total=len(deals))
-        with contextlib.closing(play_batches(referee, referee.batches(deals), workers)) as played:
+    for number, runner in enumerate(runners):
+        task = progress.add_task(f"{label(runner.name)}, {suit_words(runner.suits)}", total=len(deals))
+        with contextlib.closing(play_batches(runner, runner.batches(deals), workers)) as played:
             for batch, results in played:
                 yield from enumerate((result.replay for result in results), number * len(deals) + batch.start)
                 progress.advance(task, len(results))

@@ -3,11 +3,11 @@
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from spider_agents.evaluation import BENCHMARK_DEALS, VALIDATION_DEALS
-from spider_agents.starts import Start, check_unfinished, start_of
+from spider_agents.evaluation.evaluate import BENCHMARK_DEALS, VALIDATION_DEALS
+from spider_agents.evaluation.starts import Start, check_unfinished, start_of
 from spider_app.cli.common import printable
 from spider_app.cli.positions import whole_game
-from spider_gym.reading import read_file
+from spider_gym.game.reading import read_file
 
 USUAL_GAMES = 1000
 

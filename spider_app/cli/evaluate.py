@@ -12,11 +12,11 @@ from typing import Annotated
 import typer
 
 from spider_agents import Evaluation, compare
-from spider_agents.evaluation import BENCHMARK_DEALS, appoint, run
-from spider_agents.journal import Journal, Ledger
-from spider_agents.referee import Referee
-from spider_agents.starts import Start
-from spider_agents.workers import Workers, hire
+from spider_agents.evaluation.evaluate import BENCHMARK_DEALS, make_runner, run
+from spider_agents.evaluation.log import LogSection, ResultsLog
+from spider_agents.evaluation.runner import Runner
+from spider_agents.evaluation.starts import Start
+from spider_agents.evaluation.workers import Workers, make_pool
 from spider_app.cli import deal_sets, exports, plot, tables
 from spider_app.cli.agents import AGENT_HELP, EnvOption, SampleOption, load_agents
 from spider_app.cli.common import (
@@ -29,7 +29,7 @@ from spider_app.cli.common import (
     progress_bar,
 )
 from spider_gym import checks
-from spider_gym.options import STEP_LIMIT
+from spider_gym.mdp.options import STEP_LIMIT
 
 
 class OnIllegal(enum.StrEnum):
@@ -97,16 +97,18 @@ def evaluate(
         plot.check(picture)
 
     with contextlib.redirect_stdout(sys.stderr):  # What an agent prints must not get into the JSON.
-        entrants = load_agents(names, env, sample)
-        journal = None if results is None else Journal(results)
-        plans: list[tuple[Referee, Ledger | None]] = []
-        for count, entrant in itertools.product(starts, entrants):
+        specs = load_agents(names, env, sample)
+        results_log = None if results is None else ResultsLog(results)
+        plans: list[tuple[Runner, LogSection | None]] = []
+        for count, spec in itertools.product(starts, specs):
             limit = "agent" if patience is None else patience or None
-            referee = appoint(entrant.agent, count, seed, on_illegal.value, limit, max_steps or None)
-            referee = dataclasses.replace(referee, name=entrant.name)
-            plans.append((referee, journal.ledger(referee, starts[count], entrant.fingerprint()) if journal else None))
+            runner = make_runner(spec.agent, count, seed, on_illegal.value, limit, max_steps or None)
+            runner = dataclasses.replace(runner, name=spec.name)
+            plans.append(
+                (runner, results_log.section(runner, starts[count], spec.fingerprint()) if results_log else None)
+            )
         try:
-            with hire(workers, ray, [referee for referee, _ in plans]) as hired:
+            with make_pool(workers, ray, [runner for runner, _ in plans]) as hired:
                 evaluations = _play(plans, starts, hired)
         except KeyboardInterrupt:
             if results is not None:
@@ -115,7 +117,7 @@ def evaluate(
 
     comparisons = [compare(a, b) for a, b in itertools.combinations(evaluations, 2) if a.suits == b.suits]
     caption = f"{deal_set.caption}, seed {seed}"
-    teachers = {each.name: source for each in entrants if (source := getattr(each.agent, "learned_from", None))}
+    teachers = {each.name: source for each in specs if (source := getattr(each.agent, "learned_from", None))}
     if as_json:
         print_json(
             {
@@ -136,12 +138,12 @@ def evaluate(
 
 
 def _play(
-    plans: Sequence[tuple[Referee, Ledger | None]], starts: dict[int, list[Start]], workers: Workers
+    plans: Sequence[tuple[Runner, LogSection | None]], starts: dict[int, list[Start]], workers: Workers
 ) -> list[Evaluation]:
     evaluations = []
     with progress_bar() as progress:
-        task = progress.add_task("", total=sum(len(starts[referee.suits]) for referee, _ in plans))
-        for referee, ledger in plans:
-            progress.update(task, description=f"{tables.label(referee.name)}, {tables.suit_words(referee.suits)}")
-            evaluations.append(run(referee, starts[referee.suits], workers, lambda _: progress.advance(task), ledger))
+        task = progress.add_task("", total=sum(len(starts[runner.suits]) for runner, _ in plans))
+        for runner, section in plans:
+            progress.update(task, description=f"{tables.label(runner.name)}, {tables.suit_words(runner.suits)}")
+            evaluations.append(run(runner, starts[runner.suits], workers, lambda _: progress.advance(task), section))
     return evaluations

@@ -12,7 +12,7 @@ from spider_app.cli.common import printable, progress_bar
 from spider_gym.formats import files
 
 _FIELDS = ("agent", "suits", "deal", "won", "runs", "score", "moves", "seconds", "ending", "error")
-_LONGEST_FOLDER = 80
+_MAX_FOLDER_LENGTH = 80
 Numbers = Mapping[int, Iterable[int]]  # for each suit count, the number of each deal, or of each position in its file
 
 
@@ -37,7 +37,7 @@ def save_csv(path: Path, evaluations: Sequence[Evaluation], numbers: Numbers) ->
 
 def _folder(agent: str) -> str:
     """A folder's name that any system takes. One that had to be changed ends in a hash, so that no two are the same."""
-    plain = re.sub(r"[^a-z0-9_]+", "-", agent.lower())[-_LONGEST_FOLDER:].strip("-")
+    plain = re.sub(r"[^a-z0-9_]+", "-", agent.lower())[-_MAX_FOLDER_LENGTH:].strip("-")
     return plain if plain == agent else f"{plain or 'agent'}-{hashlib.sha256(ascii(agent).encode()).hexdigest()[:6]}"
 
 

@@ -10,10 +10,10 @@ import typer
 from spider_app.cli.common import note
 from spider_gym import Game, Move, View
 from spider_gym.core.cards import UNKNOWN
-from spider_gym.formats.files import MOST_BYTES
+from spider_gym.formats.files import MAX_BYTES
 from spider_gym.formats.record import Record
-from spider_gym.moves import AnyMove
-from spider_gym.reading import Found, parse, read_file
+from spider_gym.game.moves import AnyMove
+from spider_gym.game.reading import Found, parse, read_file
 
 SourceArgument = Annotated[
     str | None,
@@ -68,9 +68,9 @@ def _read_input() -> list[Found]:
         end = "Ctrl-Z and Enter" if sys.platform == "win32" else "Ctrl-D"
         note(f'Type "suits 2" and a line for each column, as in "0: ?? ?? 9S 8H". End with {end}.')
     try:
-        content = sys.stdin.buffer.read(MOST_BYTES + 1)
-        if len(content) > MOST_BYTES:
-            raise ValueError(f"it is larger than the limit of {MOST_BYTES // 2**20} MB")
+        content = sys.stdin.buffer.read(MAX_BYTES + 1)
+        if len(content) > MAX_BYTES:
+            raise ValueError(f"it is larger than the limit of {MAX_BYTES // 2**20} MB")
         return parse(content)
     except ValueError as error:
         raise ValueError(f"cannot read standard input: {error}") from None

@@ -11,12 +11,12 @@ import typer
 from rich.live import Live
 from rich.text import Text
 
-from spider_agents.evaluation import appoint, run
+from spider_agents.evaluation.evaluate import make_runner, run
 from spider_app.cli.agents import AGENT_HELP, EnvOption, SampleOption, is_replay, load_agents
 from spider_app.cli.common import check_outputs, note, out, printable
 from spider_app.cli.tables import label, suit_words
 from spider_gym import Game, Replay, checks
-from spider_gym.options import STEP_LIMIT
+from spider_gym.mdp.options import STEP_LIMIT
 from spider_gym.render import text
 from spider_gym.render.gif import MAX_FPS, MIN_FPS
 
@@ -49,9 +49,9 @@ def watch(
         replay = Replay.load(source)
     else:
         deal = _SHORT_DEALS[0] + secrets.randbelow(_SHORT_DEALS[1] - _SHORT_DEALS[0]) if deal is None else deal
-        (entrant,) = load_agents([source], env, sample)
-        referee = appoint(entrant.agent, 2 if suits is None else suits, seed or 0, "forfeit", "agent", STEP_LIMIT)
-        (game,) = run(dataclasses.replace(referee, name=source), [checks.deal_number(deal)], 1).games
+        (spec,) = load_agents([source], env, sample)
+        runner = make_runner(spec.agent, 2 if suits is None else suits, seed or 0, "forfeit", "agent", STEP_LIMIT)
+        (game,) = run(dataclasses.replace(runner, name=source), [checks.deal_number(deal)], 1).games
         replay = game.replay
         if game.error is not None:
             replay.annotate(-1, text=game.error)

@@ -8,10 +8,10 @@ from spider_app.play.records import AGENT
 from spider_app.play.saves import DAMAGED, GAVE_UP, WON, Save, SaveFailed, Saves
 from spider_gym import UNDO, Game, IllegalMove, Move, checks
 from spider_gym.core.state import COLUMNS
-from spider_gym.moves import AnyMove, Command
-from spider_gym.replay import MOST_MOVES
+from spider_gym.game.moves import AnyMove, Command
+from spider_gym.game.replay import MAX_MOVES
 
-LONGEST_GAME = 10**8  # seconds
+MAX_GAME_LENGTH = 10**8  # seconds
 _SHARED_DEALS = range(100_000, 10_000_000)  # easy to pass on, and neither benchmark nor validation deals
 
 
@@ -75,8 +75,8 @@ class Games:
 
     def _timed(self, seconds: Any) -> Save:
         """The page keeps the time, as only it knows when the player is away. The clock never runs back."""
-        if type(seconds) not in (int, float) or not 0 <= seconds <= LONGEST_GAME:
-            raise ValueError(f"seconds must be a number from 0 to {LONGEST_GAME:,}, not {checks.show(seconds)}")
+        if type(seconds) not in (int, float) or not 0 <= seconds <= MAX_GAME_LENGTH:
+            raise ValueError(f"seconds must be a number from 0 to {MAX_GAME_LENGTH:,}, not {checks.show(seconds)}")
         return self.save if self.save.ending else self.save._replace(seconds=max(self.save.seconds, float(seconds)))
 
     def keep_time(self, seconds: Any) -> None:
@@ -89,8 +89,8 @@ class Games:
 
     def play(self, move: Any, seconds: Any, *, by_agent: bool = False) -> None:
         self.expect_unfinished()
-        if self.save.length >= MOST_MOVES:
-            raise ValueError(f"a game holds at most {MOST_MOVES:,} moves: start a new one, or restart the deal")
+        if self.save.length >= MAX_MOVES:
+            raise ValueError(f"a game holds at most {MAX_MOVES:,} moves: start a new one, or restart the deal")
         save = self._timed(seconds)
         self.game.play(move)
         played = Move(*move) if checks.is_list(move) else Command(move.lower())
@@ -106,7 +106,7 @@ class Games:
 
     def best_spot(self, src: Any, count: Any) -> AnyMove:
         """Where tapped cards go. For cards that cannot be lifted, a move for the kernel to refuse in its own words."""
-        src, count = checks.whole("a column", src, 0, COLUMNS - 1), checks.whole("a count", count, 1)
+        src, count = checks.integer("a column", src, 0, COLUMNS - 1), checks.integer("a count", count, 1)
         view = self.game.view()
         if count > hints.movable(view)[src]:
             return Move(src, (src + 1) % COLUMNS, count)
@@ -140,7 +140,7 @@ class Games:
         self.save, self.game, self.hints = save, game, hints.Hints()
 
     def find(self, number: Any) -> Save:
-        save = self.saves.get(checks.whole("a game's number", number, 1, 2**63 - 1))
+        save = self.saves.get(checks.integer("a game's number", number, 1, 2**63 - 1))
         if save is None:
             raise ValueError(f"there is no game {number}: choose one from the list of games")
         return save

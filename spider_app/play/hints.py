@@ -1,14 +1,14 @@
 """Choices among the legal moves that need no search: the classic hint, and where a tapped card goes."""
 
-from spider_agents.greedy import GreedyAgent, effect_of, is_gain
+from spider_agents.baselines.greedy import GreedyAgent, effect_of, is_gain
 from spider_gym import Move, View
 from spider_gym.core.state import COLUMNS, fields
-from spider_gym.moves import AnyMove
+from spider_gym.game.moves import AnyMove
 
 
 def movable(view: View) -> list[int]:
     """How many cards at the top of each column move as one piece, as the kernel has it."""
-    counts: list[int] = fields(view._memory)["movable"].tolist()
+    counts: list[int] = fields(view._state)["movable"].tolist()
     return counts
 
 

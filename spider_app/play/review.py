@@ -6,10 +6,10 @@ from typing import Any
 from spider_app.play.saves import Save
 from spider_app.play.thinking import Opinion
 from spider_gym import UNDO, Replay
-from spider_gym.moves import AnyMove
+from spider_gym.game.moves import AnyMove
 
-LONGEST_REVIEW = 5000  # moves
-_MOST_FALLS = 5
+MAX_REVIEW_LENGTH = 5000  # moves
+_MAX_FALLS = 5
 _LEAST_FALL = 0.01
 
 
@@ -17,8 +17,8 @@ class Review:
     """It is filled in a batch at a time: `waiting` gives the positions that `learn` has no opinion on yet."""
 
     def __init__(self, save: Save) -> None:
-        if save.length > LONGEST_REVIEW:
-            raise ValueError(f"a review takes games of up to {LONGEST_REVIEW:,} moves: watch or export this one")
+        if save.length > MAX_REVIEW_LENGTH:
+            raise ValueError(f"a review takes games of up to {MAX_REVIEW_LENGTH:,} moves: watch or export this one")
         self._save, replay = save, save.replay()
         self._moves, game = replay.moves, replay.at(0)
         self._views, self._lucky = [game.view()], []
@@ -53,7 +53,7 @@ class Review:
                 "planned": self._opinions[self._keys[t]].moves,
                 "revealed": self._lucky[t],
             }
-            for t in worst[:_MOST_FALLS]
+            for t in worst[:_MAX_FALLS]
         ]
 
     def to_dict(self) -> dict[str, Any]:

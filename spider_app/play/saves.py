@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from spider_gym import Game, Move, Replay
-from spider_gym.moves import AnyMove
+from spider_gym.game.moves import AnyMove
 
 FILE_NAME = "saves.sqlite3"
 VERSION = 1

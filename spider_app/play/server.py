@@ -19,12 +19,12 @@ from starlette.staticfiles import StaticFiles
 from spider_app.play import exports, thinking
 from spider_app.play.coach import Coach
 from spider_app.play.games import Games, OutOfDate, summary
-from spider_app.play.guards import MOST_BYTES, SameOrigin
+from spider_app.play.guards import MAX_BYTES, SameOrigin
 from spider_app.play.records import AGENT, records
 from spider_gym import checks
 from spider_gym.formats import files
+from spider_gym.game.replay import latest_step
 from spider_gym.render import player
-from spider_gym.replay import latest_step
 
 LISTED_GAMES = 100
 Body: TypeAlias = dict[str, Any]
@@ -203,5 +203,5 @@ def make_app(games: Games, coach: Coach, hosts: Sequence[str]) -> Starlette:
         ],
         middleware=[Middleware(TrustedHostMiddleware, hosts, www_redirect=False), Middleware(SameOrigin)],
         exception_handlers={ValueError: refuse, OSError: refuse},
-        max_body_size=MOST_BYTES,
+        max_body_size=MAX_BYTES,
     )

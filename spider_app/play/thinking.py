@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import spider_agents
 from spider_gym import Game, View
-from spider_gym.moves import AnyMove
+from spider_gym.game.moves import AnyMove
 
 SOLVER_SECONDS = 10
 _REVIEW_SECONDS = 0.5  # for one batch of a review, so that the page can show its progress

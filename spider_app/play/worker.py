@@ -11,7 +11,7 @@ from concurrent.futures.process import BrokenProcessPool
 from multiprocessing.connection import Connection
 from typing import Any, TypeVar
 
-from spider_agents.workers import interrupts_held
+from spider_agents.evaluation.workers import interrupts_held
 
 T = TypeVar("T")
 _SPAWN = multiprocessing.get_context("spawn")

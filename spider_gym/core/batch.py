@@ -7,19 +7,19 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from spider_gym.core._numba.jit import int64, jit_entry, kernel, uint64
+from spider_gym.core._numba.simd import record_view
 from spider_gym.core.actions import DEAL_ACTION, Mask, to_move, write_mask
 from spider_gym.core.deals import STRIDE, lay_out, mix, random_deal
+from spider_gym.core.hashing import Hashes, is_repeat, mask_repeats
 from spider_gym.core.history import Log, undo, undoable
-from spider_gym.core.jit import entry, int64, kernel, uint64
-from spider_gym.core.lanes import record_view
+from spider_gym.core.move_codes import NO_MOVE, is_progress
 from spider_gym.core.observations import OBSERVATIONS
-from spider_gym.core.repeats import Hashes, is_repeat, mask_repeats
-from spider_gym.core.rewards import REWARDS
 from spider_gym.core.rules import play, won
-from spider_gym.core.state import NO_MOVE, Memory, Table, as_table, is_progress
+from spider_gym.core.state import State, StateBytes, as_state
 
 NEVER = 2**63 - 1
-MOST_SUIT_CHOICES = 256
+MAX_SUIT_CHOICES = 256
 SETTINGS = np.dtype(
     [
         ("start_score", "i8"),
@@ -28,7 +28,7 @@ SETTINGS = np.dtype(
         ("move_actions", "i8"),  # the size of the action set; an undo action comes after them
         ("deal_count", "i8"),  # of the list to cycle through; 0 for random deals
         ("suit_choices", "i8"),
-        ("suits", "u1", MOST_SUIT_CHOICES),
+        ("suits", "u1", MAX_SUIT_CHOICES),
         ("undo", "?"),
         ("avoid_repeats", "?"),
         ("logging", "?"),
@@ -72,7 +72,7 @@ def _random_bits(episode: Episode) -> int:
 
 
 @kernel
-def _begin(order: int, table: Table, episode: Episode, settings: Settings, deals: NDArray[np.int64], rows: int) -> None:
+def _begin(order: int, state: State, episode: Episode, settings: Settings, deals: NDArray[np.int64], rows: int) -> None:
     if order != LOADED:
         suits = int64(settings.suits[_random_bits(episode) % uint64(settings.suit_choices)])
         if order == DRAW and settings.deal_count:
@@ -80,25 +80,25 @@ def _begin(order: int, table: Table, episode: Episode, settings: Settings, deals
             episode.next_listed = (episode.next_listed + rows) % settings.deal_count
         elif order == DRAW:
             episode.deal = random_deal(_random_bits(episode))
-        lay_out(table, suits, episode.deal, settings.start_score)
+        lay_out(state, suits, episode.deal, settings.start_score)
     episode.steps = episode.idle = episode.logged = episode.seen = 0
     episode.terminated = episode.truncated = episode.kept = False
 
 
 @kernel
-def _act(table: Table, episode: Episode, settings: Settings, log: Log, seen: Hashes, action: int) -> bool:
+def _act(state: State, episode: Episode, settings: Settings, log: Log, seen: Hashes, action: int) -> bool:
     """Count a step and play its action. False if the action is masked."""
     episode.steps += 1
     episode.idle += 1
     if action == settings.move_actions:
         if not undoable(log, episode.logged):
             return False
-        change = undo(table, log, episode.logged)
+        change = undo(state, log, episode.logged)
     else:
-        move = to_move(table, action)
-        if move == NO_MOVE or (settings.avoid_repeats and is_repeat(table, seen[: episode.seen], move)):
+        move = to_move(state, action)
+        if move == NO_MOVE or (settings.avoid_repeats and is_repeat(state, seen[: episode.seen], move)):
             return False
-        change = play(table, move)
+        change = play(state, move)
     if is_progress(change):
         episode.idle = episode.seen = 0
     if settings.logging:
@@ -108,13 +108,13 @@ def _act(table: Table, episode: Episode, settings: Settings, log: Log, seen: Has
 
 
 @kernel
-def _write_actions(table: Table, episode: Episode, settings: Settings, log: Log, seen: Hashes, mask: Mask) -> bool:
+def _write_actions(state: State, episode: Episode, settings: Settings, log: Log, seen: Hashes, mask: Mask) -> bool:
     """Write the episode's mask, and say whether any action is legal."""
-    any_legal = write_mask(table, mask, settings.move_actions)
+    any_legal = write_mask(state, mask, settings.move_actions)
     if settings.avoid_repeats:
-        any_legal = mask_repeats(table, seen[: episode.seen], mask)
+        any_legal = mask_repeats(state, seen[: episode.seen], mask)
     if settings.undo:
-        can_undo = undoable(log, episode.logged) > 0 and not won(table)
+        can_undo = undoable(log, episode.logged) > 0 and not won(state)
         mask[settings.move_actions] = can_undo
         any_legal |= can_undo
     return any_legal
@@ -126,28 +126,30 @@ def _pad(episode: Episode, settings: Settings, mask: Mask) -> None:
         mask[DEAL_ACTION] = 1
 
 
-@entry
-def write_masks(options: Memory, tables: Memory, episodes: Memory, logs: Log, seens: Hashes, masks: Mask) -> None:
+@jit_entry
+def write_masks(
+    options: StateBytes, states: StateBytes, episodes: StateBytes, logs: Log, seens: Hashes, masks: Mask
+) -> None:
     settings = _as_settings(options)
-    for row in range(len(tables)):
+    for row in range(len(states)):
         episode = _as_episode(episodes[row])
-        _write_actions(as_table(tables[row]), episode, settings, logs[row], seens[row], masks[row])
+        _write_actions(as_state(states[row]), episode, settings, logs[row], seens[row], masks[row])
         _pad(episode, settings, masks[row])
 
 
 @functools.cache
-def stepper(observation: str, open_cards: bool, reward: str) -> Callable[..., int]:
+def stepper(observation: str, open_cards: bool, potential: Callable[[State], float]) -> Callable[..., int]:
     """The native call for one observation and one reward, which are inlined in it."""
-    write_observation, worth_of = OBSERVATIONS[observation][open_cards].write, REWARDS[reward]
+    write_observation = OBSERVATIONS[observation][open_cards].write
 
     def advance(
         order: int,
         rows: NDArray[np.int64],  # the rows to work on
         actions: NDArray[np.int64],  # [N]
-        options: Memory,
+        options: StateBytes,
         deals: NDArray[np.int64],
-        tables: Memory,  # [N, TABLE]
-        episodes: Memory,  # [N, EPISODE]
+        states: StateBytes,  # [N, STATE]
+        episodes: StateBytes,  # [N, EPISODE]
         logs: Log,  # [N, room]
         seens: Hashes,  # [N, room]
         observations: NDArray[Any],  # [N, D]
@@ -160,19 +162,19 @@ def stepper(observation: str, open_cards: bool, reward: str) -> Callable[..., in
         settings, ended = _as_settings(options), 0
         for index in range(len(rows)):
             row = uint64(rows[index])
-            table, episode, log, seen = as_table(tables[row]), _as_episode(episodes[row]), logs[row], seens[row]
+            state, episode, log, seen = as_state(states[row]), _as_episode(episodes[row]), logs[row], seens[row]
             task, illegal, reward = order, False, 0.0
             if task == STEP and (episode.terminated or episode.truncated):
                 task = DRAW if settings.restart else SHOW
             if task == STEP:
-                illegal = not _act(table, episode, settings, log, seen, actions[row])
+                illegal = not _act(state, episode, settings, log, seen, actions[row])
             elif task != SHOW:
-                _begin(task, table, episode, settings, deals, len(tables))
+                _begin(task, state, episode, settings, deals, len(states))
             if task != SHOW and not illegal:
-                before, episode.worth = episode.worth, worth_of(table)
+                before, episode.worth = episode.worth, potential(state)
                 reward = episode.worth - before if task == STEP else 0.0
                 episode.seen += settings.avoid_repeats
-            any_legal = _write_actions(table, episode, settings, log, seen, masks[row])
+            any_legal = _write_actions(state, episode, settings, log, seen, masks[row])
             if task == STEP:
                 episode.terminated = not any_legal
                 episode.truncated = episode.steps >= settings.max_steps or (
@@ -180,16 +182,16 @@ def stepper(observation: str, open_cards: bool, reward: str) -> Callable[..., in
                 )
                 ended += episode.terminated or episode.truncated
             _pad(episode, settings, masks[row])
-            write_observation(table, observations[row])
-            rewards[row] = table.move_points if illegal else reward
+            write_observation(state, observations[row])
+            rewards[row] = state.move_points if illegal else reward
             numbers[SCORE, row], numbers[COMPLETED, row], numbers[SUITS, row] = (
-                table.score,
-                table.completed,
-                table.suits,
+                state.score,
+                state.completed,
+                state.suits,
             )
             flags[TERMINATED, row], flags[TRUNCATED, row] = episode.terminated, episode.truncated
-            flags[SUCCESS, row], flags[ILLEGAL, row] = won(table), illegal
+            flags[SUCCESS, row], flags[ILLEGAL, row] = won(state), illegal
         return ended
 
-    advance.__qualname__ = f"advance_{observation}_{'open' if open_cards else 'fair'}_{reward}"
-    return entry(advance)
+    advance.__qualname__ = f"advance_{observation}_{'open' if open_cards else 'fair'}_{potential.__name__}"
+    return jit_entry(advance)

@@ -7,93 +7,96 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from spider_gym.core import actions, deals, history, repeats, rules, sight
-from spider_gym.core.jit import entry
+from spider_gym.core import actions, deals, hashing, history, information_set, rules
+from spider_gym.core._numba.jit import jit_entry
+from spider_gym.core.move_codes import NO_MOVE
 from spider_gym.core.observations import OBSERVATIONS
-from spider_gym.core.state import COLUMNS, NO_MOVE, Memory, as_table
+from spider_gym.core.state import COLUMNS, StateBytes, as_state
 
 
-@entry
-def lay_out(memory: Memory, suits: int, number: int, score: int) -> None:
-    deals.lay_out(as_table(memory), suits, number, score)
+@jit_entry
+def lay_out(state_bytes: StateBytes, suits: int, number: int, score: int) -> None:
+    deals.lay_out(as_state(state_bytes), suits, number, score)
 
 
-@entry
-def settle(memory: Memory) -> None:
+@jit_entry
+def resolve(state_bytes: StateBytes) -> None:
     for column in range(COLUMNS):
-        rules.settle(as_table(memory), column)
+        rules.resolve(as_state(state_bytes), column)
 
 
-@entry
-def is_legal(memory: Memory, move: int) -> bool:
-    return rules.is_legal(as_table(memory), move)
+@jit_entry
+def is_legal(state_bytes: StateBytes, move: int) -> bool:
+    return rules.is_legal(as_state(state_bytes), move)
 
 
-@entry
-def play(memory: Memory, move: int) -> int:
+@jit_entry
+def play(state_bytes: StateBytes, move: int) -> int:
     """The change, or NO_MOVE if the move is not legal."""
-    table = as_table(memory)
-    return rules.play(table, move) if rules.is_legal(table, move) else NO_MOVE
+    state = as_state(state_bytes)
+    return rules.play(state, move) if rules.is_legal(state, move) else NO_MOVE
 
 
-@entry
-def undo(memory: Memory, log: history.Log) -> int:
+@jit_entry
+def undo(state_bytes: StateBytes, log: history.Log) -> int:
     """The undo's entry, or NO_MOVE if no move stands."""
-    return history.undo(as_table(memory), log, len(log)) if history.undoable(log, len(log)) else NO_MOVE
+    return history.undo(as_state(state_bytes), log, len(log)) if history.undoable(log, len(log)) else NO_MOVE
 
 
-@entry
-def pop(memory: Memory, latest: int) -> None:
-    history.pop(as_table(memory), latest)
+@jit_entry
+def pop(state_bytes: StateBytes, latest: int) -> None:
+    history.pop(as_state(state_bytes), latest)
 
 
-@entry
-def list_moves(memory: Memory, moves: NDArray[np.int16]) -> int:
-    return actions.list_moves(as_table(memory), moves, True)
+@jit_entry
+def list_moves(state_bytes: StateBytes, moves: NDArray[np.int16]) -> int:
+    return actions.list_moves(as_state(state_bytes), moves, True)
 
 
-@entry
-def is_stuck(memory: Memory, known: repeats.Hashes, path: NDArray[np.int16], moves: NDArray[np.int16]) -> bool:
-    return repeats.is_stuck(as_table(memory), known, path, moves)
+@jit_entry
+def is_stuck(
+    state_bytes: StateBytes, transpositions: hashing.Hashes, path: NDArray[np.int16], moves: NDArray[np.int16]
+) -> bool:
+    return hashing.is_stuck(as_state(state_bytes), transpositions, path, moves)
 
 
-@entry
-def conceal(memory: Memory) -> None:
-    sight.conceal(as_table(memory))
+@jit_entry
+def conceal(state_bytes: StateBytes) -> None:
+    information_set.conceal(as_state(state_bytes))
 
 
-@entry
-def fill_unseen(memory: Memory, uniform: NDArray[np.float64]) -> None:
-    sight.fill_unseen(as_table(memory), uniform)
+@jit_entry
+def fill_unseen(state_bytes: StateBytes, uniform: NDArray[np.float64]) -> None:
+    information_set.fill_unseen(as_state(state_bytes), uniform)
 
 
-@entry
-def to_move(memory: Memory, action: int) -> int:
-    return actions.to_move(as_table(memory), action)
+@jit_entry
+def to_move(state_bytes: StateBytes, action: int) -> int:
+    return actions.to_move(as_state(state_bytes), action)
 
 
-@entry
-def to_action(memory: Memory, move: int) -> int:
-    return actions.to_action(as_table(memory), move)
+@jit_entry
+def to_action(state_bytes: StateBytes, move: int) -> int:
+    return actions.to_action(as_state(state_bytes), move)
 
 
-@entry
-def write_mask(memory: Memory, mask: actions.Mask) -> bool:
-    return actions.write_mask(as_table(memory), mask, len(mask))
+@jit_entry
+def write_mask(state_bytes: StateBytes, mask: actions.Mask) -> bool:
+    return actions.write_mask(as_state(state_bytes), mask, len(mask))
 
 
-@entry
-def mask_repeats(memory: Memory, seen: repeats.Hashes, mask: actions.Mask) -> bool:
+@jit_entry
+def mask_repeats(state_bytes: StateBytes, seen: hashing.Hashes, mask: actions.Mask) -> bool:
     """Put the position's hash last in `seen` and unmark the actions that lead to any of `seen`. True if one is left."""
-    return repeats.mask_repeats(as_table(memory), seen, mask)
+    return hashing.mask_repeats(as_state(state_bytes), seen, mask)
 
 
 @functools.cache
-def observer(observation: str) -> Callable[[Memory, NDArray[Any]], None]:
+def observer(observation: str) -> Callable[[StateBytes, NDArray[Any]], None]:
     write = OBSERVATIONS[observation][False].write
 
-    def observe(memory: Memory, out: NDArray[Any]) -> None:
-        write(as_table(memory), out)
+    def observe(state_bytes: StateBytes, out: NDArray[Any]) -> None:
+        write(as_state(state_bytes), out)
 
     observe.__qualname__ = f"observe_{observation}"
-    return entry(observe)
+    return jit_entry(observe)

@@ -3,7 +3,7 @@
 So `card + 1` is the card that it follows in a same-suit run, and no card is `king + 1`.
 """
 
-from spider_gym.core.jit import kernel
+from spider_gym.core._numba.jit import kernel
 
 RANKS = "A23456789TJQK"
 SUITS = "SHDC"

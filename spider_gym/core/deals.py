@@ -1,9 +1,9 @@
 """Numbered deals. The generator and the shuffle are fixed for ever; docs/environment.md specifies them."""
 
+from spider_gym.core._numba.jit import int64, kernel, uint64
 from spider_gym.core.cards import card_of
-from spider_gym.core.jit import int64, kernel, uint64
 from spider_gym.core.rules import measure
-from spider_gym.core.state import COLUMNS, DEALS, PACK, RUN, RUNS, STOCK, Table
+from spider_gym.core.state import COLUMNS, DEALS, PACK, RUN, RUNS, STOCK, State
 
 LAST_DEAL = 2**63 - 1
 FIRST_RANDOM_DEAL = 2**32  # The numbers below are kept for benchmarks, validation and people.
@@ -26,25 +26,25 @@ def random_deal(bits: int) -> int:
 
 
 @kernel
-def lay_out(table: Table, suits: int, number: int, score: int) -> None:
+def lay_out(state: State, suits: int, number: int, score: int) -> None:
     """Shuffle the pack for a numbered deal and set up its first position. The table's points stay."""
-    pack = table.cards[0]  # The first column has room for the whole pack, and is dealt to from its own bottom.
+    pack = state.cards[0]  # The first column has room for the whole pack, and is dealt to from its own bottom.
     for run in range(RUNS):
         for rank in range(RUN):
             pack[RUN * run + rank] = card_of(rank + 1, run & suits - 1)
-    state = mix(uint64(number))
+    generator = mix(uint64(number))
     for last in range(PACK - 1, 0, -1):
-        state += STRIDE
-        other = mix(state) % uint64(last + 1)
+        generator += STRIDE
+        other = mix(generator) % uint64(last + 1)
         pack[last], pack[other] = pack[other], pack[last]
     for index in range(STOCK):
-        table.stock[index] = pack[_TABLEAU + index]
+        state.stock[index] = pack[_TABLEAU + index]
     for index in range(_TABLEAU):
-        table.cards[index % COLUMNS, index // COLUMNS] = pack[index]
+        state.cards[index % COLUMNS, index // COLUMNS] = pack[index]
     for column in range(COLUMNS):
-        table.height[column] = 6 if column < _TABLEAU % COLUMNS else 5
-        table.hidden[column] = table.height[column] - 1
-        measure(table, column)
+        state.height[column] = 6 if column < _TABLEAU % COLUMNS else 5
+        state.hidden[column] = state.height[column] - 1
+        measure(state, column)
     for suit in range(4):
-        table.copies[suit] = RUNS // suits if suit < suits else 0
-    table.suits, table.deals_left, table.completed, table.score = suits, DEALS, 0, score
+        state.copies[suit] = RUNS // suits if suit < suits else 0
+    state.suits, state.deals_left, state.completed, state.score = suits, DEALS, 0, score

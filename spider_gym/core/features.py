@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from spider_gym.core._numba.jit import int64, kernel, uint64
+from spider_gym.core._numba.simd import LANES, count_bits, lanes_within, local_record, record_view
 from spider_gym.core.cards import KING, card_of, rank_of, suit_of
-from spider_gym.core.jit import int64, kernel, uint64
-from spider_gym.core.lanes import LANES, count_bits, lanes_within, local_record, record_view
 from spider_gym.core.rules import can_deal, empty_columns, run_below
-from spider_gym.core.state import COLUMNS, DEALS, EVERY_COLUMN, PACK, RUN, RUNS, Table
+from spider_gym.core.state import COLUMNS, DEALS, EVERY_COLUMN, PACK, RUN, RUNS, State
 
 _COLUMN_NUMBERS = (
     "empty",
@@ -95,14 +95,14 @@ def _among(values: NDArray[np.uint8], value: int, columns: int) -> bool:
 
 
 @kernel
-def _describe_top(table: Table, column: int, notes: Any, others: int, out: Any) -> None:
+def _describe_top(state: State, column: int, notes: Any, others: int, out: Any) -> None:
     """The top two pieces, and how they relate to those of `others`, the other columns that have cards."""
-    height, length = int64(table.height[column]), int64(table.movable[column])
+    height, length = int64(state.height[column]), int64(state.movable[column])
     top, base = int64(notes.tops[column]), int64(notes.bases[column])
     second_top, second_base = int64(notes.second_tops[column]), int64(notes.second_bases[column])
     has_second = second_top > 0
     on_join = rank_of(second_top) == rank_of(base) + 1
-    home = _among(table.rank, rank_of(base) + 1, others)
+    home = _among(state.rank, rank_of(base) + 1, others)
     lengthens = lanes_within(notes.tops, top + 1, length) & lanes_within(notes.bases, base + 1, RUN) & others != 0
     out.suit[suit_of(top)] = out.rank[rank_of(top) - 1] = out.base_rank[rank_of(base) - 1] = 1.0
     out.movable = _share(length, RUN - 1)
@@ -118,7 +118,7 @@ def _describe_top(table: Table, column: int, notes: Any, others: int, out: Any) 
     out.wanted_by_buried = (top > 1) & _among(notes.second_bases, top - 1, others)
     others *= has_second
     out.second_length = _share(second_base - second_top + has_second, RUN - 1)
-    out.second_home = _among(table.rank, rank_of(second_base) + 1, others)
+    out.second_home = _among(state.rank, rank_of(second_base) + 1, others)
     out.second_home_in_suit = _among(notes.tops, second_base + 1, others)
     out.second_wanted = _among(notes.base_ranks, rank_of(second_top) - 1, others)
     out.second_wanted_in_suit = _among(notes.bases, second_top - 1, others)
@@ -126,14 +126,14 @@ def _describe_top(table: Table, column: int, notes: Any, others: int, out: Any) 
 
 
 @kernel
-def _describe_depth(table: Table, column: int, notes: Any, others: int, out: Any) -> int:
+def _describe_depth(state: State, column: int, notes: Any, others: int, out: Any) -> int:
     """All the face-up cards, bottom up, without a branch to mispredict. Returns them as a set, a bit for each code."""
-    cards, height, hidden = table.cards[column], int64(table.height[column]), int64(table.hidden[column])
+    cards, height, hidden = state.cards[column], int64(state.height[column]), int64(state.hidden[column])
     below = showing = joins = sequences = homeless = stranded = sequence_length = sequence_joins = sequence_home = 0
     for index in range(hidden, height):
         card = int64(cards[uint64(index)])
         descends = int64(rank_of(below) == rank_of(card) + 1)
-        is_base, housed = below != card + 1, _among(table.rank, rank_of(card) + 1, others)
+        is_base, housed = below != card + 1, _among(state.rank, rank_of(card) + 1, others)
         joins += descends & is_base
         sequences += 1 - descends
         homeless += (1 - descends) & (not housed)
@@ -153,49 +153,49 @@ def _describe_depth(table: Table, column: int, notes: Any, others: int, out: Any
 
 
 @kernel
-def _take_notes(table: Table, notes: Any) -> None:
+def _take_notes(state: State, notes: Any) -> None:
     for column in range(COLUMNS):
-        height, length = int64(table.height[column]), int64(table.movable[column])
-        second = run_below(table, column, height - length)
-        top = table.cards[column, uint64(height - 1)] if length else 0
-        second_top = table.cards[column, uint64(height - length - 1)] if second else 0
+        height, length = int64(state.height[column]), int64(state.movable[column])
+        second = run_below(state, column, height - length)
+        top = state.cards[column, uint64(height - 1)] if length else 0
+        second_top = state.cards[column, uint64(height - length - 1)] if second else 0
         notes.tops[column], notes.bases[column] = top, top + max(length - 1, 0)
         notes.second_tops[column], notes.second_bases[column] = second_top, second_top + max(second - 1, 0)
         notes.base_ranks[column] = rank_of(notes.bases[column])
 
 
 @kernel
-def write_features(table: Table, out: NDArray[np.float32]) -> None:
+def write_features(state: State, out: NDArray[np.float32]) -> None:
     for index in range(len(out)):
         out[index] = 0.0
     notes, summary = _new_notes(), _as_summary(out[COLUMNS * _COLUMN_SIZE :])
-    _take_notes(table, notes)
-    filled = EVERY_COLUMN & ~empty_columns(table)
+    _take_notes(state, notes)
+    filled = EVERY_COLUMN & ~empty_columns(state)
     showing = face_down = on_table = improving = 0
     for column in range(COLUMNS):
         features, others = _as_column(out[column * _COLUMN_SIZE :]), filled & ~(1 << column)
-        if table.height[column] == 0:
+        if state.height[column] == 0:
             features.empty = 1.0
             continue
-        _describe_top(table, column, notes, others, features)
-        showing |= _describe_depth(table, column, notes, others, features)
+        _describe_top(state, column, notes, others, features)
+        showing |= _describe_depth(state, column, notes, others, features)
         improving += features.improves > 0
-        face_down += table.hidden[column]
-        on_table += table.height[column]
+        face_down += state.hidden[column]
+        on_table += state.height[column]
     for rank in range(RUN):
-        summary.unseen[rank] = _share(RUNS - table.completed - notes.seen[rank + 1], RUNS)
+        summary.unseen[rank] = _share(RUNS - state.completed - notes.seen[rank + 1], RUNS)
     for column in range(COLUMNS):
-        if table.height[column]:
+        if state.height[column]:
             features = _as_column(out[column * _COLUMN_SIZE :])
             top, base_rank = int64(notes.tops[column]), int64(notes.base_ranks[column])
             features.suit_showing = _share(count_bits(showing >> card_of(0, suit_of(top)) & 0xFFFF), RUN)
             features.unseen_homes = summary.unseen[min(base_rank, KING - 1)] * (base_rank < KING)
             features.unseen_guests = summary.unseen[max(rank_of(top) - 2, 0)] * (rank_of(top) > 1)
-    summary.deals_left[table.deals_left] = summary.empty_columns[min(COLUMNS - count_bits(filled), 4)] = 1.0
-    summary.suits[table.suits // 2] = 1.0
-    summary.completed, summary.face_down = _share(table.completed, RUNS), _share(face_down, 44)
+    summary.deals_left[state.deals_left] = summary.empty_columns[min(COLUMNS - count_bits(filled), 4)] = 1.0
+    summary.suits[state.suits // 2] = 1.0
+    summary.completed, summary.face_down = _share(state.completed, RUNS), _share(face_down, 44)
     summary.on_table, summary.can_deal, summary.improving = (
         _share(on_table, PACK),
-        can_deal(table),
+        can_deal(state),
         _share(improving, 4),
     )

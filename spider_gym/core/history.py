@@ -9,9 +9,10 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from spider_gym.core.jit import kernel
-from spider_gym.core.rules import play, points_for, take_back
-from spider_gym.core.state import MOVE_BITS, UNDO, Table
+from spider_gym.core._numba.jit import kernel
+from spider_gym.core.move_codes import MOVE_BITS, UNDO
+from spider_gym.core.rules import play, points_for, unmake
+from spider_gym.core.state import State
 
 Log: TypeAlias = NDArray[np.int64]
 
@@ -25,20 +26,20 @@ def undoable(log: Log, length: int) -> int:
 
 
 @kernel
-def undo(table: Table, log: Log, length: int) -> int:
+def undo(state: State, log: Log, length: int) -> int:
     """Take back the latest move that still stands and return the undo's entry. The move stays paid for."""
     index = undoable(log, length) - 1
     change = log[index]
-    take_back(table, change)
-    table.score += points_for(table, change) + table.undo_points
+    unmake(state, change)
+    state.score += points_for(state, change) + state.undo_points
     return change | UNDO | undoable(log, index) << 32
 
 
 @kernel
-def pop(table: Table, latest: int) -> None:
+def pop(state: State, latest: int) -> None:
     """Restore everything to what it was before the log's latest entry."""
     if latest & UNDO:
-        table.score -= points_for(table, latest) + table.undo_points
-        play(table, latest & MOVE_BITS)
+        state.score -= points_for(state, latest) + state.undo_points
+        play(state, latest & MOVE_BITS)
     else:
-        take_back(table, latest)
+        unmake(state, latest)

@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from spider_gym.core._numba.jit import int64, kernel
+from spider_gym.core._numba.simd import LANES, copy_lanes, record_view, spread_bits
 from spider_gym.core.cards import HIGHEST_CARD, KING, rank_of, suit_of
 from spider_gym.core.features import FEATURES, write_features
-from spider_gym.core.jit import int64, kernel
-from spider_gym.core.lanes import LANES, copy_lanes, record_view, spread_bits
-from spider_gym.core.state import COLUMNS, DEALS, PACK, RUNS, STOCK, Table
+from spider_gym.core.state import COLUMNS, DEALS, PACK, RUNS, STOCK, State
 
 CARDS = np.dtype(
     [
@@ -29,56 +29,56 @@ _as_cards, _as_open_cards, _as_open_features = map(record_view, (CARDS, OPEN_CAR
 
 
 @kernel
-def write_cards(table: Table, out: NDArray[np.int8]) -> None:
+def write_cards(state: State, out: NDArray[np.int8]) -> None:
     # Blocks spill past the cards into the counts, which are therefore written last.
     for at in range(0, PACK, LANES):
         spread_bits(out, at, 0)
     at = 0
     for column in range(COLUMNS):
-        start = int64(table.hidden[column])
-        count = int64(table.height[column]) - start
-        copy_lanes(out, at, table.cards[column], start)
+        start = int64(state.hidden[column])
+        count = int64(state.height[column]) - start
+        copy_lanes(out, at, state.cards[column], start)
         copied = LANES
         while copied < count:
-            copy_lanes(out, at + copied, table.cards[column], start + copied)
+            copy_lanes(out, at + copied, state.cards[column], start + copied)
             copied += LANES
         at += count
     spread_bits(out, at, 0)
     seen = _as_cards(out)
     for column in range(COLUMNS):
-        seen.face_up[column] = table.height[column] - table.hidden[column]
-        seen.face_down[column] = table.hidden[column]
-    seen.deals_left, seen.suits = table.deals_left, table.suits
+        seen.face_up[column] = state.height[column] - state.hidden[column]
+        seen.face_down[column] = state.hidden[column]
+    seen.deals_left, seen.suits = state.deals_left, state.suits
     for suit in range(4):
         seen.foundations[suit] = 0
-    for run in range(int64(table.completed)):
-        seen.foundations[table.foundations[run]] += 1
+    for run in range(int64(state.completed)):
+        seen.foundations[state.foundations[run]] += 1
 
 
 @kernel
-def _hidden_card(table: Table, index: int) -> int:
+def _hidden_card(state: State, index: int) -> int:
     """The face-down cards counted column after column, bottom first; 0 past the last."""
     for column in range(COLUMNS):
-        if index < table.hidden[column]:
-            return int64(table.cards[column, index])
-        index -= table.hidden[column]
+        if index < state.hidden[column]:
+            return int64(state.cards[column, index])
+        index -= state.hidden[column]
     return 0
 
 
 @kernel
-def _stock_card(table: Table, index: int) -> int:
-    index += STOCK - COLUMNS * table.deals_left
-    return int64(table.stock[index]) if index < STOCK else 0
+def _stock_card(state: State, index: int) -> int:
+    index += STOCK - COLUMNS * state.deals_left
+    return int64(state.stock[index]) if index < STOCK else 0
 
 
 @kernel
-def write_open_cards(table: Table, out: NDArray[np.int8]) -> None:
-    write_cards(table, out)
+def write_open_cards(state: State, out: NDArray[np.int8]) -> None:
+    write_cards(state, out)
     seen = _as_open_cards(out)
     for index in range(PACK):
-        seen.hidden[index] = _hidden_card(table, index)
+        seen.hidden[index] = _hidden_card(state, index)
     for index in range(STOCK):
-        seen.stock[index] = _stock_card(table, index)
+        seen.stock[index] = _stock_card(state, index)
 
 
 @kernel
@@ -87,19 +87,19 @@ def _write_card(card: int, out: NDArray[np.float32]) -> None:
 
 
 @kernel
-def write_open_features(table: Table, out: NDArray[np.float32]) -> None:
-    write_features(table, out)
+def write_open_features(state: State, out: NDArray[np.float32]) -> None:
+    write_features(state, out)
     seen = _as_open_features(out)
     for index in range(PACK):
-        _write_card(_hidden_card(table, index), seen.hidden[index])
+        _write_card(_hidden_card(state, index), seen.hidden[index])
     for index in range(STOCK):
-        _write_card(_stock_card(table, index), seen.stock[index])
+        _write_card(_stock_card(state, index), seen.stock[index])
 
 
 class Observation(NamedTuple):
     layout: np.dtype[Any]
     high: NDArray[Any]  # flat, of the observation's dtype; every low bound is 0
-    write: Callable[[Table, NDArray[Any]], None]
+    write: Callable[[State, NDArray[Any]], None]
 
 
 def _counts(layout: np.dtype[Any], write: Callable[..., None]) -> Observation:

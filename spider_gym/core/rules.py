@@ -1,68 +1,58 @@
 """The rules of Spider. They are written here and nowhere else."""
 
+from spider_gym.core._numba.jit import int64, kernel, uint64
+from spider_gym.core._numba.simd import copy_lanes, lanes_within
 from spider_gym.core.cards import KING, card_of, rank_of, suit_of
-from spider_gym.core.jit import int64, kernel, uint64
-from spider_gym.core.lanes import copy_lanes, lanes_within
-from spider_gym.core.state import (
-    COLUMNS,
-    DEAL,
-    DEALS,
-    EVERY_COLUMN,
-    FLIPS_SHIFT,
-    LIFTS_SHIFT,
-    RUN,
-    RUNS,
-    Table,
-    unpack_move,
-)
+from spider_gym.core.move_codes import DEAL, FLIPS_SHIFT, LIFTS_SHIFT, unpack_move
+from spider_gym.core.state import COLUMNS, DEALS, EVERY_COLUMN, RUN, RUNS, State
 
 
 @kernel
-def won(table: Table) -> bool:
-    return table.completed == RUNS
+def won(state: State) -> bool:
+    return state.completed == RUNS
 
 
 @kernel
-def empty_columns(table: Table) -> int:
+def empty_columns(state: State) -> int:
     """A bit for each empty column."""
-    return lanes_within(table.rank, 0, 1) & EVERY_COLUMN
+    return lanes_within(state.rank, 0, 1) & EVERY_COLUMN
 
 
 @kernel
-def targets(table: Table, src: int) -> int:
+def targets(state: State, src: int) -> int:
     """A bit for each column that takes the movable run of `src`, or a top part of it."""
-    onto_cards = lanes_within(table.rank, table.rank[src] + 1, table.movable[src])
-    return onto_cards | empty_columns(table) * (table.movable[src] > 0)
+    onto_cards = lanes_within(state.rank, state.rank[src] + 1, state.movable[src])
+    return onto_cards | empty_columns(state) * (state.movable[src] > 0)
 
 
 @kernel
-def carried(table: Table, src: int, dst: int) -> int:
+def cards_moved(state: State, src: int, dst: int) -> int:
     """How many cards go to the target `dst`. The ranks fix that; an empty column takes up to the whole run."""
-    if table.rank[dst] == 0:
-        return int64(table.movable[src])
-    return int64(table.rank[dst]) - int64(table.rank[src])
+    if state.rank[dst] == 0:
+        return int64(state.movable[src])
+    return int64(state.rank[dst]) - int64(state.rank[src])
 
 
 @kernel
-def can_deal(table: Table) -> bool:
-    return table.deals_left > 0 and empty_columns(table) == 0
+def can_deal(state: State) -> bool:
+    return state.deals_left > 0 and empty_columns(state) == 0
 
 
 @kernel
-def is_legal(table: Table, move: int) -> bool:
+def is_legal(state: State, move: int) -> bool:
     if move == DEAL:
-        return can_deal(table)
+        return can_deal(state)
     src, dst, count = unpack_move(move)
-    if targets(table, src) >> dst & 1 == 0:
+    if targets(state, src) >> dst & 1 == 0:
         return False
-    most = carried(table, src, dst)
-    return count == most or (table.rank[dst] == 0 and 0 < count < most)
+    most = cards_moved(state, src, dst)
+    return count == most or (state.rank[dst] == 0 and 0 < count < most)
 
 
 @kernel
-def run_below(table: Table, column: int, height: int) -> int:
+def run_below(state: State, column: int, height: int) -> int:
     """The length of the face-up same-suit run that ends with the column's card number `height`, from 1."""
-    cards, floor = table.cards[column], int64(table.hidden[column])
+    cards, floor = state.cards[column], int64(state.hidden[column])
     if height <= floor:
         return 0
     start = height - 1
@@ -72,90 +62,90 @@ def run_below(table: Table, column: int, height: int) -> int:
 
 
 @kernel
-def measure(table: Table, column: int) -> None:
+def measure(state: State, column: int) -> None:
     """Bring a column's `rank` and `movable` up to date. A face-down card on top is not looked at."""
-    height = int64(table.height[column])
-    movable = run_below(table, column, height)
-    table.movable[column] = movable
-    table.rank[column] = rank_of(table.cards[column, uint64(height - 1)]) if movable else 0
+    height = int64(state.height[column])
+    movable = run_below(state, column, height)
+    state.movable[column] = movable
+    state.rank[column] = rank_of(state.cards[column, uint64(height - 1)]) if movable else 0
 
 
 @kernel
-def settle(table: Table, column: int) -> int:
+def resolve(state: State, column: int) -> int:
     """Lift whole runs off a column and flip the card that is left uncovered. Returns those bits of a change."""
     change = 0
-    measure(table, column)
-    while table.movable[column] == RUN:
-        table.height[column] -= RUN
-        table.foundations[table.completed] = suit_of(table.cards[column, table.height[column]])
-        table.lifted_from[table.completed] = column
-        table.completed += 1
-        table.score += table.run_points
+    measure(state, column)
+    while state.movable[column] == RUN:
+        state.height[column] -= RUN
+        state.foundations[state.completed] = suit_of(state.cards[column, state.height[column]])
+        state.lifted_from[state.completed] = column
+        state.completed += 1
+        state.score += state.run_points
         change += 1 << LIFTS_SHIFT
-        measure(table, column)
-    if table.height[column] == table.hidden[column] > 0:
-        table.hidden[column] -= 1
+        measure(state, column)
+    if state.height[column] == state.hidden[column] > 0:
+        state.hidden[column] -= 1
         change += 1 << FLIPS_SHIFT + column
-        measure(table, column)
+        measure(state, column)
     return change
 
 
 @kernel
-def carry(table: Table, src: int, dst: int, count: int) -> None:
+def move_cards(state: State, src: int, dst: int, count: int) -> None:
     """Put the top `count` cards of `src` on `dst`, and do no more."""
-    table.height[src] -= count
-    copy_lanes(table.cards[dst], table.height[dst], table.cards[src], table.height[src])
-    table.height[dst] += count
+    state.height[src] -= count
+    copy_lanes(state.cards[dst], state.height[dst], state.cards[src], state.height[src])
+    state.height[dst] += count
 
 
 @kernel
-def play(table: Table, move: int) -> int:
+def play(state: State, move: int) -> int:
     """Play a legal move and return the change."""
     change = move
     if move == DEAL:
-        row = (DEALS - table.deals_left) * COLUMNS
-        table.deals_left -= 1
-        table.score += table.deal_points
+        row = (DEALS - state.deals_left) * COLUMNS
+        state.deals_left -= 1
+        state.score += state.deal_points
         for column in range(COLUMNS):
-            table.cards[column, table.height[column]] = table.stock[row + column]
-            table.height[column] += 1
-            change += settle(table, column)
+            state.cards[column, state.height[column]] = state.stock[row + column]
+            state.height[column] += 1
+            change += resolve(state, column)
     else:
         src, dst, count = unpack_move(move)
-        carry(table, src, dst, count)
-        table.score += table.move_points
-        change += settle(table, dst)
-        change += settle(table, src)
+        move_cards(state, src, dst, count)
+        state.score += state.move_points
+        change += resolve(state, dst)
+        change += resolve(state, src)
     return change
 
 
 @kernel
-def points_for(table: Table, change: int) -> int:
+def points_for(state: State, change: int) -> int:
     """What the move itself scored, its runs aside."""
-    return table.deal_points if change & DEAL else table.move_points
+    return state.deal_points if change & DEAL else state.move_points
 
 
 @kernel
-def take_back(table: Table, change: int) -> None:
+def unmake(state: State, change: int) -> None:
     """Restore the table, score too, to what it was before the latest change."""
     flipped = change >> FLIPS_SHIFT & EVERY_COLUMN
     for column in range(COLUMNS):
-        table.hidden[column] += flipped >> column & 1
+        state.hidden[column] += flipped >> column & 1
     for _ in range(change >> LIFTS_SHIFT & 15):
-        table.completed -= 1
-        table.score -= table.run_points
-        column, suit = table.lifted_from[table.completed], table.foundations[table.completed]
+        state.completed -= 1
+        state.score -= state.run_points
+        column, suit = state.lifted_from[state.completed], state.foundations[state.completed]
         for rank in range(KING, 0, -1):
-            table.cards[column, table.height[column]] = card_of(rank, suit)
-            table.height[column] += 1
-    table.score -= points_for(table, change)
+            state.cards[column, state.height[column]] = card_of(rank, suit)
+            state.height[column] += 1
+    state.score -= points_for(state, change)
     if change & DEAL:
-        table.deals_left += 1
+        state.deals_left += 1
         for column in range(COLUMNS):
-            table.height[column] -= 1
-            measure(table, column)
+            state.height[column] -= 1
+            measure(state, column)
     else:
         src, dst, count = unpack_move(change)
-        carry(table, dst, src, count)
-        measure(table, src)
-        measure(table, dst)
+        move_cards(state, dst, src, count)
+        measure(state, src)
+        measure(state, dst)

@@ -1,12 +1,12 @@
-"""The table, and the integers that stand for a move and for what it changed."""
+"""The state of a game: one record of fixed size, hidden cards included."""
 
 from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-from spider_gym.core.jit import kernel
-from spider_gym.core.lanes import LANES, copy_record, local_record, record_view
+from spider_gym.core._numba.jit import kernel
+from spider_gym.core._numba.simd import LANES, copy_record, local_record, record_view
 
 COLUMNS = 10
 PACK = 104
@@ -14,8 +14,9 @@ RUN = 13
 RUNS = 8
 DEALS = 5
 STOCK = DEALS * COLUMNS
+EVERY_COLUMN = (1 << COLUMNS) - 1
 
-TABLE = np.dtype(
+STATE = np.dtype(
     [
         ("score", "i8"),
         ("move_points", "i4"),
@@ -38,48 +39,21 @@ TABLE = np.dtype(
     align=True,
 )
 
-Table: TypeAlias = Any  # one TABLE record
-Memory: TypeAlias = NDArray[np.uint8]  # its bytes, as Python holds them
-as_table = record_view(TABLE)
-new_table = local_record(np.dtype([("memory", "u1", TABLE.itemsize)]))
+State: TypeAlias = Any  # one STATE record
+StateBytes: TypeAlias = NDArray[np.uint8]  # its bytes, as Python holds them
+as_state = record_view(STATE)
+new_state = local_record(STATE)
 
 
 @kernel
-def copy_table(target: Table, source: Table) -> None:
+def copy_state(target: State, source: State) -> None:
     copy_record(target, source)
 
 
-def blank_table() -> Memory:
-    return np.zeros(TABLE.itemsize, np.uint8)
+def blank_state() -> StateBytes:
+    return np.zeros(STATE.itemsize, np.uint8)
 
 
-def fields(memory: Memory) -> Any:
-    """A table's fields by name, for Python. They share `memory`."""
-    return np.frombuffer(memory, TABLE)[0]
-
-
-# A move is `src | dst << 4 | count << 8`, or DEAL. A change is a move with what followed from it: a bit for each column
-# where a card flipped, and the number of runs lifted. That is enough to take it back.
-NO_MOVE = 0
-DEAL = 1 << 12
-UNDO = 1 << 13
-MOVE_BITS = UNDO - 1
-FLIPS_SHIFT = 14
-LIFTS_SHIFT = 24
-EVERY_COLUMN = (1 << COLUMNS) - 1
-
-
-@kernel
-def pack_move(src: int, dst: int, count: int) -> int:
-    return src | dst << 4 | count << 8
-
-
-@kernel
-def unpack_move(move: int) -> tuple[int, int, int]:
-    return move & 15, move >> 4 & 15, move >> 8 & 15
-
-
-@kernel
-def is_progress(change: int) -> bool:
-    """Whether a change revealed a card, completed a run or dealt."""
-    return change & UNDO == 0 and change >= DEAL
+def fields(state_bytes: StateBytes) -> Any:
+    """A table's fields by name, for Python. They share `state_bytes`."""
+    return np.frombuffer(state_bytes, STATE)[0]

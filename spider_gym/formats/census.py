@@ -7,14 +7,13 @@ from typing import NamedTuple
 from spider_gym.checks import SUIT_COUNTS
 from spider_gym.core.cards import RANKS, UNKNOWN
 from spider_gym.core.state import COLUMNS, DEALS, PACK, RUN, RUNS, STOCK
-from spider_gym.formats.record import MOST_SCORE, Record, from_record
-from spider_gym.scoring import Scoring
+from spider_gym.formats.record import MAX_SCORE, Record, from_record
 
 _ALLOWED = {
     "suits": (SUIT_COUNTS, "1, 2 or 4"),
     "deals": (range(DEALS + 1), f"from 0 to {DEALS}"),
     "runs": (range(RUNS + 1), f"from 0 to {RUNS}"),
-    "score": (range(-MOST_SCORE, MOST_SCORE + 1), f"within {MOST_SCORE:,} of 0"),
+    "score": (range(-MAX_SCORE, MAX_SCORE + 1), f"within {MAX_SCORE:,} of 0"),
 }
 
 
@@ -59,7 +58,7 @@ def complete(sheet: Sheet) -> Record:
         raise ValueError(_miscount(sheet, total, runs, all_known))
     record |= {"suits": suits} | ({"foundations": sheet.lifted} if sheet.lifted else {})
     try:
-        from_record(record, Scoring(), unknown=True)
+        from_record(record, unknown=True)
     except ValueError:
         if sheet.lifted or all_known or not runs:
             raise

@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any, TypeAlias
 
 FilePath: TypeAlias = str | os.PathLike[str]
-MOST_BYTES = 32 * 2**20
-MOST_NESTING = 32
+MAX_BYTES = 32 * 2**20
+MAX_NESTING = 32
 
 
 def write_atomically(path: FilePath, content: bytes) -> None:
@@ -29,7 +29,7 @@ def write_atomically(path: FilePath, content: bytes) -> None:
         raise OSError(error.errno, error.strerror, os.fspath(path)) from None
 
 
-def read_bytes(path: FilePath, most: int = MOST_BYTES) -> bytes:
+def read_bytes(path: FilePath, most: int = MAX_BYTES) -> bytes:
     with Path(path).open("rb") as file:
         content = file.read(most + 1)
     if len(content) > most:
@@ -38,7 +38,7 @@ def read_bytes(path: FilePath, most: int = MOST_BYTES) -> bytes:
 
 
 def parse_json(content: bytes | str) -> Any:
-    too_deep = ValueError(f"the JSON is nested deeper than the limit of {MOST_NESTING} levels")
+    too_deep = ValueError(f"the JSON is nested deeper than the limit of {MAX_NESTING} levels")
     try:
         document = json.loads(content)
     except RecursionError:
@@ -46,7 +46,7 @@ def parse_json(content: bytes | str) -> Any:
     except ValueError as error:
         raise ValueError(f"it is cut short or is not JSON ({error})") from None
     level = [document]
-    for _ in range(MOST_NESTING + 1):
+    for _ in range(MAX_NESTING + 1):
         nested = [item.values() if isinstance(item, dict) else item for item in level if isinstance(item, dict | list)]
         if not nested:
             return document

@@ -28,7 +28,7 @@ def _draws(number: int) -> Iterator[int]:
 
 
 def pysol_record(number: Any, suits: Any) -> Record:
-    number, suits = checks.whole("a PySolFC game number", number, 1, LAST_NUMBER), checks.suit_count(suits)
+    number, suits = checks.integer("a PySolFC game number", number, 1, LAST_NUMBER), checks.suit_count(suits)
     pack = [rank + suit for suit in _HALF_PACK[suits] * 2 for rank in RANKS]
     dealt = []
     for place in (*_draws(number), 0):

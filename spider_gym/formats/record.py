@@ -8,52 +8,39 @@ from typing import Any
 from spider_gym import checks
 from spider_gym.core import calls
 from spider_gym.core.cards import CODES, NAMES, RANKS, SUITS, UNKNOWN
-from spider_gym.core.state import COLUMNS, PACK, RUN, RUNS, STOCK, Memory, blank_table, fields
-from spider_gym.scoring import Scoring
+from spider_gym.core.state import COLUMNS, PACK, RUN, RUNS, STOCK, StateBytes, blank_state, fields
 
 Record = dict[str, Any]
-MOST_SCORE = 2**50  # Scores stay exact as float64 rewards.
+MAX_SCORE = 2**50  # Scores stay exact as float64 rewards.
 
 
-def scored_table(scoring: Scoring) -> Memory:
-    """A table with no cards, which scores as `scoring` says."""
-    memory = blank_table()
-    set_points(fields(memory), scoring)
-    return memory
-
-
-def set_points(table: Any, scoring: Scoring) -> None:
-    table["move_points"], table["deal_points"] = scoring.move, scoring.deal
-    table["undo_points"], table["run_points"] = scoring.undo, scoring.run
-
-
-def face_up_cards(table: Any, column: int) -> bytes:
-    cards: bytes = table["cards"][column, table["hidden"][column] : table["height"][column]].tobytes()
+def face_up_cards(state: Any, column: int) -> bytes:
+    cards: bytes = state["cards"][column, state["hidden"][column] : state["height"][column]].tobytes()
     return cards
 
 
-def foundations_of(table: Any) -> list[str]:
-    return [SUITS[suit] for suit in table["foundations"][: table["completed"]].tolist()]
+def foundations_of(state: Any) -> list[str]:
+    return [SUITS[suit] for suit in state["foundations"][: state["completed"]].tolist()]
 
 
-def to_record(memory: Memory) -> Record:
-    table = fields(memory)
+def to_record(state_bytes: StateBytes) -> Record:
+    state = fields(state_bytes)
     columns = [
         [NAMES[card].lower() if index < hidden else NAMES[card] for index, card in enumerate(cards[:height].tolist())]
         for cards, height, hidden in zip(
-            table["cards"], table["height"].tolist(), table["hidden"].tolist(), strict=True
+            state["cards"], state["height"].tolist(), state["hidden"].tolist(), strict=True
         )
     ]
     return {
-        "suits": int(table["suits"]),
+        "suits": int(state["suits"]),
         "columns": columns,
-        "stock": [NAMES[card] for card in table["stock"][STOCK - COLUMNS * int(table["deals_left"]) :].tolist()],
-        "foundations": foundations_of(table),
-        "score": int(table["score"]),
+        "stock": [NAMES[card] for card in state["stock"][STOCK - COLUMNS * int(state["deals_left"]) :].tolist()],
+        "foundations": foundations_of(state),
+        "score": int(state["score"]),
     }
 
 
-def from_record(record: Any, scoring: Scoring, *, unknown: bool = False) -> Memory:
+def from_record(record: Any, *, start_points: int = 0, run_points: int = 0, unknown: bool = False) -> StateBytes:
     """The table that a record describes, flipped and lifted. With `unknown`, "??" may stand for a hidden card."""
     if not isinstance(record, Mapping):
         raise ValueError(f'a position must be a dict with "columns" and "stock", not {checks.show(record)}')
@@ -68,22 +55,22 @@ def from_record(record: Any, scoring: Scoring, *, unknown: bool = False) -> Memo
     rest = _read_pile("the stock", stock, unknown)
     copies, foundations = _identify_pack(record, Counter(itertools.chain(rest, *piles)))
 
-    memory = scored_table(scoring)
-    table = fields(memory)
+    state_bytes = blank_state()
+    state = fields(state_bytes)
     for index, pile in enumerate(piles):
-        table["cards"][index, : len(pile)] = pile
-    table["height"], table["hidden"] = [len(pile) for pile in piles], hidden
-    table["stock"][STOCK - len(rest) :], table["deals_left"] = rest, len(rest) // COLUMNS
-    table["copies"], table["suits"] = copies, len(copies) - copies.count(0)
-    table["foundations"][: len(foundations)], table["completed"] = foundations, len(foundations)
-    calls.settle(memory)
+        state["cards"][index, : len(pile)] = pile
+    state["height"], state["hidden"] = [len(pile) for pile in piles], hidden
+    state["stock"][STOCK - len(rest) :], state["deals_left"] = rest, len(rest) // COLUMNS
+    state["copies"], state["suits"] = copies, len(copies) - copies.count(0)
+    state["foundations"][: len(foundations)], state["completed"] = foundations, len(foundations)
+    calls.resolve(state_bytes)
     for index in range(COLUMNS):
-        if 0 in face_up_cards(table, index):
+        if 0 in face_up_cards(state, index):
             raise ValueError(f"column {index}: its uncovered card flips face up, so it cannot be {UNKNOWN}")
-    score = record.get("score", scoring.start + scoring.run * len(foundations))
-    lifted = int(table["completed"]) - len(foundations)
-    table["score"] = checks.whole('a position\'s "score"', score, -MOST_SCORE, MOST_SCORE) + scoring.run * lifted
-    return memory
+    score = record.get("score", start_points + run_points * len(foundations))
+    lifted = int(state["completed"]) - len(foundations)
+    state["score"] = checks.integer('a position\'s "score"', score, -MAX_SCORE, MAX_SCORE) + run_points * lifted
+    return state_bytes
 
 
 def _read_pile(place: str, names: Any, unknown: bool) -> list[int]:

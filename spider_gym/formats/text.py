@@ -11,7 +11,7 @@ from spider_gym.formats.card_text import names_cards, read_cards, tidy
 from spider_gym.formats.census import Pile, Sheet, complete
 from spider_gym.formats.record import Record
 
-LONGEST_TEXT = 100_000
+MAX_TEXT_LENGTH = 100_000
 
 _FLAGS = re.IGNORECASE | re.ASCII
 _LINE_END = re.compile(r"\r\n|\r|\n")
@@ -44,8 +44,8 @@ class _Row(NamedTuple):
 
 def text_record(text: str) -> tuple[Record, int]:
     """The position, and the number that the text gives its first column."""
-    if len(text) > LONGEST_TEXT:
-        raise ValueError(f"a position as text is at most {LONGEST_TEXT:,} characters long")
+    if len(text) > MAX_TEXT_LENGTH:
+        raise ValueError(f"a position as text is at most {MAX_TEXT_LENGTH:,} characters long")
     reader = _Reader()
     for number, line in enumerate(_LINE_END.split(text), 1):
         try:

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import spider_agents
-from spider_agents import datasets
+from spider_agents.datasets import writer as datasets
 from spider_gym import DEAL, UNDO, Game, Scoring
 
 ROOT = Path(__file__).parents[2]
@@ -232,8 +232,8 @@ def test_a_failed_run_leaves_the_old_dataset_whole(cli, root, monkeypatch, error
 
 
 def test_a_missing_extra_is_named(refused, monkeypatch):
-    monkeypatch.delattr(spider_agents, "datasets")
-    monkeypatch.delitem(sys.modules, "spider_agents.datasets")
+    monkeypatch.delattr(spider_agents.datasets, "writer")
+    monkeypatch.delitem(sys.modules, "spider_agents.datasets.writer")
     monkeypatch.setitem(sys.modules, "minari", None)
     assert 'pip install ".[data]"' in refused("dataset random --id mine")
 

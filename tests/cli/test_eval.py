@@ -8,7 +8,7 @@ import pytest
 from PIL import Image
 
 import spider_agents
-from spider_agents import ppo
+from spider_agents.policy import checkpoints
 from spider_gym import Replay
 
 OWN_AGENTS = """
@@ -93,7 +93,7 @@ def test_a_checkpoint_goes_to_ppo_with_its_options(cli, monkeypatch):
         loaded.append((path, options))
         return spider_agents.make("greedy")
 
-    monkeypatch.setattr(ppo, "load", load)
+    monkeypatch.setattr(checkpoints, "load", load)
     Path("model.zip").touch()
     options = "--sample --env observation=features --env avoid-repeats=True --env patience=50"
     assert cli(f"eval model.zip random --games 1 {options}").status == 0
@@ -115,7 +115,7 @@ def test_the_exports_hold_every_game(cli):
 
 def test_users_text_stays_text(cli, mine, monkeypatch):
     mine(OWN_AGENTS)
-    monkeypatch.setattr(ppo, "load", lambda path: spider_agents.make("greedy"))
+    monkeypatch.setattr(checkpoints, "load", lambda path: spider_agents.make("greedy"))
     name = "=[red]$\\x$é\x1b[2J.zip"
     Path(name).touch()
     options = ["--games", "1", "--on-illegal", "forfeit", "--csv", "g.csv", "--plot", "p.svg", "--save-replays", "kept"]

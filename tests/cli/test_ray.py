@@ -20,7 +20,10 @@ import pytest
 import ray
 
 import spider_gym
-from spider_agents import cluster, evaluate, make, planner, workers
+from spider_agents import evaluate, make
+from spider_agents.evaluation import workers
+from spider_agents.parallel import ray as cluster
+from spider_agents.planner import agent as planner
 from spider_agents.tensors import BUNDLED
 from spider_gym import IllegalMove
 

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 import spider_agents
-from spider_agents import ppo
+from spider_agents.policy import checkpoints
 
 FIXTURE = Path(__file__).parents[1] / "fixtures" / "results-v1.jsonl"
 # The fixture holds the hash of this very text.
@@ -119,7 +119,7 @@ def test_other_terms_are_refused_and_the_file_stays(cli, refused, change, messag
 
 
 def test_a_changed_checkpoint_or_module_is_refused(cli, refused, mine, monkeypatch):
-    monkeypatch.setattr(ppo, "load", lambda path, **options: spider_agents.make("greedy"))
+    monkeypatch.setattr(checkpoints, "load", lambda path, **options: spider_agents.make("greedy"))
     mine(DEALER)
     Path("p.safetensors").write_text("old")
     assert cli("eval p.safetensors mine:agent --games 1 --results r").status == 0

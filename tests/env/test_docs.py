@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from spider_gym import Game, split_observation
-from spider_gym.options import Options
+from spider_gym.mdp.options import Options
 
 DOCS = Path(__file__).parents[2] / "docs"
 

@@ -54,7 +54,7 @@ def test_episodes_follow_the_plain_rules(options):
             position(*ACES, "|KH 7H 6S", "|KD 7D"),
         ]
     ):
-        rng, table = random.Random(seed), plain.Table(game.to_dict())
+        rng, table = random.Random(seed), plain.State(game.to_dict())
         _, info = env.reset(options={"game": game})
         standing, seen, idle, reward, terminated, truncated = [], {table.seen()}, 0, None, False, False
         for _ in range(25):
@@ -79,7 +79,7 @@ def test_episodes_follow_the_plain_rules(options):
             _, reward, terminated, truncated, info = env.step(action)
             assert info["illegal"] == (move is None)
             if move == "undo":
-                table = plain.Table(standing.pop())
+                table = plain.State(standing.pop())
                 table.score = before.score - 1 - 100 * (before.completed - table.completed)
             elif move:
                 standing.append(table.record())
@@ -95,7 +95,7 @@ def test_episodes_follow_the_plain_rules(options):
 
 
 def after(table, move):
-    table = plain.Table(table.record())
+    table = plain.State(table.record())
     table.play(move)
     return table
 

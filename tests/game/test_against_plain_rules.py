@@ -23,10 +23,10 @@ def same(game, table):
 
 def starts():
     for seed in range(80):
-        yield seed, Game.from_dict(scattered(seed)), plain.Table(scattered(seed))
+        yield seed, Game.from_dict(scattered(seed)), plain.State(scattered(seed))
     for seed in range(3):
         game = Game((1, 2, 4)[seed % 3], seed)
-        yield seed, game, plain.Table(game.to_dict())
+        yield seed, game, plain.State(game.to_dict())
 
 
 def test_play_undo_and_pop_follow_the_rules():
@@ -40,18 +40,18 @@ def test_play_undo_and_pop_follow_the_rules():
             if history and choice < 0.12:
                 kind, (record, standing) = "pop", history.pop()
                 game.pop()
-                table = plain.Table(record)
+                table = plain.State(record)
             elif standing and choice < 0.24:
                 kind = "undo"
                 history.append((table.record(), standing))
                 game.undo()
-                table, standing = plain.Table(standing[-1] | {"score": table.score - 1}), standing[:-1]
+                table, standing = plain.State(standing[-1] | {"score": table.score - 1}), standing[:-1]
                 table.score -= 100 * (before.completed - table.completed)
             elif moves:
                 move = careless_move(table, moves, rng)
                 kind = "deal" if move == "deal" else "move"
                 history.append((table.record(), standing))
-                standing, table = [*standing, table.record()], plain.Table(table.record())
+                standing, table = [*standing, table.record()], plain.State(table.record())
                 outcome = game.play(move)
                 table.play(move)
                 pairs = zip(table.columns, before.hidden, table.hidden, strict=True)
@@ -91,7 +91,7 @@ def test_actions_and_legal_moves_match_one_to_one():
 
 def test_every_move_that_is_not_listed_is_refused():
     for seed in range(12):
-        game, table = Game.from_dict(scattered(seed)), plain.Table(scattered(seed))
+        game, table = Game.from_dict(scattered(seed)), plain.State(scattered(seed))
         accepted = []
         for move in [*((src, dst, n) for src in range(10) for dst in range(10) for n in range(1, 14)), "deal"]:
             try:
@@ -110,7 +110,7 @@ def test_is_stuck_agrees_with_a_plain_search():
         for _ in range(5):
             game.play("deal")
         for _ in range(30):
-            moves, stuck = game.legal_moves(), plain.Table(game.to_dict()).is_stuck()
+            moves, stuck = game.legal_moves(), plain.State(game.to_dict()).is_stuck()
             if stuck is None:
                 break
             assert game.is_stuck() == stuck

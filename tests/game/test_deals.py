@@ -61,7 +61,7 @@ def test_the_deal_numbers_are_pinned():
 
 @pytest.mark.parametrize(("suits", "letters", "copies"), [(1, "S", 8), (2, "SH", 4), (4, "SHDC", 2)])
 def test_the_pack_has_104_cards(suits, letters, copies):
-    held = Counter(card.upper() for card in plain.Table(Game(suits, 5).to_dict()).cards)
+    held = Counter(card.upper() for card in plain.State(Game(suits, 5).to_dict()).cards)
     assert held == {rank + suit: copies for rank in plain.RANKS for suit in letters}
 
 
@@ -76,7 +76,7 @@ def test_four_columns_get_six_cards_and_the_rest_five_with_the_top_one_face_up()
 def test_each_card_is_as_likely_in_each_place():
     names, counts = {card: index for index, card in enumerate(pack(4)[:52])}, np.zeros((104, 52))
     for number in range(2600):
-        counts[range(104), [names[card.upper()] for card in plain.Table(Game(4, number).to_dict()).cards]] += 1
+        counts[range(104), [names[card.upper()] for card in plain.State(Game(4, number).to_dict()).cards]] += 1
     chi_squared, freedom = ((counts - 50) ** 2 / 50).sum(), 104 * 51
     assert abs(chi_squared - freedom) < 5 * (2 * freedom) ** 0.5
 

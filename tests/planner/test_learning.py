@@ -6,9 +6,10 @@ import numpy as np
 import pytest
 
 import spider_agents
-from spider_agents import planner, tensors
-from spider_agents.planning import learn, selfplay
-from spider_agents.planning.value import DEAL_NOW, WORTH_OF_PROGRESS, rounded
+from spider_agents import tensors
+from spider_agents.planner import agent as planner
+from spider_agents.planner import learn, selfplay
+from spider_agents.planner.nnue.network import DEAL_NOW, WORTH_OF_PROGRESS, rounded
 from spider_agents.training import train_planner
 
 TINY = {"suits": [2], "games": 4, "budget": 20, "window": 1000, "validation_games": 2, "validation_budget": 20}

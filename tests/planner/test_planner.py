@@ -7,8 +7,9 @@ import pytest
 
 import spider_agents
 from positions import endgame, midgame, playable, position, reshuffled
-from spider_agents import planner, tensors
-from spider_agents.planning.room import TERMS
+from spider_agents import tensors
+from spider_agents.planner import agent as planner
+from spider_agents.planner.workspace import TERMS
 from spider_app.cli import main
 from spider_gym import DEAL, Game, Replay
 
@@ -62,7 +63,7 @@ def test_looking_ahead_changes_some_lines_and_keeps_them_legal():
     assert changed == {"deal", "reveal"}
 
 
-@pytest.mark.parametrize("budget", [1, 3000, 6000, 7000, *planner.BUDGETS.values(), planner.MOST_POSITIONS])
+@pytest.mark.parametrize("budget", [1, 3000, 6000, 7000, *planner.BUDGETS.values(), planner.MAX_POSITIONS])
 def test_a_budget_is_shared_out_whole_and_bounds_the_memory(budget):
     terms, agent = planner.search_terms(budget).view(TERMS)[0], spider_agents.make("planner", budget=budget)
     agent.advise(position("|* KS", *["AS"] * 2, *["AH"] * 2, *["AD"] * 2, *["AC"] * 2, "KS").view())

@@ -71,7 +71,7 @@ def test_a_won_game_is_over(server):
 
 
 def test_a_game_has_a_longest_length(server, monkeypatch):
-    monkeypatch.setattr(games, "MOST_MOVES", 2)
+    monkeypatch.setattr(games, "MAX_MOVES", 2)
     server.start(1, 7, [DEAL, UNDO])
     assert "at most 2 moves" in server.refusal("move", move="deal")
 

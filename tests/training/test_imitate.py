@@ -9,8 +9,10 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 import spider_agents
 from positions import position
-from spider_agents import planner, ppo, tensors
-from spider_agents.training import lessons, train_imitate, train_ppo
+from spider_agents import tensors
+from spider_agents.planner import agent as planner
+from spider_agents.policy import checkpoints
+from spider_agents.training import demonstrations, train_imitate, train_ppo
 from spider_agents.training.settings import ImitateSettings
 from spider_app.cli import main
 from spider_gym import DEAL, Move
@@ -61,7 +63,7 @@ def test_the_bundled_policy_learned_from_rewards_until_the_planner_teaches_it(tm
 
 
 def test_no_label_means_rewards_and_an_unknown_one_is_refused(pupil, tmp_path):
-    weights, _, document = ppo.read(pupil[0] / "best.safetensors")
+    weights, _, document = checkpoints.read(pupil[0] / "best.safetensors")
     del document["learned_from"]
     tensors.save(tmp_path / "old.safetensors", weights, document)
     assert label(tmp_path / "old.safetensors") == "rewards"
@@ -73,19 +75,19 @@ def test_no_label_means_rewards_and_an_unknown_one_is_refused(pupil, tmp_path):
 def test_each_move_that_could_come_first_is_right():
     view = position("5S", "6S", "9H", "TH", "7S", "2S 4H 3H", "", "").view()
     line = [Move(0, 1, 1), Move(1, 4, 2), Move(2, 3, 1), Move(5, 7, 1), DEAL]
-    ready = [view.to_move(action) for action in lessons.ready_actions(view, line)]
+    ready = [view.to_move(action) for action in demonstrations.ready_actions(view, line)]
     assert ready == [Move(0, 1, 1), Move(2, 3, 1), Move(5, 6, 1)]
 
 
 def test_lessons_come_from_training_deals_and_hold_the_returns():
     env, rng, teacher = environment(), np.random.default_rng(0), planner.load(budget=200)
-    taught, won = next(game for game in (lessons.play(teacher, env, 1.0, rng) for _ in range(20)) if game[1])
+    taught, won = next(game for game in (demonstrations.play(teacher, env, 1.0, rng) for _ in range(20)) if game[1])
     assert won == env.game.won
     assert env.game.deal >= 2**32
     assert taught["return"][0] == pytest.approx(2, abs=1e-3)  # the shaped reward's progress, and the win
     first = env.replay().at(0).view()
     assert np.allclose(taught["features"][0], first.observe("features"), atol=1e-3)
-    assert taught["marks"][0][first.to_action(env.replay().moves[0])] == lessons.TAUGHT
+    assert taught["marks"][0][first.to_action(env.replay().moves[0])] == demonstrations.TAUGHT
 
 
 def test_a_move_that_repeats_a_position_is_neither_taught_nor_played():
@@ -98,7 +100,7 @@ def test_a_move_that_repeats_a_position_is_neither_taught_nor_played():
             return planner.Advice([move for move in back if move in legal] or legal[:1], 0.5)
 
     env = environment()
-    taught, _ = lessons.play(Undoer(), env, 1.0, np.random.default_rng(0))
+    taught, _ = demonstrations.play(Undoer(), env, 1.0, np.random.default_rng(0))
     assert 0 < len(taught) < len(env.replay().moves)
     assert not env.replay().illegal
 
@@ -111,7 +113,7 @@ def test_a_run_by_steps_is_repeatable_and_the_seed_and_the_teacher_matter(tmp_pa
     moves = {}
     for name, change in changes.items():
         train_imitate(tmp_path / name, steps=1, **TINY | change)
-        moves[name] = ppo.read(tmp_path / name / "best.safetensors")[0]["move.weight"].tobytes()
+        moves[name] = checkpoints.read(tmp_path / name / "best.safetensors")[0]["move.weight"].tobytes()
     assert moves["a"] == moves["b"]
     assert len(set(moves.values())) == 4
 
@@ -119,12 +121,12 @@ def test_a_run_by_steps_is_repeatable_and_the_seed_and_the_teacher_matter(tmp_pa
 def test_the_command_trains_and_resumes(tmp_path, capsys):
     assert main(["train", "imitate", "--out", str(tmp_path), "--steps", "1", *FLAGS]) == 0
     assert "Learned from the planner." in capsys.readouterr().out
-    before = ppo.read(tmp_path / "checkpoint.safetensors")[1]["adam.0.step"]
+    before = checkpoints.read(tmp_path / "checkpoint.safetensors")[1]["adam.0.step"]
     assert main(["train", "imitate", "--resume", str(tmp_path), "--steps", "1500", "--json"]) == 0
     record = json.loads(capsys.readouterr().out)
     assert record["steps"] >= 1500
     assert record["settings"]["budget"] == 20
-    assert ppo.read(tmp_path / "checkpoint.safetensors")[1]["adam.0.step"] > before
+    assert checkpoints.read(tmp_path / "checkpoint.safetensors")[1]["adam.0.step"] > before
     assert main(["train", "ppo", "--resume", str(tmp_path)]) == 2
     assert "it is a run of train imitate" in capsys.readouterr().err
 

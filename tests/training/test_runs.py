@@ -12,7 +12,7 @@ from filelock import FileLock
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import spider_agents
-from spider_agents import ppo
+from spider_agents.policy import checkpoints
 from spider_agents.training import ppo as trainer
 from spider_agents.training import train_ppo
 from spider_app.cli import main
@@ -23,7 +23,7 @@ UPDATE = 16 * 8
 
 
 def checkpoint(folder):
-    _, stored, document = ppo.read(folder / "checkpoint.safetensors")
+    _, stored, document = checkpoints.read(folder / "checkpoint.safetensors")
     return stored, document["run"]
 
 

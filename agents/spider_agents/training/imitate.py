@@ -8,8 +8,9 @@ import numpy as np
 import torch
 from stable_baselines3.common.utils import set_random_seed, update_learning_rate
 
-from spider_agents import network, planner
-from spider_agents.training import lessons
+from spider_agents.planner import agent as planner
+from spider_agents.policy import network
+from spider_agents.training import demonstrations
 from spider_agents.training.policy import SpiderPolicy
 from spider_agents.training.policy_run import ADAM, PolicyTrainer, Start, learning_rate, open_run
 from spider_agents.training.run import Report, Run
@@ -51,9 +52,9 @@ class _Trainer(PolicyTrainer[ImitateSettings]):
         )
         super().__init__(run, policy.to(run.device), start)
         # This sitting's latest lessons, in a ring: lesson n is at n modulo its length.
-        self._window, self._taken = np.zeros(settings.window, lessons.LESSON), 0
+        self._window, self._taken = np.zeros(settings.window, demonstrations.LESSON), 0
         # Compile now, so that the run's minutes all go to learning.
-        first = lessons.play(planner.load(budget=1), self._env, settings.gamma, self._rng)[0][:1]
+        first = demonstrations.play(planner.load(budget=1), self._env, settings.gamma, self._rng)[0][:1]
         network.list_choices(first["features"], first["marks"])
 
     def update(self) -> None:
@@ -61,7 +62,7 @@ class _Trainer(PolicyTrainer[ImitateSettings]):
         run, settings, began = self._run, self._run.settings, time.perf_counter()
         before, wins = self._taken, list[bool]()
         while len(wins) < settings.games and (not wins or run.progress < 1):
-            fresh, won = lessons.play(self._teacher, self._env, settings.gamma, self._rng)
+            fresh, won = demonstrations.play(self._teacher, self._env, settings.gamma, self._rng)
             self._window[np.arange(self._taken, self._taken + len(fresh)) % len(self._window)] = fresh
             self._taken += len(fresh)
             wins.append(won)
@@ -80,7 +81,7 @@ class _Trainer(PolicyTrainer[ImitateSettings]):
         features, marks, returns = (
             torch.as_tensor(batch[name].copy(), device=self._run.device) for name in ("features", "marks", "return")
         )
-        values, agreement = self.policy.evaluate_sets(features.float(), marks == lessons.TAUGHT, batch["marks"])
+        values, agreement = self.policy.evaluate_sets(features.float(), marks == demonstrations.TAUGHT, batch["marks"])
         move_loss, value_loss = -(agreement + _LEAST_PROBABILITY).log().mean(), (values - returns).square().mean()
         self.policy.optimizer.zero_grad()
         (move_loss + _VALUE_WEIGHT * value_loss).backward()

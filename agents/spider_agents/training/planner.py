@@ -10,17 +10,18 @@ from typing import Any, TypeAlias
 import numpy as np
 import torch
 
-from spider_agents import cluster, planner, tensors
-from spider_agents.planning.learn import RETURNS, add_gradient, first_weights, set_targets
-from spider_agents.planning.selfplay import GAME, SAMPLE, Records, is_sound, play_games
-from spider_agents.planning.value import Floats, rounded
-from spider_agents.planning.vectors import aligned
+from spider_agents import tensors
+from spider_agents.parallel import ray as cluster
+from spider_agents.planner import agent as planner
+from spider_agents.planner.learn import RETURNS, add_gradient, first_weights, set_targets
+from spider_agents.planner.nnue.network import Floats, rounded
+from spider_agents.planner.nnue.simd import aligned
+from spider_agents.planner.selfplay import GAME, SAMPLE, Records, is_sound, play_games
 from spider_agents.tensors import Tensors
 from spider_agents.training.run import Report, Run, adam_state, checkpoint_in, restore_adam
 from spider_agents.training.settings import PlannerSettings
-from spider_gym.core.deals import FIRST_RANDOM_DEAL, LAST_DEAL
-from spider_gym.core.state import Memory
 from spider_gym.formats.files import FilePath
+from spider_gym.kernel import FIRST_RANDOM_DEAL, LAST_DEAL, StateBytes
 
 _DOCUMENT = {"format": planner.FORMAT, "version": planner.VERSION}
 _AVERAGING = 0.001  # of each update, into the weights that play
@@ -98,7 +99,7 @@ class _Trainer:
         """How many of the latest samples are learned from: most of the run so far, as far as the window holds them."""
         return int(min(self._run.record["steps"] * 3 // 4 + 1, len(self._window)))
 
-    def _set_targets(self, weights: Memory, count: int) -> None:
+    def _set_targets(self, weights: StateBytes, count: int) -> None:
         """Playing costs far more than learning, so old positions are kept, and given fresh targets."""
         settings = self._run.settings
         returns = np.array([(settings.gamma, settings.td_lambda, settings.win_bonus)], RETURNS)
@@ -110,7 +111,7 @@ class _Trainer:
         games["deal"] = self._rng.integers(FIRST_RANDOM_DEAL, LAST_DEAL, count)
         return games
 
-    def _play(self, weights: Memory, games: Records) -> Played:
+    def _play(self, weights: StateBytes, games: Records) -> Played:
         settings = self._run.settings
         age = 1 if settings.start_from else min(1, self._run.record["steps"] / _YOUTH)
         deal_cost = float(np.interp(age, (0, 1), _DEAL_COSTS))
@@ -119,7 +120,7 @@ class _Trainer:
         played, samples = zip(*self._spread(functools.partial(play_games, weights, terms), games), strict=True)
         return np.concatenate(played), np.concatenate(samples)
 
-    def _learn_from(self, weights: Memory, count: int) -> list[float]:
+    def _learn_from(self, weights: StateBytes, count: int) -> list[float]:
         """The losses of the updates that the latest `count` samples pay for."""
         began, settings = time.perf_counter(), self._run.settings
         self._since_refresh += count

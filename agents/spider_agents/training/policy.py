@@ -10,8 +10,8 @@ from sb3_contrib.common.maskable.policies import MaskableActorCriticPolicy
 from stable_baselines3.common.type_aliases import Schedule
 from torch import Tensor, nn
 
-from spider_agents import network
-from spider_agents.network import Choices
+from spider_agents.policy import network
+from spider_agents.policy.network import Choices
 from spider_gym import checks
 
 _MASKED = -1e8  # as in sb3-contrib
@@ -38,7 +38,7 @@ class SpiderPolicy(MaskableActorCriticPolicy):
                 'SpiderPolicy needs a Spider environment with observation="features" and no open_cards;'
                 f" this one has observations of shape {observation_space.shape} and the actions {action_space}"
             )
-        self.width = checks.whole("width", width, 1, network.WIDEST)
+        self.width = checks.integer("width", width, 1, network.MAX_WIDTH)
         self._action_count = int(actions)
         super().__init__(observation_space, action_space, lr_schedule, **kwargs)
 

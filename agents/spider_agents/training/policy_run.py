@@ -6,7 +6,8 @@ from typing import Any, Generic, NamedTuple, TypeVar
 import numpy as np
 import torch
 
-from spider_agents import ppo, tensors
+from spider_agents import tensors
+from spider_agents.policy import checkpoints
 from spider_agents.tensors import Tensors
 from spider_agents.training.run import Report, Run, adam_state, checkpoint_in, restore_adam
 from spider_agents.training.settings import PolicySettings
@@ -25,10 +26,10 @@ def open_run(
     folder: FilePath, trainer: str, kind: type[P], given: Mapping[str, Any], resume: bool, report: Report | None
 ) -> tuple[Run[P], Start]:
     """The run's record inherits "learned_from" from the weights that it begins with."""
-    weights, stored, document = ppo.read(checkpoint_in(folder)) if resume else ({}, {}, None)
+    weights, stored, document = checkpoints.read(checkpoint_in(folder)) if resume else ({}, {}, None)
     run = Run(folder, trainer, kind, given, document, report)
     if not resume and (start := run.settings.start_from) is not None:
-        weights, _, document = ppo.read(tensors.locate(None if start == "ppo" else start, "ppo.safetensors"))
+        weights, _, document = checkpoints.read(tensors.locate(None if start == "ppo" else start, "ppo.safetensors"))
         if given.get("width", document["width"]) != document["width"]:
             raise ValueError(f"{start} has width {document['width']}: leave out the width to start from it")
         run.settings.width = run.record["settings"]["width"] = document["width"]
@@ -50,8 +51,8 @@ class PolicyTrainer(Generic[P]):
             policy.layers.load_state_dict({name: torch.tensor(array) for name, array in start.weights.items()})
         restore_adam(policy.optimizer, start.checkpoint)
         self._document = {
-            "format": ppo.FORMAT,
-            "version": ppo.VERSION,
+            "format": checkpoints.FORMAT,
+            "version": checkpoints.VERSION,
             "width": run.settings.width,
             "env_options": run.settings.env_options,
             "learned_from": run.record["learned_from"],
@@ -62,7 +63,7 @@ class PolicyTrainer(Generic[P]):
 
     def validate(self) -> None:
         weights = self._weights()
-        self._run.validate(ppo.network_agent(weights, self._run.settings.env_options), weights, self._document)
+        self._run.validate(checkpoints.network_agent(weights, self._run.settings.env_options), weights, self._document)
 
     def checkpoint(self) -> None:
         self._run.checkpoint(self._weights() | adam_state(self.policy.optimizer), self._document)

@@ -14,8 +14,8 @@ from spider_agents.training.policy import SpiderPolicy
 from spider_agents.training.policy_run import ADAM, PolicyTrainer, Start, learning_rate, open_run
 from spider_agents.training.run import Report, Run
 from spider_agents.training.settings import PpoSettings
-from spider_gym.episodes import Outputs
 from spider_gym.formats.files import FilePath
+from spider_gym.mdp.episodes import Outputs
 from spider_gym.sb3 import SpiderVecEnv
 
 _LOSSES = ("value_loss", "entropy_loss", "approx_kl", "clip_fraction", "explained_variance", "learning_rate")

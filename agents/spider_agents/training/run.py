@@ -23,7 +23,7 @@ from torch.utils.tensorboard import SummaryWriter
 
 from spider_agents import tensors
 from spider_agents.agent import Agent
-from spider_agents.evaluation import VALIDATION_DEALS, evaluate
+from spider_agents.evaluation.evaluate import VALIDATION_DEALS, evaluate
 from spider_agents.tensors import BEST, Tensors
 from spider_agents.training.settings import Settings
 from spider_gym.formats import files
@@ -32,9 +32,9 @@ from spider_gym.formats.files import FilePath
 FORMAT = "spider-gym-run"
 VERSION = 1
 CHECKPOINT = "checkpoint.safetensors"
-MOST_CURVE_POINTS = 1000
+MAX_CURVE_POINTS = 1000
 _PACKAGES = ("spider-gym", "gymnasium", "numba", "numpy", "torch", "stable-baselines3", "sb3-contrib")
-_MOST_USEFUL_THREADS = 4
+_MAX_USEFUL_THREADS = 4
 
 S = TypeVar("S", bound=Settings)
 Report: TypeAlias = Callable[[dict[str, Any]], object]
@@ -147,7 +147,7 @@ class Run(Generic[S]):
             self.folder.mkdir(parents=True, exist_ok=True)
             with FileLock(self.folder / ".lock", timeout=0), SummaryWriter(str(self.folder), flush_secs=10) as board:
                 self._board = board
-                torch.set_num_threads(self.settings.threads or min(threads, _MOST_USEFUL_THREADS))
+                torch.set_num_threads(self.settings.threads or min(threads, _MAX_USEFUL_THREADS))
                 self._began = time.perf_counter() - self.seconds
                 yield
         except Timeout:
@@ -170,7 +170,7 @@ class Run(Generic[S]):
             self.record["curve"],
             {"steps": self.record["steps"], "seconds": round(self.seconds, 2), **values},
         )
-        if len(curve) == MOST_CURVE_POINTS:
+        if len(curve) == MAX_CURVE_POINTS:
             del curve[1::2]
         # Points keep one spacing, so the curve's size is bounded however long the run is.
         if len(curve) < 2 or point["steps"] - curve[-1]["steps"] >= curve[1]["steps"] - curve[0]["steps"]:

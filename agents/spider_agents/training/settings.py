@@ -4,11 +4,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
-from spider_agents.evaluation import VALIDATION_DEALS
-from spider_agents.network import WIDEST
-from spider_agents.workers import MOST_WORKERS
+from spider_agents.evaluation.evaluate import VALIDATION_DEALS
+from spider_agents.evaluation.workers import MAX_WORKERS
+from spider_agents.policy.network import MAX_WIDTH
 from spider_gym import checks
-from spider_gym.options import Options
+from spider_gym.mdp.options import Options
 
 DEFAULT_MINUTES = 5.0
 
@@ -49,14 +49,14 @@ class Settings:
             self.minutes = checks.number(
                 "minutes", DEFAULT_MINUTES if self.minutes is None else self.minutes, 0, above=True
             )
-        self.steps = None if self.steps is None else checks.whole("steps", self.steps, 1)
-        self.seed = checks.whole("seed", self.seed, 0)
+        self.steps = None if self.steps is None else checks.integer("steps", self.steps, 1)
+        self.seed = checks.integer("seed", self.seed, 0)
         self.start_from = None if self.start_from is None else str(self.start_from)
-        self.validation_games = checks.whole("validation_games", self.validation_games, 1, len(VALIDATION_DEALS))
+        self.validation_games = checks.integer("validation_games", self.validation_games, 1, len(VALIDATION_DEALS))
         self.validate_every = checks.number("validate_every", self.validate_every, 0, above=True)
         self.checkpoint_every = checks.number("checkpoint_every", self.checkpoint_every, 0)
         self.device = str(self.device)
-        self.threads = None if self.threads is None else checks.whole("threads", self.threads, 1, 1024)
+        self.threads = None if self.threads is None else checks.integer("threads", self.threads, 1, 1024)
 
 
 @dataclass
@@ -70,7 +70,7 @@ class PolicySettings(Settings):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self.width = checks.whole("width", self.width, 1, WIDEST)
+        self.width = checks.integer("width", self.width, 1, MAX_WIDTH)
         self.learning_rate = checks.number("learning_rate", self.learning_rate, 0, 1, above=True)
         self.gamma = checks.number("gamma", self.gamma, 0, 1)
 
@@ -99,13 +99,13 @@ class PpoSettings(PolicySettings):
             self.avoid_repeats = self.reward != "score"
         options = Options.of(self.env_options)
         self.avoid_repeats, self.patience = options.avoid_repeats, options.patience
-        self.stall = None if self.stall is None else checks.whole("stall", self.stall, 1, 10**6)
-        self.games = checks.whole("games", self.games, 1, 2**16)
-        self.rollout = checks.whole("rollout", self.rollout, 1, 2**22 // self.games)
-        self.batch = checks.whole("batch", self.batch, 2)
+        self.stall = None if self.stall is None else checks.integer("stall", self.stall, 1, 10**6)
+        self.games = checks.integer("games", self.games, 1, 2**16)
+        self.rollout = checks.integer("rollout", self.rollout, 1, 2**22 // self.games)
+        self.batch = checks.integer("batch", self.batch, 2)
         if self.games * self.rollout % self.batch:
             raise ValueError(f"batch, {self.batch}, must divide games * rollout, {self.games * self.rollout}")
-        self.epochs = checks.whole("epochs", self.epochs, 1, 1000)
+        self.epochs = checks.integer("epochs", self.epochs, 1, 1000)
         self.gae_lambda = checks.number("gae_lambda", self.gae_lambda, 0, 1)
         self.entropy = checks.number("entropy", self.entropy, 0)
 
@@ -126,11 +126,11 @@ class ImitateSettings(PolicySettings):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self.batch = checks.whole("batch", self.batch, 1, 2**14)
+        self.batch = checks.integer("batch", self.batch, 1, 2**14)
         self.teacher = str(self.teacher)
-        self.budget = self.budget if isinstance(self.budget, str) else checks.whole("budget", self.budget, 1)
-        self.games = checks.whole("games", self.games, 1, 2**14)
-        self.window = checks.whole("window", self.window, 1000, 5_000_000)
+        self.budget = self.budget if isinstance(self.budget, str) else checks.integer("budget", self.budget, 1)
+        self.games = checks.integer("games", self.games, 1, 2**14)
+        self.window = checks.integer("window", self.window, 1000, 5_000_000)
         self.reuse = checks.number("reuse", self.reuse, 0, 100, above=True)
 
 
@@ -160,15 +160,15 @@ class PlannerSettings(Settings):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self.workers = None if self.workers is None else checks.whole("workers", self.workers, 1, MOST_WORKERS)
+        self.workers = None if self.workers is None else checks.integer("workers", self.workers, 1, MAX_WORKERS)
         self.ray = None if self.ray is None else str(self.ray)
-        self.budget = checks.whole("budget", self.budget, 1, 10**6)
-        self.validation_budget = checks.whole("validation_budget", self.validation_budget, 1, 10**6)
-        self.games = checks.whole("games", self.games, 1, 2**14)
-        self.window = checks.whole("window", self.window, 1000, 10**7)
+        self.budget = checks.integer("budget", self.budget, 1, 10**6)
+        self.validation_budget = checks.integer("validation_budget", self.validation_budget, 1, 10**6)
+        self.games = checks.integer("games", self.games, 1, 2**14)
+        self.window = checks.integer("window", self.window, 1000, 10**7)
         self.td_lambda = checks.number("td_lambda", self.td_lambda, 0, 1)
         self.gamma = checks.number("gamma", self.gamma, 0, 1)
         self.win_bonus = checks.number("win_bonus", self.win_bonus, 0, 10)
         self.reuse = checks.number("reuse", self.reuse, 0, 100, above=True)
-        self.batch = checks.whole("batch", self.batch, 1, 2**20)
+        self.batch = checks.integer("batch", self.batch, 1, 2**20)
         self.learning_rate = checks.number("learning_rate", self.learning_rate, 0, 1, above=True)

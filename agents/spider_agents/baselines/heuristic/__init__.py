@@ -1,0 +1,1 @@
+"""The classic advice, with a short search."""

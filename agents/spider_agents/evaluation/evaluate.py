@@ -1,0 +1,105 @@
+"""An agent on a fixed list of deals, each played to its end."""
+
+import contextlib
+from collections.abc import Callable, Sequence
+from typing import Any, Literal
+
+from spider_agents.agent import Agent, Chooser, as_agent, name_of
+from spider_agents.evaluation.log import LogSection
+from spider_agents.evaluation.results import Evaluation, GameResult
+from spider_agents.evaluation.runner import Runner
+from spider_agents.evaluation.starts import Start, check_deals
+from spider_agents.evaluation.workers import Workers, make_pool, play_batches
+from spider_gym import Game, checks
+from spider_gym.kernel import NEVER
+from spider_gym.mdp.options import STEP_LIMIT, Options
+
+BENCHMARK_DEALS = range(10_000)
+VALIDATION_DEALS = range(10_000, 20_000)
+MAX_GAMES = 1_000_000
+
+
+def evaluate(
+    agent: Agent | Chooser,
+    suits: int | None = None,
+    deals: Sequence[int | Game] = range(1000),
+    seed: int = 0,
+    workers: int | None = None,
+    on_illegal: Literal["raise", "forfeit"] = "raise",
+    *,
+    patience: int | Literal["agent"] | None = "agent",
+    max_steps: int | None = STEP_LIMIT,
+    on_game: Callable[[GameResult], object] | None = None,
+    ray: str | None = None,
+) -> Evaluation:
+    """Play each of `deals` once. Deals 0 to 9,999 are the benchmark; tune on 10,000 to 19,999.
+
+    - `agent`: an Agent, or a plain function of a view.
+    - `suits`: by default, that of the Games in `deals`, or else 2.
+    - `deals`: deal numbers, or Games, each played on from its position now and left unchanged.
+    - `seed`: each game's seed for the agent comes from this and the game's index.
+    - `workers`: how many processes play: by default one, or with `ray` one a CPU. The results do not depend on it.
+    - `on_illegal`: whether an illegal move raises IllegalMove or loses that game.
+    - `patience`: a game ends after this many moves in a row with no reveal, run or deal. By default it is the agent's
+      own `patience`, or else the environment's 100. None turns it off.
+    - `max_steps`: a game ends after this many moves. None turns it off.
+    - `on_game`: called in this process with each finished game, in no fixed order, as for a progress bar.
+    - `ray`: play on the Ray cluster at "HOST:PORT" or "auto", or on a new "local" one. The results are the same.
+    """
+    if checks.is_list(deals) and len(deals[: MAX_GAMES + 1]) > MAX_GAMES:
+        raise ValueError(f"an evaluation keeps every replay, so it plays at most {MAX_GAMES:,} deals: split the list")
+    if checks.is_integer(deals):
+        raise ValueError(f"deals must list deal numbers: give range({deals}) for that many, or [{deals}] for that one")
+    if on_game is not None and not callable(on_game):
+        raise ValueError(f"on_game must be a function of a finished game, not {checks.show(on_game)}")
+    starts, suits = check_deals(deals, suits)
+    runner = make_runner(agent, suits, seed, on_illegal, patience, max_steps)
+    with make_pool(workers, ray, [runner]) as hired:
+        return run(runner, starts, hired, on_game)
+
+
+def make_runner(agent: Any, suits: Any, seed: Any, on_illegal: Any, patience: Any, max_steps: Any) -> Runner:
+    """The runner for an evaluation's arguments, which are checked here."""
+    agent = as_agent(agent)
+    if isinstance(patience, str) and patience == "agent":
+        patience = getattr(agent, "patience", Options.patience)
+    return Runner(
+        agent,
+        name_of(agent),
+        checks.suit_count(suits),
+        checks.integer("seed", seed, 0),
+        None if patience is None else checks.integer("patience, unless None,", patience, 1, NEVER),
+        None if max_steps is None else checks.integer("max_steps, unless None,", max_steps, 1, 2**62),
+        checks.one_of("on_illegal", on_illegal, ("raise", "forfeit")),
+    )
+
+
+def run(
+    runner: Runner,
+    deals: Sequence[Start],
+    workers: Workers,
+    on_game: Callable[[GameResult], object] | None = None,
+    section: LogSection | None = None,
+) -> Evaluation:
+    """Play the batches that `section` does not hold yet, and add them to it."""
+    games: dict[int, GameResult] = {}
+
+    def finish(start: int, results: list[GameResult]) -> None:
+        for index, result in enumerate(results, start):
+            games[index] = result
+            if on_game is not None:
+                on_game(result)
+
+    unplayed = []
+    for batch in runner.batches(deals):
+        if section is not None and batch in section.finished:
+            finish(batch.start, section.finished[batch])
+        else:
+            unplayed.append(batch)
+    with contextlib.closing(play_batches(runner, unplayed, workers)) as played:
+        for batch, results in played:
+            if section is not None:
+                section.add(batch, results)
+            finish(batch.start, results)
+    in_order = tuple(games[index] for index in range(len(deals)))
+    return Evaluation(runner.name, runner.suits, runner.seed, runner.patience, runner.max_steps, in_order)

@@ -1,0 +1,212 @@
+"""The results file, from which an evaluation resumes.
+
+It is JSON Lines, and only grows. The first line names the format. A line with "terms" opens the account of one agent
+at one suit count, and a line with "games" adds a finished batch to it. A kill can cut off the last line alone, which
+is then dropped.
+"""
+
+import dataclasses
+import hashlib
+import json
+import os
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from spider_agents.evaluation.results import ENDINGS, GameResult
+from spider_agents.evaluation.runner import Batch, Runner
+from spider_agents.evaluation.starts import Start, start_of
+from spider_agents.policy.agent import PolicyAgent
+from spider_gym import DEAL, UNDO, Game, Move, Replay, checks
+from spider_gym.formats import files
+from spider_gym.formats.files import FilePath
+from spider_gym.game.moves import MOVES
+from spider_gym.game.scoring import as_scoring
+
+FORMAT = "spider-gym-results"
+VERSION = 1
+MAX_LINE_LENGTH = files.MAX_BYTES
+
+# A move is written as its source, its target and its count in hexadecimal.
+_WORDS = {
+    move: f"{move.src}{move.dst}{move.count:x}" if isinstance(move, Move) else move.value
+    for move in (*MOVES.values(), DEAL, UNDO)
+}
+_MOVES = {word: move for move, word in _WORDS.items()}
+
+
+def _line(entry: dict[str, Any]) -> bytes:
+    return json.dumps(entry, separators=(",", ":")).encode() + b"\n"
+
+
+class LogSection:
+    """One agent's finished batches at one suit count."""
+
+    def __init__(
+        self, results_log: "ResultsLog", agent: str, suits: int, terms: dict[str, Any], *, written: bool
+    ) -> None:
+        self._results_log, self._agent, self._suits, self._written = results_log, agent, suits, written
+        self.terms = terms  # all that the games depend on, besides the batch
+        self.finished: dict[Batch, list[GameResult]] = {}
+
+    def add(self, batch: Batch, results: list[GameResult]) -> None:
+        key = {"agent": self._agent, "suits": self._suits}
+        games = [
+            {
+                "deal": game.deal,
+                **({"position": json.loads(start)} if isinstance(start, str) else {}),
+                "ending": game.ending,
+                "score": game.score,
+                "error": game.error,
+                "seconds": game.seconds,
+                "moves": " ".join([_WORDS[move] for move in game.replay.moves]),
+                **({"annotations": game.replay.annotations} if game.replay.annotations else {}),
+            }
+            for start, game in zip(batch.deals, results, strict=True)
+        ]
+        if not self._written:
+            self._results_log.append(key | {"terms": self.terms})
+            self._written = True
+        self._results_log.append(key | {"start": batch.start, "games": games})
+
+    def restore(self, entry: dict[str, Any]) -> None:
+        """Take in a line that `add` wrote. Every move is played again, so only legal games load."""
+        scoring, starts, results = as_scoring(self.terms["env_options"].get("scoring")), [], []
+        for stored in entry["games"]:
+            if "position" in stored:
+                game = Game.from_dict(stored["position"], scoring=scoring)
+            else:
+                game = Game(self._suits, checks.deal_number(stored["deal"]), scoring=scoring)
+            starts.append(start_of(game))
+            for word in stored["moves"].split():
+                game.play(_MOVES.get(word, word))
+            ending, seconds = checks.one_of("an ending", stored["ending"], ENDINGS), float(stored["seconds"])
+            if game.won != (ending == "won") or game.score != stored["score"] or not 0 <= seconds < 1e9:
+                which = "a game" if game.deal is None else f"deal {game.deal}"
+                raise ValueError(f"the ending, score or time of {which} does not fit its moves")
+            replay = Replay(game, agent=self._agent, ending=ending)
+            for t, note in stored.get("annotations", {}).items():
+                replay.annotate(int(t), value=note["value"], text=note["text"])
+            results.append(GameResult._of(replay, seconds, stored["error"]))
+        batch = Batch(checks.integer("start", entry["start"], 0), tuple(starts))
+        self.finished[batch] = results
+
+
+class ResultsLog:
+    """Reads the file, if there is one, and changes nothing until a batch is added."""
+
+    def __init__(self, path: FilePath) -> None:
+        self._path = Path(path)
+        self._sections: dict[tuple[str, int], LogSection] = {}
+        self._has_header = False
+        self._torn_at: int | None = None  # where a line that was cut off begins
+        try:
+            for number, entry in self._entries() if self._path.exists() else ():
+                self._take(number, entry)
+        except ValueError as error:
+            raise ValueError(f"cannot resume from {path}: {error}") from None
+
+    def _entries(self) -> Iterator[tuple[int, Any]]:
+        with self._path.open("rb") as file:
+            for number, line in enumerate(iter(lambda: file.readline(MAX_LINE_LENGTH + 1), b""), 1):
+                if len(line) > MAX_LINE_LENGTH:
+                    raise ValueError(f"line {number} is longer than the limit of {MAX_LINE_LENGTH // 2**20} MB")
+                if line.isspace():
+                    continue
+                try:
+                    entry = files.parse_json(line)
+                except ValueError as error:
+                    if not self._has_header:
+                        entry = None
+                    elif line.endswith(b"\n"):
+                        raise ValueError(_damaged(number, error)) from None
+                    else:
+                        self._torn_at = file.tell() - len(line)
+                        return
+                yield number, entry
+
+    def _take(self, number: int, entry: Any) -> None:
+        if not self._has_header:
+            files.check_format(entry, FORMAT, VERSION)
+            self._has_header = True
+            return
+        try:
+            agent, suits = entry["agent"], checks.suit_count(entry["suits"])
+            if "terms" in entry:
+                opened = LogSection(self, agent, suits, dict(entry["terms"]), written=True)
+                if self._sections.setdefault((agent, suits), opened).terms != opened.terms:
+                    raise ValueError(f"it gives {agent} other terms than an earlier line")
+            elif (agent, suits) in self._sections:
+                self._sections[agent, suits].restore(entry)
+            else:
+                raise ValueError("no earlier line gives its terms")
+        except ValueError as error:
+            raise ValueError(_damaged(number, error)) from None
+        except (KeyError, TypeError, AttributeError, OverflowError):
+            raise ValueError(_damaged(number, "a field is missing or is of the wrong type")) from None
+
+    def section(self, runner: Runner, deals: Sequence[Start], fingerprint: str) -> LogSection:
+        """The account for an evaluation, unless the file holds games of that name that were played on other terms.
+
+        `fingerprint` stands for the agent's code, weights and options.
+        """
+        first = deals[0]
+        terms = {
+            "seed": runner.seed,
+            "first_deal": first if isinstance(first, int) else "position " + _digest(first),
+            "patience": runner.patience,
+            "max_steps": runner.max_steps,
+            "env_options": runner.agent.env_options if isinstance(runner.agent, PolicyAgent) else {},
+            "fingerprint": fingerprint,
+        }
+        terms = json.loads(json.dumps(terms, default=_plain))
+        fresh = LogSection(self, runner.name, runner.suits, terms, written=False)
+        section = self._sections.setdefault((runner.name, runner.suits), fresh)
+        for name, ours in terms.items():
+            theirs = section.terms.get(name)
+            if theirs != ours:
+                what = f"with {name} {checks.show(theirs)}, not {checks.show(ours)}"
+                what = "before its weights, code or options changed" if name == "fingerprint" else what
+                raise ValueError(
+                    f"{self._path} holds games that {runner.name} played {what}:"
+                    " repeat the first command, or name a new results file"
+                )
+        if runner.on_illegal == "raise":  # A stored forfeit is played again, and raises.
+            section.finished = {
+                batch: games for batch, games in section.finished.items() if all(game.error is None for game in games)
+            }
+        return section
+
+    def append(self, entry: dict[str, Any]) -> None:
+        line = _line(entry)
+        if len(line) > MAX_LINE_LENGTH:
+            raise ValueError(
+                f"a batch of games takes over {MAX_LINE_LENGTH // 2**20} MB in {self._path}: lower max_steps"
+            )
+        if not self._has_header:
+            files.write_atomically(self._path, _line({"format": FORMAT, "version": VERSION}))
+            self._has_header = True
+        try:
+            with self._path.open("a+b") as file:
+                if self._torn_at is not None:
+                    file.truncate(self._torn_at)
+                    self._torn_at = None
+                file.seek(-1, os.SEEK_END)
+                file.write(line if file.read(1) == b"\n" else b"\n" + line)
+        except OSError as error:
+            raise OSError(error.errno, error.strerror, os.fspath(self._path)) from None
+
+
+def _digest(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:12]
+
+
+def _plain(value: Any) -> Any:
+    """An environment option that JSON has no form for: a Scoring, a range, or one of NumPy's."""
+    if dataclasses.is_dataclass(value) and not isinstance(value, type):
+        return dataclasses.asdict(value)
+    return list(value) if isinstance(value, range) else value.tolist()
+
+
+def _damaged(number: int, reason: object) -> str:
+    return f"line {number} is damaged ({reason}); delete that line to play its games again, or name a new file"

@@ -1,0 +1,175 @@
+"""The policy network, written once for NumPy, which plays, and torch, which trains.
+
+Every column passes through the same weights, and only the legal actions are scored, each from its source column, its
+target column and the table as a whole. The network never sees a suit, only whether two top cards share one, so it
+is indifferent to the naming of suits and to the order of columns.
+"""
+
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from spider_gym.kernel import (
+    ACTION_SETS,
+    BLOCK,
+    COLUMN,
+    COLUMNS,
+    DEAL_ACTION,
+    FEATURES,
+    FIRST_SPLIT,
+    PARTS,
+    RUN,
+    TABLE_FEATURES,
+    int64,
+    jit_entry,
+    kernel,
+    record_view,
+)
+
+FEATURE_SIZE = FEATURES.itemsize // 4
+ACTION_COUNTS = tuple(size + undo for size in ACTION_SETS.values() for undo in (0, 1))
+_COLUMN_SIZE = COLUMN.itemsize // 4
+_SUIT_SIZE = COLUMN["suit"].itemsize // 4  # The suit comes first in a column.
+_PAIR_SIZE = 8
+MAX_WIDTH = 1024
+_as_column = record_view(COLUMN)
+
+
+def layer_shapes(width: int) -> dict[str, tuple[int, int]]:
+    """The outputs and inputs of each linear layer."""
+    return {
+        "column": (width, _COLUMN_SIZE - _SUIT_SIZE),
+        "column_again": (width, width),
+        "table": (2 * width, width + TABLE_FEATURES.itemsize // 4),
+        "table_again": (2 * width, 2 * width),
+        "source": (width, width),
+        "target": (width, width),
+        "context": (width, 2 * width),
+        "pair": (width, _PAIR_SIZE),
+        "move": (1, width),
+        "command": (2, 2 * width),  # deal, undo
+        "value": (1, 2 * width),
+    }
+
+
+def weight_shapes(width: int) -> dict[str, tuple[int, ...]]:
+    layers = layer_shapes(width).items()
+    return {f"{name}.{part}": shape[:n] for name, shape in layers for part, n in (("weight", 2), ("bias", 1))}
+
+
+class Choices(NamedTuple):
+    """The K legal actions of a batch. The first M move cards; the rest deal or undo."""
+
+    rows: Any  # [K]
+    actions: Any  # [K]
+    sources: Any  # [M] indices into the batch's B * 10 columns
+    targets: Any  # [M]
+    pairs: Any  # [M, 8] how source and target relate
+    commands: Any  # [K - M] indices into the batch's B * 2 command scores
+
+
+@kernel
+def _first_set(one_hot: NDArray[np.float32]) -> int:
+    index = 0
+    for place in range(len(one_hot)):
+        index += place * (one_hot[place] > 0)
+    return index
+
+
+@kernel
+def _relate(source: Any, target: Any, part: int, out: NDArray[np.float32]) -> None:
+    """Describe a move of `part` cards, or with 0 of as many as the target takes."""
+    run = int64(source.movable * (RUN - 1) + 0.5)
+    count = part or (run if target.empty else _first_set(target.rank) - _first_set(source.rank))
+    in_suit = target.empty == 0 and _first_set(source.suit) == _first_set(target.suit)
+    joined = count + in_suit * int64(target.movable * (RUN - 1) + 0.5)
+    out[0], out[1], out[2], out[3] = in_suit, count == run, in_suit and count == run, joined > run
+    out[4], out[5], out[6], out[7] = count / RUN, joined / RUN, joined == RUN, part > 0
+
+
+@jit_entry
+def _describe(features: NDArray[np.float32], places: NDArray[np.int64], size: int, *out: Any) -> int:
+    """Fill the arrays of a Choices from `places`, flat indices into a [B, size] mask. Returns how many move cards."""
+    rows, actions, sources, targets, pairs, commands = out
+    moves, first_command = 0, len(places)
+    for place in places:
+        row, action = place // size, place % size
+        split = action - FIRST_SPLIT
+        if action == DEAL_ACTION or (split > 0 and split % BLOCK == 0 and action == size - 1):
+            first_command -= 1
+            rows[first_command], actions[first_command] = row, action
+            commands[first_command] = 2 * row + (action != DEAL_ACTION)
+            continue
+        src, dst, part = action // COLUMNS, action % COLUMNS, 0
+        if split >= 0:
+            src, dst, part = split % BLOCK // PARTS, 0, split % PARTS + 1
+            while dst < COLUMNS - 1 and _as_column(features[row, dst * _COLUMN_SIZE :]).empty == 0:
+                dst += 1  # Empty columns all look alike, so the first stands for any.
+        source, target = (
+            _as_column(features[row, src * _COLUMN_SIZE :]),
+            _as_column(features[row, dst * _COLUMN_SIZE :]),
+        )
+        _relate(source, target, part, pairs[moves])
+        rows[moves], actions[moves] = row, action
+        sources[moves], targets[moves] = COLUMNS * row + src, COLUMNS * row + dst
+        moves += 1
+    return moves
+
+
+def list_choices(features: NDArray[Any], masks: NDArray[Any]) -> Choices:
+    if masks.ndim != 2 or masks.shape[1] not in ACTION_COUNTS or features.shape != (len(masks), FEATURE_SIZE):
+        raise ValueError(
+            f'the network takes observation="features", [B, {FEATURE_SIZE}], with masks [B, actions];'
+            f" it got {list(features.shape)} and {list(masks.shape)}"
+        )
+    places = np.flatnonzero(masks != 0)
+    rows, actions, sources, targets, commands = np.empty((5, len(places)), np.int64)
+    pairs = np.empty((len(places), _PAIR_SIZE), np.float32)
+    features = np.ascontiguousarray(features, np.float32)
+    moves = _describe(features, places, masks.shape[1], rows, actions, sources, targets, pairs, commands)
+    return Choices(rows, actions, sources[:moves], targets[:moves], pairs[:moves], commands[moves:])
+
+
+class Backend(NamedTuple):
+    """The operations that NumPy and torch spell differently."""
+
+    layer: Callable[[str, Any], Any]  # the named linear layer, on [N, inputs]
+    relu: Callable[[Any], Any]  # may overwrite its argument
+    take: Callable[[Any, Any], Any]  # rows by index
+    join: Callable[[Any, int], Any]  # concatenate along an axis
+
+
+def encode(ops: Backend, features: Any) -> tuple[Any, Any]:
+    """[B, D] features to the codes of the columns, [B * 10, width], and of the table, [B, 2 * width]."""
+    layer, relu, split = ops.layer, ops.relu, COLUMNS * _COLUMN_SIZE
+    columns = features[:, :split].reshape(-1, _COLUMN_SIZE)[:, _SUIT_SIZE:]
+    columns = relu(layer("column_again", relu(layer("column", columns))))
+    pooled = columns.reshape(len(features), COLUMNS, -1).sum(1) * 0.25
+    return columns, relu(layer("table_again", relu(layer("table", ops.join([pooled, features[:, split:]], 1)))))
+
+
+def score(ops: Backend, columns: Any, table: Any, choices: Choices) -> Any:
+    """A logit for each choice, [K]."""
+    layer, take = ops.layer, ops.take
+    sources = layer("source", columns).reshape(len(table), COLUMNS, -1) + layer("context", table)[:, None]
+    hidden = layer("pair", choices.pairs)
+    hidden += take(sources.reshape(len(columns), -1), choices.sources)
+    hidden += take(layer("target", columns), choices.targets)
+    commands = take(layer("command", table).reshape(-1), choices.commands)
+    return ops.join([layer("move", ops.relu(hidden))[:, 0], commands], 0)
+
+
+def logits(weights: Mapping[str, NDArray[np.float32]], features: NDArray[Any], masks: NDArray[Any]) -> NDArray[Any]:
+    """[B, A] logits in NumPy, minus infinity where masked."""
+    ops = Backend(
+        layer=lambda name, inputs: inputs @ weights[f"{name}.weight"].T + weights[f"{name}.bias"],
+        relu=lambda values: np.maximum(values, 0, out=values),
+        take=lambda values, index: values.take(index, 0),
+        join=np.concatenate,
+    )
+    choices = list_choices(features, masks)
+    result = np.full(masks.shape, -np.inf, np.float32)
+    result[choices.rows, choices.actions] = score(ops, *encode(ops, features), choices)
+    return result

@@ -1,0 +1,60 @@
+"""The planner's games, as the positions that a policy would see and the actions that it should take."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from spider_agents.planner.agent import Planner
+from spider_agents.policy.network import FEATURE_SIZE
+from spider_gym import Move, View
+from spider_gym.env import SpiderEnv
+from spider_gym.game.moves import AnyMove
+from spider_gym.kernel import ACTION_SETS, BLOCK, COLUMNS, FIRST_SPLIT
+from spider_gym.mdp.options import STEP_LIMIT
+
+MASKED, ALLOWED, TAUGHT = range(3)
+LESSON = np.dtype([("features", "f2", FEATURE_SIZE), ("marks", "i1", ACTION_SETS["compact"]), ("return", "f4")])
+
+
+def ready_actions(view: View, line: Sequence[AnyMove]) -> list[int]:
+    """The actions that a line could begin with: its first, and those whose columns no earlier move of it touches.
+
+    The planner's order among these is arbitrary, so a network could not learn it.
+    """
+    ready, touched = [], set[int]()
+    for move in line:
+        columns = move[:2] if isinstance(move, Move) else range(COLUMNS)
+        if touched.isdisjoint(columns):
+            action = view.to_action(move, "full")
+            # Empty columns are alike, so part of a run goes to the leftmost, as the compact actions have it.
+            ready.append(action if action < FIRST_SPLIT else FIRST_SPLIT + (action - FIRST_SPLIT) % BLOCK)
+        touched.update(columns)
+    return ready
+
+
+def play(teacher: Planner, env: SpiderEnv, gamma: float, rng: np.random.Generator) -> tuple[NDArray[np.void], bool]:
+    """The lessons of one training deal, and whether it was won.
+
+    Where `avoid_repeats` masks the teacher's moves there is no lesson, and a random move is played.
+    """
+    lessons, count = np.zeros(STEP_LIMIT, LESSON), 0
+    features, marks, returns = lessons["features"], lessons["marks"], lessons["return"]
+    observation, info = env.reset(seed=int(rng.integers(2**63)))
+    line: Sequence[AnyMove] = []
+    while count < STEP_LIMIT:
+        view, mask = env.game.view(), info["action_mask"]
+        if not (line := line or teacher.advise(view).moves):
+            break
+        taught = [action for action in ready_actions(view, line) if mask[action]]
+        action = taught[0] if taught else int(rng.choice(np.flatnonzero(mask)))
+        line = line[1:] if view.to_move(action) == line[0] else []
+        mask[taught] = TAUGHT
+        features[count], marks[count] = observation, mask
+        observation, returns[count], terminated, truncated, info = env.step(action)
+        count += 1
+        if terminated or truncated:
+            break
+    for step in reversed(range(count - 1)):
+        returns[step] += gamma * returns[step + 1]
+    return lessons.take(np.flatnonzero((marks[:count] == TAUGHT).any(1))), info["is_success"]

@@ -1,0 +1,1 @@
+"""All that depends on Numba's and LLVM's internals: the decorators, the compile cache and the intrinsics."""

@@ -1,0 +1,1 @@
+"""The decision process that the environments share: its options, rewards, observations and episodes."""
