@@ -1,10 +1,9 @@
 """A recorded game, and its file."""
 
-import contextlib
+import copy
 import dataclasses
 import json
-import numbers
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Self
 
 from spider_gym import checks
@@ -13,6 +12,7 @@ from spider_gym.core.move_codes import LIFTS_SHIFT, MOVE_BITS
 from spider_gym.core.state import fields
 from spider_gym.formats import files
 from spider_gym.formats.files import FilePath
+from spider_gym.game.annotations import FIELDS, checked_likely_moves, checked_move, checked_text, checked_value
 from spider_gym.game.game import Game, flipped_columns
 from spider_gym.game.moves import MOVES, AnyMove, IllegalMove, Move, decode
 from spider_gym.game.position import Classes
@@ -20,19 +20,12 @@ from spider_gym.game.scoring import as_scoring
 from spider_gym.render import player
 
 if TYPE_CHECKING:
-    from spider_gym.render.player import Playback, Step
+    from spider_gym.render.playback import Playback, Step
 
 FORMAT = "spider-gym-replay"
 VERSION = 1
 MAX_MOVES = 200_000
-MAX_TEXT_LENGTH = 10_000
 MAX_ASSISTS, MAX_ASSIST_LENGTH = 32, 64
-
-
-def _text(name: str, value: Any) -> str | None:
-    if value is not None and (not isinstance(value, str) or len(value) > MAX_TEXT_LENGTH):
-        raise ValueError(f"{name} must be text of at most {MAX_TEXT_LENGTH:,} characters, not {checks.show(value)}")
-    return value
 
 
 def _assists(words: Any) -> list[str]:
@@ -48,17 +41,13 @@ def _assists(words: Any) -> list[str]:
     return list(words)
 
 
-def _number(name: str, value: Any) -> float | None:
-    if value is None:
-        return None
-    with contextlib.suppress(OverflowError):  # an integer too large for a float
-        if isinstance(value, numbers.Real) and abs(float(value)) < 1e300:
-            return float(value)
-    raise ValueError(f"{name} must be a finite number, not {checks.show(value)}")
-
-
 def _plain(move: AnyMove) -> Any:
     return list(move) if isinstance(move, Move) else move.value
+
+
+def _plain_annotation(note: dict[str, Any]) -> dict[str, Any]:
+    moves = {"moves": [[_plain(move), share] for move, share in note["moves"]]} if "moves" in note else {}
+    return note | moves | ({"advice": _plain(note["advice"])} if "advice" in note else {})
 
 
 def _listed(document: Mapping[str, Any], key: str, default: list[Any] | None = None) -> list[Any]:
@@ -74,9 +63,9 @@ class _Watchable:
     def _playbacks(self) -> "list[Playback]":
         raise NotImplementedError
 
-    def save_html(self, path: FilePath, *, four_colour: bool = False) -> None:
-        """Write the player as one page that needs no network."""
-        page = player.page(self._playbacks(), four_colour=four_colour)
+    def save_html(self, path: FilePath, *, open_cards: bool = False, four_colour: bool = False) -> None:
+        """Write the player as one page that needs no network. The options set its switches at the start."""
+        page = player.page(self._playbacks(), open_cards=open_cards, four_colour=four_colour)
         files.write_atomically(path, page.encode(errors="replace"))
 
     def _repr_html_(self) -> str:
@@ -89,12 +78,14 @@ class Replay(_Watchable):
     Time `t` counts moves: 0 is the first position and `len(replay.moves)` the last.
     """
 
+    _cursor: Game | None = None  # for `_seek`
+
     def __init__(self, game: Game, *, agent: str | None = None, ending: str | None = None) -> None:
         if not isinstance(game, Game):
             raise ValueError(f"a Replay is made from a Game, not {checks.show(game)}")
         self._final = game.copy()
-        self.agent = _text("agent", agent)  # who played
-        self.ending = _text("ending", ending)  # how the game ended, if it did
+        self.agent = checked_text("agent", agent)  # who played
+        self.ending = checked_text("ending", ending)  # how the game ended, if it did
         self.assists: list[str] = []  # the help that the player had, such as "undo" or "hint"
         self.illegal: list[tuple[int, int]] = []  # (t, action) for each masked action that an environment was sent
         self._annotations: dict[int, dict[str, Any]] = {}
@@ -109,8 +100,9 @@ class Replay(_Watchable):
 
     @property
     def annotations(self) -> dict[int, dict[str, Any]]:
-        """`{t: {"value": ..., "text": ...}}`, in order of time."""
-        return {t: dict(note) for t, note in sorted(self._annotations.items())}
+        """`{t: {"value": ..., "text": ...}}`, in order of time. "moves" and "advice" are there where given."""
+        notes = sorted(self._annotations.items())
+        return {t: {key: copy.copy(note[key]) for key in FIELDS if key in note} for t, note in notes}
 
     def _time(self, t: Any) -> int:
         """Check a time, and count a negative one from the end."""
@@ -135,26 +127,56 @@ class Replay(_Watchable):
             game.play(move)
             yield game
 
-    def annotate(self, t: int, *, value: float | None = None, text: str | None = None) -> None:
-        """Attach a number, such as a chance to win, or a remark to the position after `t` moves."""
-        given = {"value": _number("an annotation's value", value), "text": _text("an annotation's text", text)}
-        note = self._annotations.setdefault(self._time(t), dict.fromkeys(given))
-        note.update({key: item for key, item in given.items() if item is not None})
+    def annotate(
+        self,
+        t: int,
+        *,
+        value: float | None = None,
+        text: str | None = None,
+        moves: Sequence[tuple[AnyMove, float]] | None = None,
+        advice: AnyMove | None = None,
+    ) -> None:
+        """Add to what is said of the position after `t` moves. A field that is not given stays as it was.
+
+        `value` is a number, such as a chance to win, and `text` a remark. `moves` holds a policy's likeliest moves as
+        (move, probability) pairs, and `advice` is the planner's choice. Those moves must be legal in that position.
+        """
+        t = self._time(t)
+        given: dict[str, Any] = {}
+        if value is not None:
+            given["value"] = checked_value(value)
+        if text is not None:
+            given["text"] = checked_text("an annotation's text", text)
+        if moves is not None:
+            given["moves"] = checked_likely_moves(moves, self._seek(t))
+        if advice is not None:
+            given["advice"] = checked_move("advice", advice, self._seek(t))
+        self._annotations.setdefault(t, {"value": None, "text": None}).update(given)
+
+    def _seek(self, t: int) -> Game:
+        """The game at time `t`, not a copy. It goes on from the last call, so a pass in order takes linear time."""
+        if self._cursor is None:
+            self._cursor = self.final()
+        while len(self._cursor._log) > t:
+            self._cursor.pop()
+        for entry in self._final._log[len(self._cursor._log) : t]:
+            self._cursor.play(decode(entry))
+        return self._cursor
 
     def to_dict(self) -> dict[str, Any]:
         """What `save` writes."""
         return {
             "format": FORMAT,
             "version": VERSION,
-            "agent": _text("agent", self.agent),
-            "ending": _text("ending", self.ending),
+            "agent": checked_text("agent", self.agent),
+            "ending": checked_text("ending", self.ending),
             **({"assists": _assists(self.assists)} if self.assists else {}),
             "deal": self.deal,
             "scoring": dataclasses.asdict(self._final.scoring),
             "start": self.at(0).to_dict(),
             "moves": [_plain(move) for move in self.moves],
             "illegal": [list(note) for note in self.illegal],
-            "annotations": [{"t": t, **note} for t, note in self.annotations.items()],
+            "annotations": [{"t": t, **_plain_annotation(note)} for t, note in self.annotations.items()],
         }
 
     @classmethod
@@ -180,10 +202,12 @@ class Replay(_Watchable):
             if not isinstance(note, list) or len(note) != 2:
                 raise ValueError(f'each entry of "illegal" must be [t, action], not {checks.show(note)}')
             replay.illegal.append((replay._time(note[0]), checks.integer("an action", note[1], 0)))
-        for note in _listed(document, "annotations", []):
+        notes = _listed(document, "annotations", [])
+        for note in notes:
             if not isinstance(note, dict):
                 raise ValueError(f'each annotation must be a dict of "t", "value" and "text", not {checks.show(note)}')
-            replay.annotate(note.get("t"), value=note.get("value"), text=note.get("text"))  # type: ignore[arg-type]
+        for note in sorted(notes, key=lambda note: replay._time(note.get("t"))):
+            replay.annotate(note["t"], **{key: note.get(key) for key in FIELDS})
         return replay
 
     def save(self, path: FilePath) -> None:
@@ -223,6 +247,11 @@ class Replay(_Watchable):
             raise ValueError("these replays start from different positions: play both on the same deal and suit count")
         return SideBySide(self, other)
 
+    def _ending(self) -> str | None:
+        """The ending that was given, or else the one that the last position shows."""
+        game = self._final
+        return self.ending or ("won" if game.won else None if game.legal_moves() else "no moves")
+
     def _playbacks(self) -> "list[Playback]":
         positions = self._positions()
         start = next(positions).to_dict()
@@ -230,7 +259,7 @@ class Replay(_Watchable):
             {
                 "agent": self.agent,
                 "deal": self.deal,
-                "ending": self.ending or ("won" if self._final.won else None),
+                "ending": self._ending(),
                 "start": start,
                 "steps": [latest_step(game) for game in positions],
                 "annotations": self.annotations,  # type: ignore[typeddict-item]

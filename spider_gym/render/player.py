@@ -1,16 +1,16 @@
 """The replay player as HTML: a whole page, or a fragment for a notebook. Its scripts and styles are in `static/`."""
 
 import json
-import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from html import escape
 from string import Template
-from typing import Any, Literal, TypedDict
+from typing import Any
 
 from spider_gym.render.deck import DECK, static
+from spider_gym.render.playback import Annotation, Playback, ending_words, finite, largest_falls
 
 _STYLES = ("table.css", "player.css")
-_SCRIPTS = ("cards.js", "table.js", "playback.js", "timeline.js", "player.js")
+_SCRIPTS = ("cards.js", "table.js", "playback.js", "timeline.js", "choices.js", "seat.js", "player.js")
 
 # A sandboxed iframe cannot ask for a height, so the page fits itself to these. Below 700px two games are stacked;
 # the steep middle term makes `clamp` a switch at that width.
@@ -18,36 +18,14 @@ _ONE_GAME = "max-width:900px", "height:620px;height:clamp(540px,78cqw,660px)"
 _TWO_GAMES = "max-width:1500px", "height:620px;height:clamp(620px,(700px - 100cqw)*9999,900px)"
 
 
-class Step(TypedDict):
-    """One move and all that followed from it, in the order move, lifts, flips."""
-
-    move: Sequence[int] | Literal["deal"]  # (src, dst, count)
-    lifted: Sequence[int]  # columns whose top 13 cards went to the next foundation, in order
-    revealed: Sequence[int]  # columns whose top card flipped
-    undo: bool  # if so, the three fields above describe the step that is taken back
-    score: int  # after the step
-
-
-class Annotation(TypedDict):
-    value: float | None
-    text: str | None
-
-
-class Playback(TypedDict):
-    """A game as the player shows it."""
-
-    agent: str | None
-    deal: int | None
-    ending: str | None
-    start: Mapping[str, Any]  # a position record
-    steps: Sequence[Step]
-    annotations: Mapping[int, Annotation]  # by the number of moves played
-
-
-def page(playbacks: Sequence[Playback], *, four_colour: bool = False) -> str:
+def page(playbacks: Sequence[Playback], *, four_colour: bool = False, open_cards: bool = False) -> str:
     """A standalone HTML file that plays one game, or two games of the same deal side by side."""
     _check(playbacks)
-    data = {"deck": DECK, "fourColour": bool(four_colour), "playbacks": [_for_script(game) for game in playbacks]}
+    data = {
+        "deck": DECK,
+        "switches": {"colours": bool(four_colour), "open": bool(open_cards)},
+        "playbacks": [_for_script(game) for game in playbacks],
+    }
     html = Template(static("player.html")).substitute(
         title=escape(" and ".join(map(_title, playbacks)) + ": " + _about(playbacks[0])),
         summary=escape(_summary(playbacks)),
@@ -61,17 +39,36 @@ def page(playbacks: Sequence[Playback], *, four_colour: bool = False) -> str:
 
 def embed(playbacks: Sequence[Playback], *, four_colour: bool = False) -> str:
     """The page in a sandboxed iframe, for `_repr_html_`, over a caption that is left where iframes are stripped."""
-    # Double quotes abound in the page and single ones do not, so the attribute takes single ones.
-    source = escape(page(playbacks, four_colour=four_colour), quote=False).replace("'", "&#39;")
     width, height = _ONE_GAME if len(playbacks) == 1 else _TWO_GAMES
+    iframe = (
+        f'<iframe title="Spider Solitaire replay" sandbox="allow-scripts" '
+        f'style="display:block;width:100%;{height};border:0;border-radius:8px" '
+        f"onload={_attribute(static('notebook.js'))} srcdoc={_attribute(page(playbacks, four_colour=four_colour))}>"
+        "</iframe>"
+    )
     return _ascii(
         # The classes keep MathJax from reading dollar signs in the caption.
         f'<div class="tex2jax_ignore mathjax_ignore" style="container-type:inline-size;width:100%;{width}">'
-        f'<iframe title="Spider Solitaire replay" sandbox="allow-scripts" '
-        f"style=\"display:block;width:100%;{height};border:0;border-radius:8px\" srcdoc='{source}'></iframe>"
-        f'<p style="margin:4px 0;font-size:12px;overflow-wrap:anywhere">{escape(_summary(playbacks))} '
-        "If no player shows, trust the notebook or use <code>save_html</code>.</p></div>"
+        f"{_only_where_scripts_run(iframe)}"
+        f'<div style="margin:4px 0;font-size:12px;overflow-wrap:anywhere">{escape(_summary(playbacks))} '
+        'If no player shows, trust the notebook, export it with "Sanitize HTML output" off, '
+        "or use <code>save_html</code>.</div></div>"
     )
+
+
+def _attribute(text: str) -> str:
+    """Double quotes abound in the page and single ones do not, so an attribute takes single ones."""
+    return "'" + escape(text, quote=False).replace("'", "&#39;") + "'"
+
+
+def _only_where_scripts_run(html: str) -> str:
+    """Markup that is one comment to a parser that runs no scripts. `html` must not contain "-->".
+
+    The sanitizer of Jupyter's HTML export is such a parser. It drops a comment, but would print an iframe's whole
+    source as text. It prints the two noscript tags too, and Jupyter's own classes hide them.
+    """
+    marker = '<span class="lm-Widget lm-mod-hidden"><noscript>{}</noscript></span>'
+    return marker.format("<!--") + html + marker.format("-->")
 
 
 def _check(playbacks: Sequence[Playback]) -> None:
@@ -107,29 +104,36 @@ def _summary(playbacks: Sequence[Playback]) -> str:
         start, steps = playback["start"], playback["steps"]
         runs = len(start["foundations"]) + sum(len(step["lifted"]) * (-1 if step["undo"] else 1) for step in steps)
         score = steps[-1]["score"] if steps else start["score"]
-        facts = [playback["ending"], _count(len(steps), "move"), _count(runs, "run"), f"score {score}"]
-        sentences.append(f"{_title(playback)} ({_about(playback)}): {', '.join(filter(None, facts))}.")
+        facts = [ending_words(playback["ending"]), _count(len(steps), "move"), _count(runs, "run"), f"score {score}"]
+        sentences.append(f"{_title(playback)} ({_about(playback)}): {', '.join(facts)}.")
     return " ".join(sentences)
 
 
 def _for_script(playback: Playback) -> dict[str, Any]:
     steps = playback["steps"]
     annotations = [
-        {"t": int(t), "value": _finite(note["value"]), "text": note["text"] or None}
+        {"t": int(t), **_annotation_for_script(note)}
         for t, note in sorted(playback["annotations"].items())
         if 0 <= t <= len(steps)
     ]
     return {
         "title": _title(playback),
         "about": _about(playback),
-        "ending": playback["ending"],
+        "ending": ending_words(playback["ending"]),
         "start": {key: playback["start"][key] for key in ("columns", "stock", "foundations", "score")},
         # Most steps lift nothing, flip nothing and undo nothing; the script fills those fields in.
         "steps": [{key: value for key, value in step.items() if value or key == "score"} for step in steps],
         "annotations": annotations,
+        "falls": [fall._asdict() for fall in largest_falls(playback)],
     }
 
 
-def _finite(value: float | None) -> float | None:
-    """JSON has no NaN or infinity, and a curve has no place for them."""
-    return float(value) if value is not None and math.isfinite(value) else None
+def _annotation_for_script(note: Annotation) -> dict[str, Any]:
+    """The fields that the annotation has."""
+    fields = {
+        "value": finite(note["value"]),
+        "text": note["text"] or None,
+        "moves": [(move, round(probability, 3)) for move, probability in note.get("moves", ())] or None,
+        "advice": note.get("advice"),
+    }
+    return {key: field for key, field in fields.items() if field is not None}

@@ -87,12 +87,12 @@ def test_steps_move_lift_and_flip_and_undo_takes_them_back(visit):
     for before, undone in zip(tables[:4], tables[:4:-1], strict=True):
         assert undone == {**before, "score": undone["score"]}
     assert [table["score"] for table in tables[1:]] == [each["score"] for each in STEPS]
-    expect(page.get_by_text("gave up", exact=True)).to_be_visible()
+    expect(page.get_by_text("lost: gave up", exact=True)).to_be_visible()
 
     for table in tables[-2::-1]:
         press(page, "Step back")
         assert seen(page) == table
-    expect(page.get_by_text("gave up", exact=True)).to_be_hidden()
+    expect(page.get_by_text("lost: gave up", exact=True)).to_be_hidden()
 
 
 def test_play_keeps_the_chosen_speed_and_pauses_and_starts_over(visit):
@@ -286,7 +286,7 @@ def test_the_card_table_stands_alone_and_learns_a_card_when_it_flips(visit):
 def test_the_caption_tells_the_result_where_the_iframe_is_stripped(visit):
     page = visit(embed([playback(steps=STEPS[:5])]))
     page.locator("iframe").evaluate("iframe => iframe.remove()")
-    expect(page.locator("body")).to_contain_text("Ada (4 suits, deal 7): gave up, 5 moves, 2 runs, score 695.")
+    expect(page.locator("body")).to_contain_text("Ada (4 suits, deal 7): lost: gave up, 5 moves, 2 runs, score 695.")
 
 
 def test_only_one_game_or_two_of_the_same_deal_are_taken():

@@ -10,6 +10,7 @@ import pytest
 
 import spider_agents
 from spider_agents.policy import checkpoints
+from spider_gym import DEAL, Replay
 
 FIXTURE = Path(__file__).parents[1] / "fixtures" / "results-v1.jsonl"
 # The fixture holds the hash of this very text.
@@ -162,3 +163,19 @@ def test_a_damaged_file_is_refused_and_stays(refused, old, new, message):
     Path("r").write_text(damaged := FIXTURE.read_text().replace(old, new))
     assert message in refused("eval greedy --games 1 --results r")
     assert Path("r").read_text() == damaged
+
+
+def test_the_results_file_keeps_likely_moves_and_advice(cli, mine):
+    mine(
+        "class Agent:\n"
+        "    def reset(self, seed): pass\n"
+        "    def act(self, view):\n"
+        "        move = view.legal_moves()[-1]\n"
+        "        self.annotation = {'moves': [(move, 0.5)], 'advice': view.legal_moves()[0]}\n"
+        "        return move if view.deals_left > 3 else None\n"
+    )
+    for folder in ("played", "resumed"):
+        assert cli(f"eval mine:Agent --games 1 --results log.jsonl --save-replays {folder}").status == 0
+    played, resumed = (Replay.load(next(Path(folder).rglob("*.json"))) for folder in ("played", "resumed"))
+    assert resumed == played
+    assert resumed.annotations[0]["moves"] == [(DEAL, 0.5)]

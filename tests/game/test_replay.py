@@ -69,13 +69,49 @@ def test_annotations_add_up_and_take_numpy_numbers(game, recwarn):
 
 
 @pytest.mark.parametrize(
-    "note", [{"value": float("nan")}, {"value": 10**400}, {"value": "0.5"}, {"text": 5}, {"text": "x" * 10_001}]
+    "note",
+    [
+        *({"value": value} for value in (float("nan"), 10**400, "0.5")),
+        *({"text": text} for text in (5, "x" * 10_001)),
+        *({"moves": moves} for moves in ({DEAL: 1}, [DEAL], [(DEAL, 0)] * 17, [(DEAL, 62)], [(DEAL, float("nan"))])),
+        {"value": 1, "moves": [(Move(0, 0, 1), 1)]},
+        {"text": "an action, not a move", "advice": 100},
+    ],
 )
 def test_a_bad_annotation_changes_nothing(game, note):
     replay = game.replay()
     with pytest.raises(ValueError, match="an annotation's"):
         replay.annotate(1, **note)
     assert replay.annotations == {}
+
+
+def test_likely_moves_are_sorted_and_advice_is_added_to_them():
+    replay = Replay.load(VERSION_1)
+    replay.annotate(1, moves=[("DEAL", np.float32(0.25)), (np.array([5, 2, 2]), 0.5), (UNDO, 0)])
+    replay.annotate(1, advice=[5, 2, 2])
+    replay.annotations[1]["moves"].clear()
+    moves = [(Move(5, 2, 2), 0.5), (DEAL, 0.25), (UNDO, 0)]
+    assert replay.annotations[1] == {"value": None, "text": None, "moves": moves, "advice": Move(5, 2, 2)}
+    assert str(replay.annotations[1]["advice"]) == "5->2 x2"
+    assert replay.final().to_dict() == Replay.load(VERSION_1).final().to_dict()
+
+
+def test_an_annotated_move_must_be_legal_at_its_own_time_in_any_order():
+    replay = Replay.load(VERSION_1)
+    for t in (5, 0, 3, 4, 1, 2):
+        replay.annotate(t, advice=replay.moves[t])
+    with pytest.raises(ValueError, match="an annotation's advice must be legal at t=0: cannot move 2 cards"):
+        replay.annotate(0, advice=replay.moves[1])
+
+
+def test_an_explained_file_is_version_1_too_and_loads_for_ever():
+    path = VERSION_1.with_name("replay-v1-explained.json")
+    replay = Replay.load(path)
+    assert replay.annotations == {
+        0: {"value": 0.5, "text": None, "moves": [(Move(1, 5, 1), 0.75), (DEAL, 0.125)], "advice": Move(1, 6, 1)},
+        1: {"value": None, "text": None, "advice": DEAL},
+    }
+    assert replay.to_dict() == json.loads(path.read_bytes())
 
 
 def test_a_saved_replay_loads_with_everything(game, tmp_path):

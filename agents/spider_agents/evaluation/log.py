@@ -86,7 +86,7 @@ class LogSection:
                 raise ValueError(f"the ending, score or time of {which} does not fit its moves")
             replay = Replay(game, agent=self._agent, ending=ending)
             for t, note in stored.get("annotations", {}).items():
-                replay.annotate(int(t), value=note["value"], text=note["text"])
+                replay.annotate(int(t), **note)
             results.append(GameResult._of(replay, seconds, stored["error"]))
         batch = Batch(checks.integer("start", entry["start"], 0), tuple(starts))
         self.finished[batch] = results

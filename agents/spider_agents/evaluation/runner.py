@@ -14,6 +14,7 @@ from spider_agents.evaluation.results import GameResult
 from spider_agents.evaluation.starts import Start, begin
 from spider_agents.policy.agent import PolicyAgent
 from spider_gym import UNDO, Game, IllegalMove, Replay
+from spider_gym.game import annotations
 from spider_gym.game.moves import encode
 from spider_gym.game.scoring import as_scoring
 from spider_gym.kernel import move_codes
@@ -66,7 +67,7 @@ class Runner:
             raise
         seconds, replay = time.perf_counter() - began, Replay(game, agent=self.name, ending=ending)
         for t, note in notes.items():
-            replay.annotate(t, value=note.get("value"), text=note.get("text"))
+            replay.annotate(t, **{key: note.get(key) for key in annotations.FIELDS})
         return GameResult._of(replay, seconds, error)
 
     def _play_out(self, game: Game, notes: dict[int, Mapping[str, Any]]) -> str:

@@ -64,13 +64,14 @@ class Dealer {
   }
 }
 
-function stepWords({ move, lifted, undo }, moved) {
+/** A card, or a run by its two ends. */
+function runWords(cards) {
   const sign = ({ name }) => (name ? name[0].replace("T", "10") + SUIT_SIGNS[name[1]] : "a card");
-  let words = "deal";
-  if (move !== "deal") {
-    const cards = moved.length > 1 ? `${sign(moved[0])}\u2013${sign(moved.at(-1))}` : sign(moved[0]);
-    words = `${cards} from ${move[0]} to ${move[1]}`;
-  }
+  return cards.length > 1 ? `${sign(cards[0])}\u2013${sign(cards.at(-1))}` : sign(cards[0]);
+}
+
+function stepWords({ move, lifted, undo }, moved) {
+  const words = move === "deal" ? move : `${runWords(moved)} from ${move[0]} to ${move[1]}`;
   if (undo) return `undo ${words}`;
   return words + (lifted.length > 1 ? `, ${lifted.length} runs complete` : lifted.length ? ", run complete" : "");
 }
@@ -88,7 +89,9 @@ function momentsOf({ start, steps }) {
       midway: step.lifted.length ? midway : null,
       score: step.score,
       words: stepWords(step, moved),
-      moved: step.move === "deal" ? [] : moved.map(({ id }) => id),
+      move: step.undo ? "undo" : step.move,
+      moved: moved.map(({ id }) => id),
+      marked: step.move !== "deal",
       deal: step.move === "deal" && !step.undo,
       runs: dealer.foundations.slice(before).map(([king]) => king.name[1]),
     });

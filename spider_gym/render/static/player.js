@@ -4,93 +4,29 @@
 const MOVE_MS = 520; // from one move to the next, at 1x
 const GLIDE_MS = 300;
 
-/** One game: its table, with the heading above and the annotations below. */
-class Seat {
-  #root;
-  #timer;
-  #t = 0;
-
-  constructor(parent, deck, playback, annotated) {
-    this.annotations = playback.annotations;
-    this.moments = momentsOf(playback);
-    this.#root = parent.appendChild(document.querySelector("#seat").content.firstElementChild.cloneNode(true));
-    this.#root.setAttribute("aria-label", playback.title);
-    this.table = new CardTable(this.#part("table"), deck);
-    this.#part("title").textContent = this.#part("title").title = playback.title;
-    this.#part("about").textContent = playback.about;
-    this.#part("ending").textContent = playback.ending ?? "";
-    this.#part("note").hidden = !annotated;
-  }
-
-  #part(name) {
-    return this.#root.querySelector(`.${name}`);
-  }
-
-  /** Show the game after `t` moves, or its end if it is shorter. Returns how many glides that takes. */
-  show(t, glide) {
-    const last = this.moments.length - 1;
-    t = Math.min(t, last);
-    if (t === this.#t && glide) return 0;
-    const { position, moved, score, words } = this.moments[t];
-    const crossed = Math.abs(t - this.#t) === 1 ? this.moments[Math.max(t, this.#t)] : {};
-    const midway = glide && crossed.midway;
-    const first = crossed.deal ? 2 : 1;
-    const wait = glide * (t < this.#t ? 2 : first);
-    this.#t = t;
-
-    clearTimeout(this.#timer);
-    const settle = () => {
-      this.table.show(position, glide);
-      this.table.highlight(position.foundations.length === 8 ? [] : moved);
-    };
-    if (midway) {
-      this.table.show(midway, glide);
-      this.table.highlight([]);
-      this.#timer = setTimeout(settle, wait);
-    } else {
-      settle();
-    }
-    this.#part("score").textContent = score;
-    this.#part("runs").textContent = `${position.foundations.length}/8`;
-    this.#part("words").textContent = t ? `${t}. ${words}` : words;
-    this.#root.classList.toggle("over", t === last);
-    this.#root.classList.toggle("cleared", position.foundations.length === 8);
-    this.#showAnnotations(t);
-    return first + (midway ? 2 : 0);
-  }
-
-  /** The latest value and the latest remark, each dimmed and dated if it belongs to an earlier move. */
-  #showAnnotations(t) {
-    const fill = (name, annotation, words) => {
-      const stale = annotation !== undefined && annotation.t < t;
-      const date = stale ? ` (move ${annotation.t})` : "";
-      this.#part(name).textContent = annotation ? words(annotation) + date : "";
-      this.#part(name).classList.toggle("stale", stale);
-    };
-    const latest = (field) => this.annotations.findLast((note) => note.t <= t && note[field] !== null);
-    const round = (value) => (Math.abs(value) < 100 ? Number(value.toPrecision(3)) : Math.round(value));
-    fill("value", latest("value"), ({ value }) => `value ${round(value)}`);
-    fill("text", latest("text"), ({ text }) => text);
-  }
-}
-
 class Player {
   #seats;
   #length;
   #t = 0;
   #timer = null; // set while playing
+  #clicked = false; // whether the pointer, and not Tab, chose the control that has the focus
+  #notebook = null; // a port to notebook.js, inside a running Jupyter notebook
   #calm = matchMedia("(prefers-reduced-motion: reduce)");
   #ui = Object.fromEntries([...document.querySelectorAll("[id]")].map((element) => [element.id, element]));
 
-  constructor({ deck, playbacks, fourColour }) {
+  constructor({ deck, playbacks, switches }) {
     const ui = this.#ui;
-    const annotated = playbacks.some(({ annotations }) => annotations.length);
+    const has = (field) => playbacks.some(({ annotations }) => annotations.some((note) => field in note));
+    const rows = { note: has("value") || has("text"), choices: has("moves") || has("advice") };
     const range = valueRange(playbacks);
-    this.#seats = playbacks.map((playback) => new Seat(ui.seats, deck, playback, annotated));
+    this.#seats = playbacks.map((playback) => new Seat(ui.seats, deck, playback, rows));
     this.#length = ui.scrub.max = Math.max(...playbacks.map(({ steps }) => steps.length));
     for (const seat of this.#seats) addLane(ui.lanes, deck, seat, this.#length, range);
     ui.count.style.minWidth = `${2 * String(this.#length).length + 2}ch`;
-    ui.colours.checked = fourColour;
+    for (const [name, on] of Object.entries(switches)) ui[name].checked = on;
+    ui.likely.parentElement.hidden = ui.likely.disabled = !has("moves");
+    ui.advice.parentElement.hidden = ui.advice.disabled = !has("advice");
+    ui.fall.hidden = ui.fall.disabled = !playbacks.some(({ falls }) => falls.length);
 
     ui.start.onclick = () => this.#seek(0);
     ui.back.onclick = () => this.#seek(this.#t - 1);
@@ -98,7 +34,11 @@ class Player {
     ui.forward.onclick = () => this.#seek(this.#t + 1);
     ui.end.onclick = () => this.#seek(this.#length);
     ui.scrub.oninput = () => this.#seek(ui.scrub.valueAsNumber, 0);
-    ui.open.onchange = ui.colours.onchange = () => this.#applySwitches(this.#glide());
+    ui.fall.onclick = () => this.#seek(this.#nextFall());
+    for (const name of ["open", "colours", "likely", "advice"]) ui[name].onchange = () => this.#applySwitches(this.#glide());
+    document.addEventListener("pointerdown", () => (this.#clicked = true));
+    addEventListener("blur", () => (this.#clicked = false));
+    addEventListener("message", ({ source, ports }) => source === parent && (this.#notebook ??= ports[0] ?? null));
     document.addEventListener("keydown", (event) => this.#onKey(event));
 
     this.#applySwitches(0);
@@ -107,10 +47,9 @@ class Player {
   }
 
   #applySwitches(glide) {
-    for (const { table } of this.#seats) {
-      table.setFourColour(this.#ui.colours.checked);
-      table.setOpen(this.#ui.open.checked, glide);
-    }
+    const { open, colours, likely, advice } = this.#ui;
+    const switches = { open: open.checked, colours: colours.checked, likely: likely.checked, advice: advice.checked };
+    for (const seat of this.#seats) seat.setSwitches(switches, glide);
   }
 
   #glide() {
@@ -157,17 +96,37 @@ class Player {
     for (const words of document.querySelectorAll(".words")) words.setAttribute("aria-live", playing ? "off" : "polite");
   }
 
-  /** The nearest move in `direction` with a deal, a run or a remark, or else that end of the timeline. */
+  /** The nearest move in `direction` with a deal, a run, a remark or a fall, or else that end of the timeline. */
   #nextMark(direction) {
-    const remarks = new Set(this.#seats.flatMap((seat) => seat.annotations.filter(({ text }) => text).map(({ t }) => t)));
-    const marked = (t) => remarks.has(t) || this.#seats.some(({ moments }) => moments[t]?.deal || moments[t]?.runs.length);
+    const notes = this.#seats.flatMap(({ annotations, falls }) => [...annotations.filter(({ text }) => text), ...falls]);
+    const noted = new Set(notes.map(({ t }) => t));
+    const marked = (t) => noted.has(t) || this.#seats.some(({ moments }) => moments[t]?.deal || moments[t]?.runs.length);
     let t = this.#t + direction;
     while (t > 0 && t < this.#length && !marked(t)) t += direction;
     return t;
   }
 
+  /** The move before the largest fall in value; from one fall, the move before the next largest. */
+  #nextFall() {
+    const falls = this.#seats.flatMap(({ falls }) => falls).sort((a, b) => a.after - a.before - (b.after - b.before));
+    const times = [...new Set(falls.map(({ t }) => t))];
+    return times[(times.indexOf(this.#t) + 1) % times.length];
+  }
+
+  /** Keys that are pressed in an iframe never reach the page around it, so those of a notebook are passed on. */
+  #passToNotebook(event) {
+    const { key, ctrlKey, metaKey, shiftKey, altKey } = event;
+    const save = key.toLowerCase() === "s" && (ctrlKey || metaKey) && !altKey;
+    if (!this.#notebook || !(save || key === "Escape")) return;
+    event.preventDefault();
+    this.#notebook.postMessage({ save, ctrlKey, metaKey, shiftKey });
+  }
+
   #onKey(event) {
     const ui = this.#ui;
+    if (event.key === "Tab") this.#clicked = false;
+    if (event.key === "Escape" && event.target.matches(".row > *")) event.target.blur();
+    else this.#passToNotebook(event);
     const step = (direction) => this.#seek(event.shiftKey ? this.#nextMark(direction) : this.#t + direction);
     const changeSpeed = (by) => {
       ui.speed.selectedIndex = Math.max(0, Math.min(ui.speed.selectedIndex + by, ui.speed.length - 1));
@@ -184,9 +143,13 @@ class Player {
       "-": () => changeSpeed(-1),
       h: () => ui.open.click(),
       c: () => ui.colours.click(),
+      l: () => ui.likely.click(),
+      p: () => ui.advice.click(),
+      f: () => ui.fall.click(),
     }[event.key.toLowerCase()];
-    const belongsToControl = event.key === " " && event.target.matches("button, select, [type=checkbox]");
-    if (!action || belongsToControl || event.ctrlKey || event.metaKey || event.altKey) return;
+    const onControl = event.key === " " && event.target.matches("button, select, [type=checkbox]");
+    if (!action || (onControl && !this.#clicked) || event.ctrlKey || event.metaKey || event.altKey) return;
+    if (onControl) event.target.blur(); // Firefox would still press the control when the key comes up.
     event.preventDefault();
     action();
   }

@@ -10,6 +10,8 @@ const CARD_SHAPE = 1.4; // height over width
 const TRAY_SCALE = 0.62; // the stock and the foundations are small, to leave room for the columns
 const LEAST_INDEX = 11; // pixels; when a column cannot show this much of each card, the table scrolls
 const FLYING = 1000; // added to the z-index of a card on its way
+const MARGIN = 6; // pixels kept above a card that is scrolled to
+const SMOOTH_MS = 250; // after a quicker glide, the browser's smooth scrolling would lag behind the cards
 
 class CardTable {
   #root;
@@ -19,6 +21,7 @@ class CardTable {
   #legend;
   #cards = new Map(); // id -> { element, face, name, pile }
   #position = { columns: Array.from({ length: 10 }, () => []), stock: [], foundations: [] };
+  #places = []; // of the latest layout
   #open = false;
   #options;
 
@@ -73,12 +76,28 @@ class CardTable {
     for (const [id, { element }] of this.#cards) element.classList.toggle("marked", ids.includes(id));
   }
 
+  /** Scroll the least that shows the cards with these ids. Where they do not all fit, the earlier ids win. */
+  scrollTo(ids, glide = 0) {
+    const { clientHeight, scrollTop } = this.#root;
+    const tops = new Map(this.#places.map(({ card, y }) => [card.id, y]));
+    const reach = Math.min(2 * parseFloat(this.#root.style.getPropertyValue("--full-index")), clientHeight - MARGIN);
+    let [from, to] = [Infinity, -Infinity];
+    for (const y of ids.map((id) => tops.get(id)).filter(Number.isFinite)) {
+      const [above, below] = [Math.min(from, y - MARGIN), Math.max(to, y + reach)];
+      if (below - above <= clientHeight) [from, to] = [above, below];
+    }
+    const smooth = glide >= SMOOTH_MS && !matchMedia("(prefers-reduced-motion: reduce)").matches;
+    const top = Math.min(from, Math.max(scrollTop, to - clientHeight));
+    this.#root.scrollTo({ top, behavior: smooth ? "smooth" : "instant" });
+  }
+
   /** Show `position`. A card takes `glide` milliseconds to its new place; a deal or a run takes twice that in all. */
   show(position, glide = 0) {
     this.#position = position;
     if (matchMedia("(prefers-reduced-motion: reduce)").matches) glide = 0;
     for (const slot of Object.values(this.#slots).flat()) slot.style.transitionDuration = `${glide}ms`;
     const { places, boxes } = this.#layOut(position);
+    this.#places = places;
 
     // Cards that go to or from the stock or a foundation leave one after another; a move stays in one piece.
     const travelling = places.filter(({ card, pile }) => (this.#cards.get(card.id)?.pile ?? pile) !== pile);

@@ -1,5 +1,5 @@
 "use strict";
-// One game's lane of the timeline: its length, its deals and runs, and the agent's values and remarks.
+// One game's lane of the timeline: its length, its deals and runs, the agent's values and remarks, and the falls.
 
 /** The range that the value curves share: 0 to 1 if that holds them all, as it does for chances to win. */
 function valueRange(playbacks) {
@@ -11,10 +11,10 @@ function valueRange(playbacks) {
 }
 
 /** Append a lane to `parent`. `length` is the number of moves that the whole timeline spans. */
-function addLane(parent, deck, { moments, annotations }, length, [low, high]) {
+function addLane(parent, deck, { moments, annotations, falls }, length, [low, high]) {
   const lane = addElement(parent, "div", "lane");
   const percent = (t) => (100 * t) / (length || 1);
-  const valued = annotations.filter(({ value }) => value !== null);
+  const valued = annotations.filter(({ value }) => value !== undefined);
   if (valued.length) {
     const curve = addSvg(lane, "svg", { class: "curve", viewBox: "0 0 100 100", preserveAspectRatio: "none" });
     const points = valued.map(({ t, value }) => `${percent(t)},${94 - (88 * (value - low)) / (high - low)}`);
@@ -34,4 +34,5 @@ function addLane(parent, deck, { moments, annotations }, length, [low, high]) {
     if (deal) addMark("deal", t);
     for (const suit of runs) addSuitIcon(addMark("run", t), deck, suit);
   });
+  for (const { t } of falls) addMark("fall", t);
 }

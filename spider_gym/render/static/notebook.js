@@ -1,0 +1,12 @@
+// The load handler of a notebook's iframe, so it runs in the notebook's page. A running Jupyter gets two keys from the
+// player, and no others: Ctrl+S saves the notebook, and Escape gives the keyboard back to the cell.
+const cell = this.closest(".jp-NotebookPanel .jp-Cell");
+if (cell) {
+  const { port1, port2 } = new MessageChannel();
+  port1.onmessage = ({ data: { save, ctrlKey, metaKey, shiftKey } }) => {
+    if (!save) return cell.focus({ preventScroll: true });
+    const key = { key: "s", code: "KeyS", keyCode: 83, ctrlKey, metaKey, shiftKey };
+    if (ctrlKey || metaKey) cell.dispatchEvent(new KeyboardEvent("keydown", { ...key, bubbles: true, cancelable: true }));
+  };
+  this.contentWindow.postMessage("notebook", "*", [port2]);
+}
