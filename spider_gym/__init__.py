@@ -6,6 +6,7 @@ from types import ModuleType
 import gymnasium
 
 from spider_gym import _moved, wrappers
+from spider_gym.game import ACTIONS, Games, Views
 from spider_gym.game.game import Game
 from spider_gym.game.moves import DEAL, UNDO, IllegalMove, Move
 from spider_gym.game.reading import read_positions
@@ -17,14 +18,17 @@ from spider_gym.mdp.options import STEP_LIMIT
 
 __version__ = "0.1.0"
 __all__ = [
+    "ACTIONS",
     "DEAL",
     "UNDO",
     "Game",
+    "Games",
     "IllegalMove",
     "Move",
     "Replay",
     "Scoring",
     "View",
+    "Views",
     "read_positions",
     "split_observation",
     "wrappers",

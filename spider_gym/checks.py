@@ -74,3 +74,9 @@ def is_list(value: object) -> bool:
 def action(value: Any, count: int) -> int:
     """One action of a space of `count`. A NumPy array of no dimensions counts as its number."""
     return integer("an action", value[()] if isinstance(value, np.ndarray) else value, 0, count - 1)
+
+
+def generator(needed_by: str, value: Any) -> np.random.Generator:
+    if not isinstance(value, np.random.Generator):
+        raise ValueError(f"{needed_by} needs a generator, as from numpy.random.default_rng(0), not {show(value)}")
+    return value

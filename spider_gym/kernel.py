@@ -6,29 +6,32 @@ An agent of your own searches through `View`, `Game` and `Games`, which are publ
 
 from spider_gym.core import calls, move_codes
 from spider_gym.core._numba.jit import inline, int64, jit_entry, kernel, noinline, uint64
-from spider_gym.core._numba.simd import (
-    LANES,
-    copy_lanes,
-    copy_record,
-    count_bits,
-    lanes_within,
-    local_record,
-    lowest_bit,
-    record_view,
+from spider_gym.core._numba.records import Matrix, Vector, copy_record, dtype_of, local_record, record_view
+from spider_gym.core._numba.simd import LANES, copy_lanes, count_bits, lanes_within, lowest_bit
+from spider_gym.core.actions import (
+    ACTION_SETS,
+    BLOCK,
+    DEAL_ACTION,
+    FIRST_SPLIT,
+    MAX_MOVES,
+    PARTS,
+    decode_action,
+    list_moves,
 )
-from spider_gym.core.actions import ACTION_SETS, BLOCK, DEAL_ACTION, FIRST_SPLIT, MAX_MOVES, PARTS, list_moves
 from spider_gym.core.batch import NEVER
 from spider_gym.core.cards import CODES, HIGHEST_CARD, KING, NAMES, RANKS, card_of, rank_of, suit_of
 from spider_gym.core.deals import FIRST_RANDOM_DEAL, LAST_DEAL, STRIDE, lay_out, mix
 from spider_gym.core.features import COLUMN, FEATURES, TABLE_FEATURES
 from spider_gym.core.hashing import Hashes, column_hash, hash_after, insert, new_hashes, position_hash
 from spider_gym.core.information_set import conceal, count_unseen
-from spider_gym.core.move_codes import DEAL, FLIPS_SHIFT, MOVE_BITS, is_progress, pack_move, unpack_move
+from spider_gym.core.move_codes import DEAL, FLIPS_SHIFT, MOVE_BITS, SHOWS_CARDS, is_progress, pack_move, unpack_move
 from spider_gym.core.observations import CARDS, OBSERVATIONS, write_cards
 from spider_gym.core.rules import (
     can_deal,
+    can_deal_once_filled,
     empty_columns,
     is_legal,
+    is_short_of_cards,
     measure,
     move_cards,
     play,
@@ -51,6 +54,7 @@ from spider_gym.core.state import (
     copy_state,
     new_state,
 )
+from spider_gym.game import Game, View, Views
 from spider_gym.mdp.rewards import shaped
 
 __all__ = [
@@ -82,15 +86,19 @@ __all__ = [
     "RANKS",
     "RUN",
     "RUNS",
+    "SHOWS_CARDS",
     "STATE",
     "STRIDE",
     "TABLE_FEATURES",
     "Hashes",
+    "Matrix",
     "State",
     "StateBytes",
+    "Vector",
     "as_state",
     "calls",
     "can_deal",
+    "can_deal_once_filled",
     "card_of",
     "column_hash",
     "conceal",
@@ -99,6 +107,8 @@ __all__ = [
     "copy_state",
     "count_bits",
     "count_unseen",
+    "decode_action",
+    "dtype_of",
     "empty_columns",
     "hash_after",
     "inline",
@@ -106,6 +116,7 @@ __all__ = [
     "int64",
     "is_legal",
     "is_progress",
+    "is_short_of_cards",
     "jit_entry",
     "kernel",
     "lanes_within",
@@ -128,6 +139,8 @@ __all__ = [
     "resolve",
     "run_below",
     "shaped",
+    "state_of",
+    "states_of",
     "suit_of",
     "uint64",
     "unmake",
@@ -135,3 +148,13 @@ __all__ = [
     "won",
     "write_cards",
 ]
+
+
+def state_of(position: View | Game) -> StateBytes:
+    """A copy of the state, for compiled code to work on. A View's is concealed: each unseen card is 0."""
+    return position._state.copy()
+
+
+def states_of(views: Views) -> StateBytes:
+    """The concealed states, [B, STATE]."""
+    return views._states()

@@ -21,6 +21,19 @@ MAX_MOVES = ACTION_SETS["full"]  # Each legal move has an action of its own ther
 Mask: TypeAlias = NDArray[np.int8]
 
 
+def action_parts(action: int) -> tuple[int, int, int]:
+    """An action's source, target and count; -1 for each that the position decides, and for all three of the deal."""
+    if action < DEAL_ACTION:
+        return action // COLUMNS, action % COLUMNS, -1
+    if action == DEAL_ACTION:
+        return -1, -1, -1
+    split = action - FIRST_SPLIT
+    return split % BLOCK // PARTS, -1, split % PARTS + 1
+
+
+decode_action = kernel(action_parts)
+
+
 @kernel
 def nth_empty(state: State, n: int) -> int:
     """The empty column that has `n` empty ones to its left, or -1."""
@@ -33,13 +46,12 @@ def nth_empty(state: State, n: int) -> int:
 @kernel
 def to_move(state: State, action: int) -> int:
     """The move that an action stands for, or NO_MOVE if that would not be legal."""
+    src, dst, count = decode_action(action)
     if action < DEAL_ACTION:
-        src, dst = action // COLUMNS, action % COLUMNS
         return pack_move(src, dst, cards_moved(state, src, dst)) if targets(state, src) >> dst & 1 else NO_MOVE
     if action == DEAL_ACTION:
         return DEAL if can_deal(state) else NO_MOVE
-    split = action - FIRST_SPLIT
-    src, dst, count = split % BLOCK // PARTS, nth_empty(state, split // BLOCK), split % PARTS + 1
+    dst = nth_empty(state, (action - FIRST_SPLIT) // BLOCK)
     return pack_move(src, dst, count) if dst >= 0 and count < state.movable[src] else NO_MOVE
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from spider_gym.core._numba.jit import int64, jit_entry, kernel, uint64
-from spider_gym.core._numba.simd import record_view
+from spider_gym.core._numba.records import record_view
 from spider_gym.core.actions import DEAL_ACTION, Mask, to_move, write_mask
 from spider_gym.core.deals import STRIDE, lay_out, mix, random_deal
 from spider_gym.core.hashing import Hashes, is_repeat, mask_repeats

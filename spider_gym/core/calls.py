@@ -1,4 +1,4 @@
-"""What Python calls to work on one table. Each takes the table's bytes."""
+"""What Python calls to work on one state. Each takes the state's bytes."""
 
 import functools
 from collections.abc import Callable
@@ -26,8 +26,12 @@ def resolve(state_bytes: StateBytes) -> None:
 
 
 @jit_entry
+def broken_rule(state_bytes: StateBytes, move: int) -> int:
+    return rules.broken_rule(as_state(state_bytes), move)
+
+
 def is_legal(state_bytes: StateBytes, move: int) -> bool:
-    return rules.is_legal(as_state(state_bytes), move)
+    return broken_rule(state_bytes, move) == rules.LEGAL
 
 
 @jit_entry

@@ -11,7 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from spider_gym.core._numba.jit import int64, kernel, uint64
-from spider_gym.core._numba.simd import LANES, count_bits, lanes_within, local_record, record_view
+from spider_gym.core._numba.records import Vector, local_record, record_view
+from spider_gym.core._numba.simd import LANES, count_bits, lanes_within
 from spider_gym.core.cards import KING, card_of, rank_of, suit_of
 from spider_gym.core.rules import can_deal, empty_columns, run_below
 from spider_gym.core.state import COLUMNS, DEALS, EVERY_COLUMN, PACK, RUN, RUNS, State
@@ -89,7 +90,7 @@ def _share(count: int, most: int) -> float:
 
 
 @kernel
-def _among(values: NDArray[np.uint8], value: int, columns: int) -> bool:
+def _among(values: Vector[int], value: int, columns: int) -> bool:
     """Whether one of `columns`, a bit each, has `value`."""
     return lanes_within(values, value, 1) & columns != 0
 

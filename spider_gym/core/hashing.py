@@ -6,7 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from spider_gym.core._numba.jit import int64, kernel, uint64
-from spider_gym.core._numba.simd import LANES, lanes_within, local_record, lowest_bit
+from spider_gym.core._numba.records import local_record
+from spider_gym.core._numba.simd import LANES, lanes_within, lowest_bit
 from spider_gym.core.actions import Mask, list_moves, to_move
 from spider_gym.core.deals import STRIDE, mix
 from spider_gym.core.move_codes import DEAL, is_progress, unpack_move

@@ -10,11 +10,14 @@ UNDO = 1 << 13
 MOVE_BITS = UNDO - 1
 FLIPS_SHIFT = 14
 LIFTS_SHIFT = 24
+SHOWS_CARDS = DEAL | (1 << LIFTS_SHIFT) - (1 << FLIPS_SHIFT)  # the bits of a change that dealt or flipped
 
 
-@kernel
-def pack_move(src: int, dst: int, count: int) -> int:
+def move_code(src: int, dst: int, count: int) -> int:
     return src | dst << 4 | count << 8
+
+
+pack_move = kernel(move_code)
 
 
 @kernel

@@ -7,7 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from spider_gym.core._numba.jit import int64, kernel
-from spider_gym.core._numba.simd import LANES, copy_lanes, record_view, spread_bits
+from spider_gym.core._numba.records import record_view
+from spider_gym.core._numba.simd import LANES, copy_lanes, spread_bits
 from spider_gym.core.cards import HIGHEST_CARD, KING, rank_of, suit_of
 from spider_gym.core.features import FEATURES, write_features
 from spider_gym.core.state import COLUMNS, DEALS, PACK, RUNS, STOCK, State

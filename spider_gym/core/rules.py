@@ -4,7 +4,9 @@ from spider_gym.core._numba.jit import int64, kernel, uint64
 from spider_gym.core._numba.simd import copy_lanes, lanes_within
 from spider_gym.core.cards import KING, card_of, rank_of, suit_of
 from spider_gym.core.move_codes import DEAL, FLIPS_SHIFT, LIFTS_SHIFT, unpack_move
-from spider_gym.core.state import COLUMNS, DEALS, EVERY_COLUMN, RUN, RUNS, State
+from spider_gym.core.state import COLUMNS, DEALS, EVERY_COLUMN, PACK, RUN, RUNS, State
+
+LEGAL, EMPTY_STOCK, EMPTY_COLUMN, SAME_COLUMN, NOT_A_RUN, WRONG_RANK = range(6)
 
 
 @kernel
@@ -39,14 +41,35 @@ def can_deal(state: State) -> bool:
 
 
 @kernel
-def is_legal(state: State, move: int) -> bool:
+def can_deal_once_filled(state: State) -> bool:
+    """Whether a deal is left, and the table has a card for each column, as a deal needs."""
+    on_table = PACK - RUN * int64(state.completed) - COLUMNS * int64(state.deals_left)
+    return state.deals_left > 0 and on_table >= COLUMNS
+
+
+@kernel
+def is_short_of_cards(state: State) -> bool:
+    """Whether so many runs have lifted that the next deal can never be made, which loses the game."""
+    return state.deals_left > 0 and not can_deal_once_filled(state)
+
+
+@kernel
+def broken_rule(state: State, move: int) -> int:
+    """Why a move is refused, or LEGAL."""
     if move == DEAL:
-        return can_deal(state)
+        return LEGAL if can_deal(state) else EMPTY_COLUMN if state.deals_left else EMPTY_STOCK
     src, dst, count = unpack_move(move)
-    if targets(state, src) >> dst & 1 == 0:
-        return False
-    most = cards_moved(state, src, dst)
-    return count == most or (state.rank[dst] == 0 and 0 < count < most)
+    if src == dst:
+        return SAME_COLUMN
+    if not 0 < count <= state.movable[src]:
+        return NOT_A_RUN
+    fits = targets(state, src) >> dst & 1 and (state.rank[dst] == 0 or count == cards_moved(state, src, dst))
+    return LEGAL if fits else WRONG_RANK
+
+
+@kernel
+def is_legal(state: State, move: int) -> bool:
+    return broken_rule(state, move) == LEGAL
 
 
 @kernel
@@ -127,7 +150,7 @@ def points_for(state: State, change: int) -> int:
 
 @kernel
 def unmake(state: State, change: int) -> None:
-    """Restore the table, score too, to what it was before the latest change."""
+    """Restore the state, score too, to what it was before the latest change."""
     flipped = change >> FLIPS_SHIFT & EVERY_COLUMN
     for column in range(COLUMNS):
         state.hidden[column] += flipped >> column & 1

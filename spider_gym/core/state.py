@@ -1,12 +1,13 @@
 """The state of a game: one record of fixed size, hidden cards included."""
 
-from typing import Any, TypeAlias
+from typing import Annotated, Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from spider_gym.core._numba.jit import kernel
-from spider_gym.core._numba.simd import LANES, copy_record, local_record, record_view
+from spider_gym.core._numba.records import Matrix, Vector, copy_record, dtype_of, local_record, record_view
+from spider_gym.core._numba.simd import LANES
 
 COLUMNS = 10
 PACK = 104
@@ -15,34 +16,33 @@ RUNS = 8
 DEALS = 5
 STOCK = DEALS * COLUMNS
 EVERY_COLUMN = (1 << COLUMNS) - 1
+MAX_BATCH = 2**22  # states
 
-STATE = np.dtype(
-    [
-        ("score", "i8"),
-        ("move_points", "i4"),
-        ("deal_points", "i4"),
-        ("undo_points", "i4"),
-        ("run_points", "i4"),
-        ("rank", "u1", LANES),  # of each column's top card; 0 for an empty column and for the spare lanes
-        ("movable", "u1", COLUMNS),  # the length of the face-up same-suit run on top
-        ("height", "u1", COLUMNS),
-        ("hidden", "u1", COLUMNS),  # how many of the column's cards, from the bottom, are face down
-        ("deals_left", "u1"),
-        ("completed", "u1"),
-        ("suits", "u1"),
-        ("copies", "u1", 4),  # how many runs of each suit the whole pack holds
-        ("foundations", "u1", RUNS),  # the suit of each lifted run, in order
-        ("lifted_from", "u1", RUNS),  # and its column, for taking it back
-        ("stock", "u1", STOCK),  # the last `10 * deals_left` are still to come
-        ("cards", "u1", (COLUMNS, PACK + LANES)),  # bottom first; what lies above `height` means nothing
-    ],
-    align=True,
-)
 
-State: TypeAlias = Any  # one STATE record
-StateBytes: TypeAlias = NDArray[np.uint8]  # its bytes, as Python holds them
-as_state = record_view(STATE)
-new_state = local_record(STATE)
+class State:
+    score: Annotated[int, "i8"]
+    move_points: Annotated[int, "i4"]
+    deal_points: Annotated[int, "i4"]
+    undo_points: Annotated[int, "i4"]
+    run_points: Annotated[int, "i4"]
+    rank: Annotated[Vector[int], "u1", LANES]  # of each column's top card; 0 for an empty column or a spare lane
+    movable: Annotated[Vector[int], "u1", COLUMNS]  # the length of the face-up same-suit run on top
+    height: Annotated[Vector[int], "u1", COLUMNS]
+    hidden: Annotated[Vector[int], "u1", COLUMNS]  # how many of the column's cards, from the bottom, are face down
+    deals_left: Annotated[int, "u1"]
+    completed: Annotated[int, "u1"]
+    suits: Annotated[int, "u1"]
+    copies: Annotated[Vector[int], "u1", 4]  # how many runs of each suit the whole pack holds
+    foundations: Annotated[Vector[int], "u1", RUNS]  # the suit of each lifted run, in order
+    lifted_from: Annotated[Vector[int], "u1", RUNS]  # and its column, for unmaking the move
+    stock: Annotated[Vector[int], "u1", STOCK]  # the last `10 * deals_left` are still to come
+    cards: Annotated[Matrix[int], "u1", (COLUMNS, PACK + LANES)]  # bottom first; what lies above `height` is stale
+
+
+STATE = dtype_of(State)
+StateBytes: TypeAlias = NDArray[np.uint8]  # one STATE as Python holds it, or with two dimensions a batch of them
+as_state = record_view(State)
+new_state = local_record(State)
 
 
 @kernel
@@ -55,5 +55,5 @@ def blank_state() -> StateBytes:
 
 
 def fields(state_bytes: StateBytes) -> Any:
-    """A table's fields by name, for Python. They share `state_bytes`."""
+    """A state's fields by name, for Python. They share `state_bytes`."""
     return np.frombuffer(state_bytes, STATE)[0]

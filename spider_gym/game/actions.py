@@ -1,10 +1,18 @@
 """Between moves and the integers of an action space."""
 
+import numpy as np
+
 from spider_gym import checks
 from spider_gym.core import calls, move_codes
+from spider_gym.core.actions import ACTION_SETS, action_parts
 from spider_gym.core.state import StateBytes
 from spider_gym.game.errors import refuse_action, refuse_move
 from spider_gym.game.moves import MOVES, UNDO, AnyMove, encode
+
+_PARTS = np.dtype([(name, np.int64) for name in ("src", "dst", "count")])
+# The compact actions' sources, targets and counts; -1 where the position decides, or it does not apply.
+ACTIONS = np.array([*map(action_parts, range(ACTION_SETS["compact"]))], _PARTS).view(np.recarray)
+ACTIONS.flags.writeable = False
 
 
 def action_to_move(state_bytes: StateBytes, action: int, size: int, undo: bool = False) -> AnyMove:

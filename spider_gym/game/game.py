@@ -18,7 +18,7 @@ from spider_gym.core.state import COLUMNS, DEALS, STATE, StateBytes
 from spider_gym.formats.pysol import pysol_record
 from spider_gym.formats.record import Record, to_record
 from spider_gym.game.errors import refuse_move
-from spider_gym.game.moves import UNDO, AnyMove, IllegalMove, encode
+from spider_gym.game.moves import UNDO, AnyMove, IllegalMove, decode, encode
 from spider_gym.game.position import OFFSETS, Classes, Position
 from spider_gym.game.scoring import Scoring, as_scoring, scored_record, scored_state
 from spider_gym.game.view import View
@@ -35,7 +35,7 @@ class Outcome(NamedTuple):
 
 
 _NOTHING = Outcome()
-_COLUMN_ROOM = STATE["cards"].shape[1]
+_COLUMN_CAPACITY = STATE["cards"].shape[1]
 
 
 def flipped_columns(change: int) -> list[int]:
@@ -84,6 +84,15 @@ class Game(Position):
         """The deal's number; None for a game that began from a record."""
         return self._deal
 
+    @property
+    def moves(self) -> list[AnyMove]:
+        """The moves played so far, undos included."""
+        return [decode(entry) for entry in self._log]
+
+    @property
+    def move_count(self) -> int:
+        return len(self._log)
+
     def play(self, move: AnyMove) -> Outcome:
         """Play a Move, DEAL or UNDO. If it is not legal, IllegalMove names the rule and nothing changes."""
         code = encode(move)
@@ -102,7 +111,7 @@ class Game(Position):
             row = OFFSETS["stock"] + COLUMNS * (DEALS - 1 - self.deals_left)
             cards = state[row : row + COLUMNS]
         for column in flipped_columns(change):
-            top = OFFSETS["cards"] + _COLUMN_ROOM * column + state[OFFSETS["hidden"] + column]
+            top = OFFSETS["cards"] + _COLUMN_CAPACITY * column + state[OFFSETS["hidden"] + column]
             cards += state[top : top + 1]
         end = OFFSETS["foundations"] + self.completed
         lifted = state[end - (change >> LIFTS_SHIFT) : end]

@@ -39,7 +39,7 @@ AnyMove: TypeAlias = Move | Command
 
 _COMMANDS: dict[str, int] = {DEAL: move_codes.DEAL, UNDO: move_codes.UNDO}
 MOVES: dict[int, AnyMove] = {move_codes.DEAL: DEAL} | {
-    src | dst << 4 | count << 8: Move(src, dst, count)
+    move_codes.move_code(src, dst, count): Move(src, dst, count)
     for src in range(COLUMNS)
     for dst in range(COLUMNS)
     for count in range(1, RUN)

@@ -1,4 +1,4 @@
-"""What a Game and a View have in common: a table, and the questions that need none of its hidden cards."""
+"""What a Game and a View have in common: a state, and the questions that need none of its hidden cards."""
 
 import struct
 from typing import TYPE_CHECKING, Any
@@ -7,24 +7,27 @@ import numpy as np
 
 from spider_gym.core import calls
 from spider_gym.core.actions import MAX_MOVES
-from spider_gym.core.state import RUNS, STATE, StateBytes
+from spider_gym.core.state import COLUMNS, RUNS, STATE, StateBytes
 from spider_gym.game.moves import MOVES, AnyMove
 from spider_gym.game.scoring import Scoring
 
 if TYPE_CHECKING:
     from spider_gym.game.game import Game
+    from spider_gym.game.games import Games
     from spider_gym.game.replay import Replay
 
 # Search agents read these at every node, and NumPy's field access is ten times slower than an offset.
 OFFSETS: dict[str, int] = {name: field[1] for name, field in (STATE.fields or {}).items()}
 _SCORE, _COMPLETED, _SUITS, _DEALS_LEFT = (OFFSETS[name] for name in ("score", "completed", "suits", "deals_left"))
+_MOVABLE = slice(OFFSETS["movable"], OFFSETS["movable"] + COLUMNS)
 _read_int64 = struct.Struct("q").unpack_from
 
 
 class Classes:
-    """`view.sample()` returns a Game, and `game.replay()` a Replay. Each enters itself here, so imports run one way."""
+    """`view.sample()` returns a Game, and so on upward. Each class enters itself here, so that imports run one way."""
 
     game: "type[Game]"
+    games: "type[Games]"
     replay: "type[Replay]"
 
 
@@ -63,6 +66,11 @@ class Position:
     @property
     def deals_left(self) -> int:
         return self._state.item(_DEALS_LEFT)
+
+    @property
+    def movable(self) -> tuple[int, ...]:
+        """How many cards at the top of each column can move as one piece."""
+        return tuple(self._state[_MOVABLE].tolist())
 
     def legal_moves(self) -> list[AnyMove]:
         """Every legal Move, by source, target and count, and then DEAL if it is allowed. Never UNDO."""

@@ -7,11 +7,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from spider_gym import checks
-from spider_gym.core import calls
+from spider_gym.core import batch_calls, calls, move_codes
 from spider_gym.core.actions import ACTION_SETS, Mask
-from spider_gym.core.cards import NAMES, SUITS
+from spider_gym.core.cards import CODES, NAMES, SUITS
 from spider_gym.core.observations import OBSERVATIONS
-from spider_gym.core.state import COLUMNS, PACK, STATE, StateBytes, fields
+from spider_gym.core.state import COLUMNS, MAX_BATCH, PACK, RUN, STATE, StateBytes, fields
 from spider_gym.formats.record import Record, foundations_of, to_record
 from spider_gym.game.actions import action_to_move, move_to_action
 from spider_gym.game.errors import refuse_move
@@ -23,6 +23,7 @@ from spider_gym.render import text
 
 if TYPE_CHECKING:
     from spider_gym.game.game import Game
+    from spider_gym.game.games import Games
 
 _COLUMN_STARTS = range(OFFSETS["cards"], STATE.itemsize, STATE["cards"].shape[1])[:COLUMNS]
 
@@ -78,6 +79,13 @@ class View(Position):
         """The suit letter of each completed run."""
         return tuple(foundations_of(fields(self._state)))
 
+    @property
+    def unseen(self) -> dict[str, int]:
+        """How many copies of each card are face down or in the stock. Cards with none are left out."""
+        counts = np.zeros((1, 4, RUN), np.int8)
+        batch_calls.count_unseen(self._state[None], counts)
+        return {name: count for name, count in zip(CODES, counts.ravel().tolist(), strict=True) if count}
+
     def key(self) -> Hashable:
         """Equal for equal visible positions, whatever the order of the columns and the score."""
         start = OFFSETS["foundations"]
@@ -86,11 +94,24 @@ class View(Position):
 
     def sample(self, rng: np.random.Generator) -> "Game":
         """A Game that fits this view, with the unseen cards shuffled uniformly."""
-        if not isinstance(rng, np.random.Generator):
-            raise ValueError(f"sample needs a generator, as from numpy.random.default_rng(0), not {checks.show(rng)}")
         state_bytes = self._state.copy()
-        calls.fill_unseen(state_bytes, rng.random(PACK))
+        calls.fill_unseen(state_bytes, checks.generator("sample", rng).random(PACK))
         return Classes.game._of(state_bytes, self._scoring)
+
+    def sample_batch(self, count: int, rng: np.random.Generator) -> "Games":
+        """`count` samples as one batch of Games: the determinizations of a search."""
+        count, rng = checks.integer("count", count, 1, MAX_BATCH), checks.generator("sample_batch", rng)
+        states = np.empty((count, STATE.itemsize), np.uint8)
+        batch_calls.determinize(self._state, rng.random((count, PACK)), states)
+        return Classes.games._of(states, self._scoring)
+
+    def after(self, move: AnyMove) -> "View | None":
+        """The view after a legal move, or None if the move shows a card, since no player could know that view."""
+        state_bytes, code = self._state.copy(), encode(move)
+        change = move_codes.NO_MOVE if code == move_codes.UNDO else calls.play(state_bytes, code)
+        if change == move_codes.NO_MOVE:
+            raise refuse_move(self._state, move)
+        return None if change & move_codes.SHOWS_CARDS else View._of(state_bytes, self._scoring)
 
     def observe(self, observation: str = "cards") -> NDArray[Any]:
         """The environment's observation of this position."""
@@ -124,7 +145,7 @@ class View(Position):
             move = Move(src, dst, 1 if count is None else count)
             encode(move)  # Refuses columns that do not exist.
             if count is None:
-                run = max(int(fields(self._state)["movable"][src]), 1)
+                run = max(self.movable[src], 1)
                 move = MOVES.get(calls.to_move(self._state, COLUMNS * src + dst), Move(src, dst, run))
         if not calls.is_legal(self._state, encode(move)):
             raise refuse_move(self._state, move)

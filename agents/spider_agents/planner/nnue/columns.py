@@ -19,6 +19,7 @@ from spider_gym.kernel import (
     STATE,
     STRIDE,
     State,
+    Vector,
     as_state,
     copy_lanes,
     int64,
@@ -94,7 +95,7 @@ def _slot_of(columns: Columns, index: Index, key: int) -> int:
 
 
 @kernel
-def _copy_cards(target: NDArray[np.uint8], source: NDArray[np.uint8], height: int) -> None:
+def _copy_cards(target: Vector[int], source: Vector[int], height: int) -> None:
     for at in range(0, height, LANES):
         copy_lanes(target, at, source, at)
 
