@@ -1,15 +1,13 @@
 """How functions are compiled and cached."""
 
-import contextlib
-import functools
-import hashlib
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any, TypeVar
 
 import numba
 import numpy as np
-from numba.core.caching import FunctionCache
+
+from spider_gym.core._numba.cache import Cache
+from spider_gym.core._numba.pipeline import Pipeline
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -20,7 +18,7 @@ uint64: Callable[[Any], int] = np.uint64  # type: ignore[assignment]
 float64: Callable[[Any], float] = np.float64
 
 # Without Numba's runtime (`_nrt`) nothing counts references, which is several times faster, and nothing can allocate.
-_OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+_OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True, "pipeline_class": Pipeline}
 
 
 def kernel(function: F) -> F:
@@ -47,28 +45,5 @@ def inline(function: F) -> F:
 def jit_entry(function: F) -> F:
     """Compile `function` for Python to call, without the GIL, and keep the machine code on disk."""
     compiled: Any = numba.njit(function, nogil=True, **_OPTIONS)
-    with contextlib.suppress(RuntimeError):  # No folder is writable: compile in every process.
-        compiled._cache = _SourcesCache(function)
+    compiled._cache = Cache(compiled)
     return compiled
-
-
-@functools.cache
-def _digest(folder: Path) -> str:
-    return hashlib.sha256(b"".join(path.read_bytes() for path in sorted(folder.rglob("*.py")))).hexdigest()
-
-
-class _SourcesCache(FunctionCache):  # type: ignore[misc]
-    """Numba's cache watches only a function's own file. This one watches the kernel and the function's folder."""
-
-    def __init__(self, function: Callable[..., Any]) -> None:
-        super().__init__(function)
-        folders = Path(__file__).parents[1], Path(function.__code__.co_filename).parent
-        self._cache_file._source_stamp = tuple(_digest(folder) for folder in folders)
-
-    def _index_key(self, signature: Any, codegen: Any) -> tuple[Any, ...]:
-        # Closures are told apart by `__qualname__`, which names the cache file.
-        return signature, codegen.magic_tuple(), bool(numba.config.BOUNDSCHECK)
-
-    def save_overload(self, signature: Any, data: Any) -> None:
-        with contextlib.suppress(OSError):  # A full disk costs a compile next time, not this run.
-            super().save_overload(signature, data)
