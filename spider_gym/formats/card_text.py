@@ -14,18 +14,35 @@ _SEPARATORS = re.compile(r"""[\s,;"“”]+""")
 _CARD = rf"(10|[{RANKS}])([SHDC])"
 _CARDS = re.compile(rf"(\|?){_CARD}(?:\.\.\.?\|?{_CARD})?", re.IGNORECASE | re.ASCII)
 _UNKNOWN = re.compile(r"\|?(\?\?|XX)", re.IGNORECASE)
-_NOTHING = re.compile(r"[-\u2010-\u2015]{1,2}|\(?(empty|none)\)?", re.IGNORECASE)
+_NOTHING = re.compile(r"[-_.\u2010-\u2015]{1,2}|\[\]|\(?(empty|none)\)?", re.IGNORECASE)
+_HASHES = re.compile(r"""(?<![^\s,;"“”:|])##(?![^\s,;"“”|])""")  # as a word
+WORD = re.compile(rf"\S+(?: [{''.join(_SYMBOLS)}])?")
+
+
+def without_remark(line: str) -> str:
+    """A line up to the # that begins a remark. The word ## is a face-down card, unless mostly other words follow."""
+    line = _INVISIBLE.sub("", unicodedata.normalize("NFKC", line))
+    marked = _HASHES.sub(UNKNOWN, line).partition("#")[0]
+    before = line.partition("#")[0]
+    rest = _words(marked[len(before) + len(UNKNOWN) :].replace("|", " "))
+    return marked if not rest or mostly_cards(rest) else before
+
+
+def _words(line: str) -> list[str]:
+    return _SYMBOL.sub(lambda match: (match[1] or "").upper() + _SYMBOLS[match[2]], _SEPARATORS.sub(" ", line)).split()
 
 
 def tidy(line: str) -> str:
-    """A line without its comment, with letters for suit symbols and one space between words."""
-    line = _INVISIBLE.sub("", unicodedata.normalize("NFKC", line)).partition("#")[0]
-    line = _SEPARATORS.sub(" ", line).strip()
-    return _SYMBOL.sub(lambda match: (match[1] or "").upper() + _SYMBOLS[match[2]], line)
+    """A line without its remark, with letters for suit symbols and one space between words."""
+    return " ".join(_words(without_remark(line)))
 
 
 def names_cards(word: str) -> bool:
     return any(form.fullmatch(word) for form in (_CARDS, _UNKNOWN, _NOTHING))
+
+
+def mostly_cards(words: list[str]) -> bool:
+    return 2 * sum(map(names_cards, words)) > len(words)
 
 
 def read_cards(text: str) -> list[str]:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from spider_gym.checks import SUIT_COUNTS
 from spider_gym.core.cards import RANKS, UNKNOWN
-from spider_gym.core.state import COLUMNS, DEALS, PACK, RUN, RUNS, STOCK
+from spider_gym.core.state import COLUMNS, DEALS, PACK, RUN, RUNS, STOCK, fields
 from spider_gym.formats.record import MAX_SCORE, Record, from_record
 
 _ALLOWED = {
@@ -58,11 +58,16 @@ def complete(sheet: Sheet) -> Record:
         raise ValueError(_miscount(sheet, total, runs, all_known))
     record |= {"suits": suits} | ({"foundations": sheet.lifted} if sheet.lifted else {})
     try:
-        from_record(record, unknown=True)
+        won = fields(from_record(record, unknown=True))["completed"] == RUNS
     except ValueError:
         if sheet.lifted or all_known or not runs:
             raise
         raise ValueError(f'line {sheet.lines["runs"]}: name the suit of each run, as in "runs S H"') from None
+    if won and "runs" not in sheet.stated:  # Lines that were taken for remarks or titles leave such a table too.
+        raise ValueError(
+            f"it has no card left to play: write {UNKNOWN} for each face-down card, as # begins a remark;"
+            f' or add the line "runs {runs}" if the game is won'
+        )
     return record | ({"score": sheet.stated["score"]} if "score" in sheet.stated else {})
 
 

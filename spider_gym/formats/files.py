@@ -3,12 +3,15 @@
 import json
 import os
 import secrets
+import time
 from pathlib import Path
 from typing import Any, TypeAlias
 
 FilePath: TypeAlias = str | os.PathLike[str]
 MAX_BYTES = 32 * 2**20
 MAX_NESTING = 32
+_SECONDS_TO_WAIT = 10
+_IN_USE = (5, 32)  # Windows' ERROR_ACCESS_DENIED and ERROR_SHARING_VIOLATION
 
 
 def write_atomically(path: FilePath, content: bytes) -> None:
@@ -22,11 +25,24 @@ def write_atomically(path: FilePath, content: bytes) -> None:
                 file.write(content)
                 file.flush()
                 os.fsync(file.fileno())
-            partial.replace(target)
+            _replace(partial, target)
         finally:
             partial.unlink(missing_ok=True)
     except OSError as error:
         raise OSError(error.errno, error.strerror, os.fspath(path)) from None
+
+
+def _replace(source: Path, target: Path) -> None:
+    """Windows refuses while another process has the target open, as `eval` has a run's weights for a moment."""
+    deadline = time.monotonic() + _SECONDS_TO_WAIT
+    while True:
+        try:
+            source.replace(target)
+            return
+        except PermissionError as error:
+            if getattr(error, "winerror", None) not in _IN_USE or time.monotonic() > deadline:
+                raise
+        time.sleep(0.05)
 
 
 def read_bytes(path: FilePath, most: int = MAX_BYTES) -> bytes:

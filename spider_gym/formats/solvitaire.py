@@ -1,15 +1,19 @@
-"""Solvitaire's JSON: a lower-case suit is face down, and the stock is dealt from its end."""
+"""Solvitaire's JSON and printed tables. A lower-case suit or ## is face down; the stock is dealt from its end."""
 
 import re
 from collections.abc import Mapping
 from typing import Any
 
 from spider_gym import checks
-from spider_gym.core.cards import RANKS
+from spider_gym.core.cards import RANKS, UNKNOWN
 from spider_gym.core.state import COLUMNS
+from spider_gym.formats.grid import find_grid
 from spider_gym.formats.record import Record
 
 PILES = "tableau piles"
+MAX_PRINTED_LENGTH = 1_000_000
+_FACE_DOWN = "##"
+_SECTION = re.compile(r"^--- ([a-z][a-z ]{0,30}[a-z]) -+[ \t]*\r?$", re.IGNORECASE | re.MULTILINE)
 _CARD = re.compile(r"(1[0-3]|[1-9AJQKT])([SHDC])", re.IGNORECASE | re.ASCII)
 
 
@@ -22,10 +26,37 @@ def solvitaire_record(document: Mapping[str, Any]) -> Record:
         "columns": [_pile(f"column {index}", pile) for index, pile in enumerate(piles)],
         "stock": [card.upper() for card in reversed(_pile("the stock", document.get("stock", [])))],
     }
-    lifted = [card.upper() for card in _pile("the foundations", document.get("foundations", []))]
+    foundations = document.get("foundations", [])
+    if isinstance(foundations, list):  # of cards, or of piles
+        foundations = [card for item in foundations for card in (item if isinstance(item, list) else [item])]
+    lifted = [card.upper() for card in _pile("the foundations", foundations)]
     if lifted:
         record["foundations"] = [suit for rank, suit in map(tuple, lifted) if rank == "K"]
-    return record
+    return record | ({"suits": document["suits"]} if "suits" in document else {})
+
+
+def is_printed(text: str) -> bool:
+    return any(section[1].lower() == PILES for section in _SECTION.finditer(text))
+
+
+def printed_documents(text: str) -> list[dict[str, Any]]:
+    """Each table that Solvitaire printed, in the form of its JSON."""
+    if len(text) > MAX_PRINTED_LENGTH:
+        raise ValueError(f"printed tables are at most {MAX_PRINTED_LENGTH:,} characters long: keep those that you need")
+    documents: list[dict[str, Any]] = []
+    parts = _SECTION.split(text)
+    for title, body in zip(map(str.lower, parts[1::2]), parts[2::2], strict=True):
+        if not documents or title in documents[-1]:
+            documents.append({})
+        body = body.partition("===")[0]
+        if title == PILES:
+            if (grid := find_grid(body.splitlines())) is None:
+                raise ValueError("its Tableau Piles are not the 10 columns of a game of Spider")
+            documents[-1][title] = [column.replace(UNKNOWN, _FACE_DOWN).split() for column in grid.columns()]
+        else:  # Each foundation shows its top card alone.
+            cards = body.replace("[]", "").split()
+            documents[-1][title] = ["K" + card[-1] for card in cards] if title == "foundations" else cards
+    return documents
 
 
 def _pile(place: str, names: Any) -> list[str]:
@@ -33,9 +64,14 @@ def _pile(place: str, names: Any) -> list[str]:
         raise ValueError(f"{place} must be a list of cards, not {checks.show(names)}")
     cards = []
     for name in names:
+        if name == _FACE_DOWN:
+            cards.append(UNKNOWN)
+            continue
         match = _CARD.fullmatch(name) if isinstance(name, str) else None
         if match is None:
-            raise ValueError(f"{place}: {checks.show(name)} is not a card; Solvitaire writes 10S, or 10s if face down")
+            raise ValueError(
+                f"{place}: {checks.show(name)} is not a card; Solvitaire writes 10S, or 10s or ## if face down"
+            )
         rank, suit = match.groups()
         card = (RANKS[int(rank) - 1] if rank.isdigit() else rank) + suit
         cards.append(card.lower() if suit.islower() else card.upper())

@@ -1,4 +1,4 @@
-"""A position as text, a line a column: typed by a person, printed by `str(view)`, or a .game file of coolo/spider."""
+"""A position as text: typed by a person, printed by `str(view)`, or a .game file of coolo/spider."""
 
 import itertools
 import re
@@ -7,8 +7,9 @@ from typing import NamedTuple
 from spider_gym import checks
 from spider_gym.core.cards import UNKNOWN
 from spider_gym.core.state import COLUMNS, RUNS, STOCK
-from spider_gym.formats.card_text import names_cards, read_cards, tidy
+from spider_gym.formats.card_text import mostly_cards, names_cards, read_cards, tidy
 from spider_gym.formats.census import Pile, Sheet, complete
+from spider_gym.formats.grid import Grid, find_grid
 from spider_gym.formats.record import Record
 
 MAX_TEXT_LENGTH = 100_000
@@ -46,18 +47,43 @@ def text_record(text: str) -> tuple[Record, int]:
     """The position, and the number that the text gives its first column."""
     if len(text) > MAX_TEXT_LENGTH:
         raise ValueError(f"a position as text is at most {MAX_TEXT_LENGTH:,} characters long")
-    reader = _Reader()
-    for number, line in enumerate(_LINE_END.split(text), 1):
+    lines = _LINE_END.split(text)
+    grid = find_grid(lines)
+    if grid is None or grid.heading or len(grid.rows) != COLUMNS:
+        return _read(lines, grid)
+    # Ten lines, and ten cards in the first: columns or rows.
+    readings, errors = [], []
+    for layout in (None, grid):
         try:
-            reader.take(number, tidy(line))
+            readings.append(_read(lines, layout))
+        except ValueError as error:
+            errors.append(error)
+    if not readings:
+        raise ValueError(f"if each line is a column, {errors[0]}; if each is a row, {errors[1]}")
+    if readings[0] != readings[-1]:
+        raise ValueError(
+            'its ten lines could be columns or rows: number the lines, as in "0: KS QS",'
+            ' or put the line "0 1 2 3 4 5 6 7 8 9" above the rows'
+        )
+    return readings[0]
+
+
+def _read(lines: list[str], grid: Grid | None) -> tuple[Record, int]:
+    reader, in_grid = _Reader(), set(grid.lines if grid else ())
+    for number, line in enumerate(lines, 1):
+        if grid and number == grid.lines[0]:
+            reader.take_grid(grid)
+        try:
+            if number not in in_grid:
+                reader.take(number, tidy(line))
         except ValueError as error:
             raise ValueError(f"line {number}: {error}") from None
     try:
         return reader.finish()
     except ValueError as error:
-        if reader.doubtful is None:
-            raise
-        raise ValueError(f"{error} (line {reader.doubtful} was taken for a title)") from None
+        taken = [f"line {reader.doubtful} was taken for a title"] if reader.doubtful else []
+        taken += [f"lines {min(grid.rows)} to {max(grid.rows)} were read as a grid, a row a line"] if grid else []
+        raise ValueError(f"{error} ({'; '.join(taken)})" if taken else error) from None
 
 
 def _settings(line: str) -> list[re.Match[str]]:
@@ -90,9 +116,8 @@ class _Reader:
         label = int(labelled["number"]) if labelled and labelled["number"] else None
         typed = labelled["cards"] if labelled else line
         words = typed.split()
-        has_cards = 2 * sum(map(names_cards, words)) > len(words)
         opens = bool(labelled and (not words or (column and label in (0, 1) and ":" in line)))
-        if not (self.columns or has_cards or opens):
+        if not (self.columns or mostly_cards(words) or opens):
             if _GAME_WORD.search(line) or any(map(names_cards, words)):
                 self.doubtful = number
         elif stock:
@@ -104,6 +129,13 @@ class _Reader:
                 f'cannot read {checks.show(line)}: settings look like "suits 2", "deals left 3" and "runs S H",'
                 " and a remark begins with #"
             )
+
+    def take_grid(self, grid: Grid) -> None:
+        for number, typed in enumerate(grid.columns(), grid.first_column):
+            try:
+                self.columns.append(_Row(number, Pile(min(grid.rows), _column(typed)), typed))
+            except ValueError as error:
+                raise ValueError(f"column {number} of the grid: {error}") from None
 
     def _set(self, line: int, match: re.Match[str]) -> None:
         given = match.groupdict()
@@ -135,7 +167,10 @@ class _Reader:
 
     def _miscount(self, rows: list[_Row], first: int) -> str:
         if len(rows) > COLUMNS:
-            return f"line {rows[COLUMNS].pile.line} is an eleventh column; a text holds one position, of 10 columns"
+            return (
+                f"line {rows[COLUMNS].pile.line} is an eleventh column; a text holds one position, of 10 columns."
+                " If each line is a row, give the first one 10 places, with - for an empty column"
+            )
         absent = sorted({*range(first, first + COLUMNS)} - {row.number for row in rows})
         which = f", and none is numbered {absent[0]}" if rows and rows[0].number is not None else ""
         return (

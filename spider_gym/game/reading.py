@@ -1,5 +1,6 @@
 """Positions from files, in any of the formats that docs/positions.md lists."""
 
+import json
 import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -8,13 +9,13 @@ from spider_gym import checks
 from spider_gym.formats import files
 from spider_gym.formats.files import FilePath
 from spider_gym.formats.record import Record
-from spider_gym.formats.solvitaire import PILES, solvitaire_record
+from spider_gym.formats.solvitaire import PILES, is_printed, printed_documents, solvitaire_record
 from spider_gym.formats.text import text_record
 from spider_gym.game import replay
 from spider_gym.game.view import View
 
 MAX_POSITIONS = 10_000
-_JSON = re.compile(r"\s*(\{|\[\s*[\[\]{])")
+_JSON = re.compile(r"\s*(\{|\[\s*(?:[\[{]|\]\s*$))")
 _LATE_JSON = re.compile(rf'"(columns|{PILES})" ?:')
 _FENCE = re.compile(r"^```[a-z]*(?=\r?$)", re.MULTILINE)  # as around a text from a chat
 
@@ -44,11 +45,11 @@ def read_file(path: FilePath, *, replay_time: int = -1) -> list[Found]:
 
 def parse(content: bytes, *, replay_time: int = -1) -> list[Found]:
     try:
-        text = content.decode("utf-8-sig")
+        text = content.decode(json.detect_encoding(content))
     except UnicodeDecodeError:
-        raise ValueError("it is not UTF-8 text: save it as UTF-8") from None
+        raise ValueError("it is not UTF-8 or UTF-16 text: save it as UTF-8") from None
     text = _FENCE.sub("", text)
-    if not _JSON.match(text):
+    if not (_JSON.match(text) or is_printed(text)):
         if _LATE_JSON.search(text):
             raise ValueError("JSON has no titles or comments: remove what comes before the first { or [")
         return [Found(*text_record(text))]
@@ -76,7 +77,7 @@ def _documents(text: str) -> Iterator[tuple[str, Any]]:
                 yield f"line {number}: ", files.parse_json(line)
             except ValueError as error:
                 raise ValueError(f"line {number}: {str(error).replace('line 1 column', 'column')}") from None
-    elif not isinstance(document := files.parse_json(text), list):
+    elif not isinstance(document := (files.parse_json if _JSON.match(text) else printed_documents)(text), list):
         yield "", document
     elif len(document) > MAX_POSITIONS:
         raise too_many

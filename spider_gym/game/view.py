@@ -136,7 +136,8 @@ class View(Position):
     def parse_move(self, text: str) -> AnyMove:
         """The legal move that a text names: "deal", "2->7", "2 7 3", "2->7 x3" or "move 3 cards from 2 to 7".
 
-        Without a count the ranks fix it, or the whole run goes to an empty column. Other text raises IllegalMove.
+        Without a count the ranks fix it, or the whole run goes to an empty column. In a longer reply, the last
+        "Answer:" line, <answer> tag or \\boxed{} counts. Other text raises IllegalMove.
         """
         numbers = read_move(text)
         move: AnyMove = DEAL

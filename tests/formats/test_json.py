@@ -1,3 +1,4 @@
+import itertools
 import json
 import os
 import re
@@ -5,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from positions import midgame
-from spider_gym import Game, View, read_positions
+from positions import endgame, midgame
+from spider_gym import Game, Replay, View, read_positions
 
 RECORDS = [Game(suits, 3).to_dict() for suits in (1, 2, 4)]
 LINES = [json.dumps(record) for record in RECORDS]
@@ -66,6 +67,41 @@ def test_solvitaire_foundations_are_completed_runs(read):
     lifted = [card[:-1] + suit for suit in "SSHDDCC" for card in run]
     (record,) = read({"tableau piles": [run[:6], run[6:], *[[]] * 8], "foundations": lifted})
     assert (record["suits"], Game.from_dict(record).view().foundations) == (4, tuple("SSHDDCC"))
+
+
+def test_solvitaire_may_hide_cards_and_list_its_foundations_as_piles(read):
+    game = Game.from_dict(json.loads((Path(__file__).parents[1] / "fixtures/positions/midgame.json").read_text()))
+    document = solvitaire(game.to_dict())
+    piles = [["##" if card[-1].islower() else card for card in pile] for pile in document["tableau piles"]]
+    document |= {"tableau piles": piles, "foundations": [[f"{rank}H" for rank in range(1, 14)], [], []], "suits": 2}
+    (record,) = read(document)
+    assert (View.from_dict(record), record["stock"]) == (game.view(), game.to_dict()["stock"])
+
+
+def test_solvitaires_printed_tables(read):
+    def printed(game):
+        document = solvitaire(game.to_dict())
+        piles = [
+            ["##" if card[-1].islower() else card for card in pile] or ["[]"] for pile in document["tableau piles"]
+        ]
+        rows = ["\t".join(row).rstrip() for row in itertools.zip_longest(*piles, fillvalue="")]
+        tops = "\t".join([f"A{suit}" for suit in game.view().foundations] + ["[]"] * (8 - game.completed))
+        sections = {"Foundations": [tops], "Tableau Piles": rows, "Stock": document["stock"] or ["[]"]}
+        lines = [line for title, body in sections.items() for line in (f"--- {title} ------", *body)]
+        return "\n".join([*lines, "=" * 35, ""])
+
+    games = [midgame(4, 10_000), endgame("", "|3D KS..2S", "AS KD..4D 2D AD")]
+    records = read("Solution:\n" + "".join(map(printed, games)).replace("[]\n=", "[]\n\n="))
+    assert str(View.from_dict(records[0])) == str(games[0].view()).replace(str(games[0].score), "500", 1)
+    assert records[0]["stock"] == games[0].to_dict()["stock"]
+    assert View.from_dict(records[1]).key() == games[1].view().key()
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-be"])
+def test_a_replay_is_read_in_every_encoding_that_it_loads_in(tmp_path, encoding):
+    game, path = midgame(2, 5), tmp_path / "replay.json"
+    path.write_text(json.dumps(game.replay().to_dict()), encoding)
+    assert read_positions(path) == [Replay.load(path).final().to_dict()] == [game.to_dict()]
 
 
 def test_a_replay_gives_its_last_position(read):

@@ -1,3 +1,4 @@
+import itertools
 import json
 import re
 from pathlib import Path
@@ -34,7 +35,32 @@ def labelled(label):
     return re.sub(r"(?m)^(\d):", lambda number: label(int(number[1])), TYPED)
 
 
+def grid(join, empty="", heading=None, view=SEEN):
+    """A row a line."""
+    columns = [["##"] * hidden + list(cards) for hidden, cards in zip(view.hidden, view.columns, strict=True)]
+    lines = [*([map(str, heading)] if heading else []), *itertools.zip_longest(*columns, fillvalue=empty)]
+    return "\n".join([str(view).partition("\n")[0], *map(join, lines)]) + "\n"
+
+
+def spaced(row):
+    return " ".join(f"{cell.replace('T', '10'):>3}" for cell in row).rstrip()
+
+
 SPELLINGS = {
+    "##": TYPED.replace("??", "##"),
+    "## and remarks": "## My game\n" + TYPED.replace("??", "##").replace("\n", " # 9S next\n"),
+    "remarks after ##": TYPED.replace("\n", " ## is this right?\n"),
+    "UTF-16": TYPED.encode("utf-16"),
+    "grid": grid(spaced),
+    "grid with a heading": "Game 3\n======\n" + grid(spaced, heading=range(1, 11)).replace("\n", "\r\n\r\n"),
+    "grid of symbols": symbols(grid(spaced), "♠", "♥"),
+    "grid with dashes": grid(" ".join, "--"),
+    "grid with dots": grid(" ".join, "."),
+    "grid with tabs": grid(lambda row: "\t".join(row).rstrip()),
+    "grid from a spreadsheet": grid(",".join, heading=[f"Column {number}" for number in range(10)]),
+    "grid in Markdown": grid(lambda row: f"| {' | '.join(row)} |", heading=range(10)).replace(
+        "9 |\n", "9 |\n" + "|---" * 10 + "|\n", 1
+    ),
     "as printed": TYPED,
     "lower case": TYPED.lower(),
     "upper case": TYPED.upper(),
@@ -75,6 +101,23 @@ def test_a_printed_view_reads_back(read):
     games = [*playable(range(40)), *(midgame(suits, deal) for suits in (1, 2, 4) for deal in range(4))]
     for game in games:
         assert str(View.from_dict(read(str(game.view())))) == str(game.view())
+
+
+def test_a_grid_reads_back_whatever_its_shape(read):
+    games = [*playable(range(25)), *(midgame(suits, deal) for suits in (1, 2, 4) for deal in range(4))]
+    for view in (game.view() for game in games):
+        for join in (spaced, ",".join):
+            assert str(View.from_dict(read(grid(join, heading=range(10), view=view)))) == str(view)
+
+
+def test_a_new_deal_as_a_blog_posts_it(read):
+    view = Game(4, 10_000).view()
+    text = grid(lambda row: " ".join(row).replace("T", "10").strip(), view=view).partition("\n")[2]
+    assert View.from_dict(read(text)) == view
+
+
+def test_a_won_game_says_so(read):
+    assert Game.from_dict(read("suits 4, runs 8\n" + "-\n" * 10)).won
 
 
 def test_a_game_file_from_the_middle_of_a_game(read):
@@ -136,7 +179,17 @@ FAULTS = {
     "too many 3S: 5, and a 2-suit pack has 4; it lacks 3H": COOLO.replace("|3H |TH", "|3S |TH"),
     "line 2: 3D is not in a 2-suit pack": COOLO.replace("|3H |TH", "|3D |TH"),
     "it has 90 cards, not 91; it lacks 3H": COOLO.replace("|3H |TH", "|TH"),
-    "save it as UTF-8": TYPED.encode("utf-16"),
+    "save it as UTF-8": TYPED.replace(" ", "\xa0").encode("cp1252"),
+    "no card left to play: write ?? for each": "suits 4\n" + "".join(f"{n}: # # # # TS\n" for n in range(10)),
+    'add the line "runs 7" if the game is won': "0: KS..AS\n" + "".join(f"{n}: ### TS\n" for n in range(1, 10)),
+    "lies under a gap in column": grid(spaced) + "AS " * 10,
+    "line 4: '8X' is not a card": grid(spaced).replace(" 3S", " 8X", 1),
+    "do not stand under the columns": grid(lambda row: ("    " if all(row) else " ").join(filter(None, row))),
+    "were read as a grid": grid(spaced).replace("QH", "QD"),
+    "could be columns or rows": "\n".join(
+        " ".join(line) for line in zip(*[iter(rank + "S" for rank in "A23456789TJQK" * 7)] * 10, strict=False)
+    )
+    + "\nKS",
     "at most 100,000 characters": TYPED + " " * 100_000,
 }
 
@@ -150,10 +203,8 @@ def test_an_impossible_or_ambiguous_text_is_refused_with_its_cause(read, message
 def test_the_manuals_examples(read, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     page = (Path(__file__).parents[2] / "docs" / "positions.md").read_text(encoding="utf-8")
-    typed, refusal, _ = re.findall(r"(?s)```text\n(.*?)\n```", page)
+    typed, rows, refusal, _ = re.findall(r"(?s)```text\n(.*?)\n```", page)
     assert View.from_dict(read(typed)).key() == SEEN.key()
     with pytest.raises(ValueError, match=refusal.partition("mine.txt")[2]):
         read(typed.replace("QH", "QD"))
-    names = {}
-    exec(*re.findall(r"(?s)```python\n(.*?)```", page), names)
-    assert names["view"] == Game(2, 7).view()
+    assert View.from_dict(read(rows)).columns[3:5] == (("3S",), ("2S",))

@@ -236,6 +236,16 @@ class TestMoveText:
             "<move>2 7</move>",
             "from 2 to 7",
             "Move(src=2, dst=7, count=3)",
+            "3\N{MULTIPLICATION SIGN} 2->7",
+            "Answer: 2->7",
+            "0->1 is tempting, but no.\n\n**Final answer:** 2->7 x3\nGood luck!",
+            "Answer: 0->1\nWait. The answer is:\n`2 to 7`",
+            "<think>" + "Answer: deal? " * 5000 + "</think>\n2->7",
+            "I could deal. <ANSWER>\n2->7\n</ANSWER>",
+            "Reply in <answer> tags: <answer>Answer: 2->7</answer>",
+            r"So \boxed{2->7}.",
+            r"Answer: $\boxed{2 \rightarrow 7 \times 3}$",
+            r"<answer>\boxed{\text{2} \to \text{7}}</answer>",
         ],
     )
     def test_common_spellings_are_read(self, view, text):
@@ -255,8 +265,13 @@ class TestMoveText:
         with pytest.raises(IllegalMove, match=r'cannot read .* write "2->7"'):
             view.parse_move(text)
 
-    @pytest.mark.parametrize("text", ["2<-6", "2 ← 6", "2<->6", "2 <= 6"])
+    @pytest.mark.parametrize("text", ["2<-6", "2 ← 6", "2<->6", "2 <= 6", r"\boxed{2 \leftarrow 6}", "Answer: 2<-6"])
     def test_an_arrow_that_points_back_is_not_read_forwards(self, view, text):
+        with pytest.raises(IllegalMove, match="cannot read"):
+            view.parse_move(text)
+
+    @pytest.mark.parametrize("text", ["Answer: 2->7 or 2->6", "2->7. Answer: none", "<answer>2->7", r"\boxed{} 2->7"])
+    def test_an_unclear_answer_is_not_guessed_from_the_rest(self, view, text):
         with pytest.raises(IllegalMove, match="cannot read"):
             view.parse_move(text)
 
