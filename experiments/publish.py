@@ -12,6 +12,7 @@ from matplotlib.figure import Figure
 from PIL import Image
 
 import scale_tables  # noqa: F401 (It adds its tables.)
+import seed_tables  # noqa: F401
 import store
 from plots import PLOTS
 from spider_gym.formats.files import write_atomically

@@ -2,9 +2,10 @@
 
 from spider_agents import training
 from spider_agents.agent import Agent
-from spider_agents.evaluation.comparison import Comparison, compare
+from spider_agents.evaluation.comparison import Aggregate, Comparison, aggregate, compare
 from spider_agents.evaluation.evaluate import evaluate
 from spider_agents.evaluation.results import Evaluation, GameResult
+from spider_agents.evaluation.tables import table
 from spider_agents.policy.agent import from_policy
 from spider_agents.registry import make
 from spider_agents.solver.search import solve
@@ -12,14 +13,17 @@ from spider_gym import _moved
 
 __all__ = [
     "Agent",
+    "Aggregate",
     "Comparison",
     "Evaluation",
     "GameResult",
+    "aggregate",
     "compare",
     "evaluate",
     "from_policy",
     "make",
     "solve",
+    "table",
     "training",
 ]
 

@@ -14,7 +14,8 @@ from rich.progress import Progress
 
 from spider_agents import tensors
 from spider_agents.datasets.recordings import Recordings
-from spider_agents.evaluation.evaluate import MAX_GAMES, VALIDATION_DEALS, make_runner
+from spider_agents.evaluation.evaluate import VALIDATION_DEALS, make_runner
+from spider_agents.evaluation.results import MAX_GAMES
 from spider_agents.evaluation.runner import Runner
 from spider_agents.evaluation.workers import Workers, make_pool, play_batches
 from spider_agents.registry import AGENTS

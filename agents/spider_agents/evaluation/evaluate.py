@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from spider_agents.agent import Agent, Chooser, as_agent, name_of
 from spider_agents.evaluation.log import LogSection
-from spider_agents.evaluation.results import Evaluation, GameResult
+from spider_agents.evaluation.results import MAX_GAMES, Evaluation, GameResult
 from spider_agents.evaluation.runner import Runner
 from spider_agents.evaluation.starts import Start, check_deals
 from spider_agents.evaluation.workers import Workers, make_pool, play_batches
@@ -16,7 +16,6 @@ from spider_gym.mdp.options import STEP_LIMIT, Options
 
 BENCHMARK_DEALS = range(10_000)
 VALIDATION_DEALS = range(10_000, 20_000)
-MAX_GAMES = 1_000_000
 
 
 def evaluate(

@@ -1,14 +1,23 @@
-"""What an evaluation found."""
+"""What an evaluation found, and its file."""
 
 import collections
-from collections.abc import Iterable
+import json
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from pathlib import Path
 from statistics import fmean, median
 from typing import Any, Self
 
 from spider_agents.evaluation.statistics import wilson
-from spider_gym import Replay
+from spider_gym import Replay, checks
+from spider_gym.formats import files
+from spider_gym.formats.files import FilePath
+from spider_gym.game.replay import MAX_MOVES
 
+FORMAT = "spider-gym-evaluation"
+VERSION = 1
+MAX_GAMES = 1_000_000
+MAX_LINE_LENGTH = files.MAX_BYTES
 ENDINGS = ("won", "no moves", "gave up", "patience", "step limit", "illegal")
 
 
@@ -33,6 +42,40 @@ class GameResult:
         return cls(
             game.deal, game.won, game.completed, game.score, len(game._log), seconds, replay.ending, error, replay
         )
+
+    def _to_line(self) -> bytes:
+        line = json_line({"seconds": self.seconds, "error": self.error, "replay": self.replay.to_dict()})
+        if len(line) > MAX_LINE_LENGTH or self.moves >= MAX_MOVES:
+            raise ValueError(
+                f"a saved game holds under {MAX_MOVES:,} moves and {MAX_LINE_LENGTH // 2**20} MB: lower max_steps"
+            )
+        return line
+
+    @classmethod
+    def _from_line(cls, line: bytes, suits: int) -> Self:
+        entry = files.parse_json(line)
+        if not isinstance(entry, dict) or not isinstance(entry.get("error"), str | None):
+            raise ValueError('a game is an object of "seconds", "error" and "replay"')
+        replay = Replay.from_dict(entry.get("replay", {}))
+        checks.one_of("an ending", replay.ending, ENDINGS)
+        result = cls._of(replay, checks.number("seconds", entry.get("seconds"), 0), entry.get("error"))
+        if result.won != (result.ending == "won") or replay.final().suits != suits:
+            raise ValueError("the game's ending or suit count does not fit its moves")
+        return result
+
+
+def json_line(entry: dict[str, Any]) -> bytes:
+    return json.dumps(entry, separators=(",", ":")).encode() + b"\n"
+
+
+def numbered_lines(path: FilePath) -> Iterator[tuple[int, bytes]]:
+    """The lines of a JSON Lines file that are not blank."""
+    with Path(path).open("rb") as file:
+        for number, line in enumerate(iter(lambda: file.readline(MAX_LINE_LENGTH + 1), b""), 1):
+            if len(line) > MAX_LINE_LENGTH:
+                raise ValueError(f"line {number} is longer than the limit of {MAX_LINE_LENGTH // 2**20} MB")
+            if not line.isspace():
+                yield number, line
 
 
 def _mean(values: Iterable[float]) -> float | None:
@@ -97,13 +140,7 @@ class Evaluation:
 
     def summary(self) -> dict[str, Any]:
         """The settings and the figures, as a plain dict that `json.dumps` takes. `"games"` is their number."""
-        return {
-            "agent": self.agent,
-            "suits": self.suits,
-            "seed": self.seed,
-            "patience": self.patience,
-            "max_steps": self.max_steps,
-            "games": len(self.games),
+        return self._settings() | {
             "wins": self.wins,
             "win_rate": self.win_rate,
             "interval": list(self.interval),
@@ -115,6 +152,54 @@ class Evaluation:
             "seconds_per_game": self.seconds_per_game,
             "endings": self.endings,
         }
+
+    def _settings(self) -> dict[str, Any]:
+        return {
+            "agent": self.agent,
+            "suits": self.suits,
+            "seed": self.seed,
+            "patience": self.patience,
+            "max_steps": self.max_steps,
+            "games": len(self.games),
+        }
+
+    def save(self, path: FilePath) -> None:
+        """Write the evaluation as JSON Lines: its settings, and then each game with its replay."""
+        header = json_line({"format": FORMAT, "version": VERSION} | self._settings())
+        files.write_atomically(path, b"".join([header, *(game._to_line() for game in self.games)]))
+
+    @classmethod
+    def load(cls, path: FilePath) -> Self:
+        """What `save` wrote. Every move is played again, so only legal games load."""
+        try:
+            return cls._from_lines(numbered_lines(path))
+        except ValueError as error:
+            raise ValueError(f"cannot load the evaluation {path}: {error}") from None
+
+    @classmethod
+    def _from_lines(cls, lines: Iterator[tuple[int, bytes]]) -> Self:
+        header = files.parse_json(next(lines, (0, b""))[1])
+        if isinstance(header, dict) and header.get("format") == "spider-gym-results":
+            raise ValueError("it is a results log. The call or command that wrote it reads it, and plays no game twice")
+        files.check_format(header, FORMAT, VERSION)
+        if not isinstance(agent := header.get("agent"), str):
+            raise ValueError(f'its "agent" must be text, not {checks.show(agent)}')
+        suits, seed = checks.suit_count(header.get("suits")), checks.integer("seed", header.get("seed"), 0)
+        patience, max_steps = (
+            None if header.get(key) is None else checks.integer(key, header[key], 1)
+            for key in ("patience", "max_steps")
+        )
+        count, games = checks.integer("games", header.get("games"), 1, MAX_GAMES), list[GameResult]()
+        for number, line in lines:
+            try:
+                if len(games) == count:
+                    raise ValueError(f"the first line announces only {count:,} games")
+                games.append(GameResult._from_line(line, suits))
+            except ValueError as error:
+                raise ValueError(f"line {number} is damaged: {error}") from None
+        if len(games) < count:
+            raise ValueError(f"it is cut short, after {len(games):,} of its {count:,} games")
+        return cls(agent, suits, seed, patience, max_steps, tuple(games))
 
     def __repr__(self) -> str:
         low, high = self.interval
