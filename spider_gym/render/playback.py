@@ -74,4 +74,4 @@ def largest_falls(playback: Playback, count: int = 3) -> list[Fall]:
 
 def ending_words(ending: str | None) -> str:
     """An ending for a reader who does not know the environment's terms. An ending of the user's own stays as it is."""
-    return f"lost: {_LOSSES[ending]}" if ending in _LOSSES else ending or "unfinished"
+    return f"lost ({_LOSSES[ending]})" if ending in _LOSSES else ending or "unfinished"

@@ -1,9 +1,11 @@
 """A position as text."""
 
+import sys
 from collections.abc import Mapping
 from typing import Any
 
-_SYMBOLS = {"S": "♠", "H": "♥", "D": "♦", "C": "♣"}
+# The four suits, then the back of a card.
+_SYMBOLS, _LETTERS = "♠♥♦♣▒", "SHDC?"
 _RED, _BLACK, _BACK, _PLAIN = "\x1b[31;107m", "\x1b[30;107m", "\x1b[34m", "\x1b[0m"
 
 
@@ -21,19 +23,26 @@ def rows(record: Mapping[str, Any]) -> str:
     return "\n".join([_summary(record), *lines])
 
 
-def _cell(card: str, open_cards: bool) -> str:
+def _signs() -> str:
+    """The symbols, unless `print` would raise on them, as it does into a pipe on Windows."""
+    encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
+    return _LETTERS if b"?" in _SYMBOLS.encode(encoding, "replace") else _SYMBOLS
+
+
+def _cell(card: str, open_cards: bool, signs: str) -> str:
     if card == card.lower():
-        return f"{_BACK}{f'({card})' if open_cards else '▒▒▒▒'}{_PLAIN}"
-    return f"{_RED if card[1] in 'HD' else _BLACK}{card[0].replace('T', '10'):>2}{_SYMBOLS[card[1]]} {_PLAIN}"
+        return f"{_BACK}{f'({card})' if open_cards else signs[-1] * 4}{_PLAIN}"
+    rank, suit = card[0].replace("T", "10"), signs[_LETTERS.index(card[1])]
+    return f"{_RED if card[1] in 'HD' else _BLACK}{rank:>2}{suit} {_PLAIN}"
 
 
 def ansi(record: Mapping[str, Any], *, open_cards: bool = False) -> str:
     """The table as it lies, columns running down, in colour."""
-    columns = record["columns"]
+    columns, signs = record["columns"], _signs()
     lines = [_summary(record), "", " ".join(f"{index:^4}" for index in range(len(columns)))]
     for depth in range(max(map(len, columns))):
         lines.append(
-            " ".join(_cell(column[depth], open_cards) if depth < len(column) else "    " for column in columns)
+            " ".join(_cell(column[depth], open_cards, signs) if depth < len(column) else "    " for column in columns)
         )
     if open_cards:
         stock = record["stock"]

@@ -10,6 +10,8 @@ from spider_gym.render.deck import DECK, static
 from spider_gym.render.player import embed
 from spider_gym.render.player import page as player_page
 
+pytestmark = pytest.mark.slow
+
 
 def down_to_two(suit):
     return [rank + suit for rank in "KQJT98765432"]
@@ -87,12 +89,12 @@ def test_steps_move_lift_and_flip_and_undo_takes_them_back(visit):
     for before, undone in zip(tables[:4], tables[:4:-1], strict=True):
         assert undone == {**before, "score": undone["score"]}
     assert [table["score"] for table in tables[1:]] == [each["score"] for each in STEPS]
-    expect(page.get_by_text("lost: gave up", exact=True)).to_be_visible()
+    expect(page.get_by_text("lost (gave up)", exact=True)).to_be_visible()
 
     for table in tables[-2::-1]:
         press(page, "Step back")
         assert seen(page) == table
-    expect(page.get_by_text("lost: gave up", exact=True)).to_be_hidden()
+    expect(page.get_by_text("lost (gave up)", exact=True)).to_be_hidden()
 
 
 def test_play_keeps_the_chosen_speed_and_pauses_and_starts_over(visit):
@@ -138,6 +140,32 @@ def test_a_focused_control_acts_once_on_a_key(visit):
     expect(page.get_by_role("button", name="Play")).to_be_visible()
 
 
+@pytest.mark.parametrize("control", ["#forward", "#colours", "label:has(#open)"])
+def test_space_after_a_click_plays_and_leaves_the_control_alone(visit, control):
+    page = visit(player_page([playback()]))
+    page.clock.install(time=0)
+    page.clock.pause_at(60)
+    page.locator(control).click()
+    before = page.locator("#count").inner_text(), page.locator(":checked").count()
+    page.keyboard.press(" ")
+    expect(page.get_by_role("button", name="Pause")).to_be_visible()
+    page.keyboard.press(" ")
+    expect(page.get_by_role("button", name="Play")).to_be_visible()
+    assert (page.locator("#count").inner_text(), page.locator(":checked").count()) == before
+
+
+def test_a_running_notebook_gets_its_save_key_and_takes_the_keyboard_back_on_escape(visit):
+    page = visit(
+        "<script>keys = []; onkeydown = (event) => keys.push([event.keyCode, event.ctrlKey])</script>"
+        f"<div class=jp-NotebookPanel><div class=jp-Cell tabindex=-1>{embed([playback()])}</div></div>"
+    )
+    page.frames[1].get_by_role("button", name="Step forward").click()
+    for key in ("s", "Control+c", "Control+s", "Escape"):
+        page.keyboard.press(key)
+    expect(page.locator(".jp-Cell")).to_be_focused()
+    assert page.evaluate("keys") == [[ord("S"), True]]
+
+
 def test_clicking_a_mark_on_the_timeline_goes_to_its_move(visit):
     page = visit(player_page([playback()]))
     expect(page.locator(".mark.run")).to_have_count(3)
@@ -159,6 +187,56 @@ def test_annotations_make_a_curve_and_show_at_their_move(visit):
         go_to(page, t)
         expect(page.locator(".value")).to_have_text(value)
         expect(page.locator(".text")).to_have_text(text)
+
+
+def test_a_long_remark_ends_in_an_ellipsis_and_opens_on_a_click(visit):
+    page = visit(player_page([playback(annotations={0: note(text="a long remark " * 30)})]))
+    remark, table = page.locator(".note > div"), page.locator(".table").bounding_box()
+    is_cut = "row => row.scrollHeight > row.clientHeight"
+    expect(remark).to_have_css("-webkit-line-clamp", "1")
+    assert remark.evaluate(is_cut)
+    remark.click()
+    assert not remark.evaluate(is_cut)
+    assert page.locator(".table").bounding_box() == table
+    page.keyboard.press("Escape")
+    assert remark.evaluate(is_cut)
+
+
+def columns_under(page, arrow):
+    """The columns in which an arrow on the table starts and ends."""
+    ends = arrow.locator(".shaft").evaluate(
+        "path => [0, 1e6].map((length) => path.getPointAtLength(length).matrixTransform(path.getScreenCTM()).x)"
+    )
+    slots = [slot.bounding_box() for slot in page.locator(".slot.column").all()]
+    return [next(k for k, slot in enumerate(slots) if 0 < x - slot["x"] < slot["width"]) for x in ends]
+
+
+def test_likely_moves_and_advice_are_arrows_and_words_at_their_move_alone(visit):
+    moves = [([4, 5, 2], 0.62), ("deal", 0.3), ([1, 6, 1], 0.002)]
+    page = visit(player_page([playback(annotations={1: note() | {"moves": moves, "advice": [0, 4, 1]}})]))
+    labels = page.locator(".arrows text")
+    expect(labels).to_have_count(0)
+    press(page, "Step forward")
+    expect(labels).to_have_text(["62%", "planner", "30%"])
+    expect(page.locator(".choices span")).to_have_text(
+        ["62% 5♦\u20134♦ 4→5 (played)", "planner 4♦ 0→4", "30% deal", "<1% 9♣ 1→6"]
+    )
+    assert columns_under(page, page.locator(".arrow.likely").last) == [4, 5]
+    assert columns_under(page, page.locator(".arrow.advice")) == [0, 4]
+    page.keyboard.press("l")
+    expect(labels).to_have_text(["planner"])
+    page.get_by_role("switch", name="Planner").uncheck()
+    expect(labels).to_have_count(0)
+
+
+def test_a_button_visits_the_largest_falls_in_value_in_turn(visit):
+    values = {1: 0.9, 2: 0.8, 3: 0.3, 5: 0.6, 6: 0.4}
+    page = visit(player_page([playback(annotations={t: note(value) for t, value in values.items()})]))
+    expect(page.locator(".mark.fall")).to_have_count(3)
+    for t, after in [(2, 0.3), (5, 0.4), (1, 0.8), (2, 0.3)]:
+        press(page, "Go to the largest fall in value")
+        expect(page.locator("#count")).to_have_text(f"{t} / 8")
+        expect(page.locator(".drop")).to_have_text(f"next falls to {after}")
 
 
 def test_a_switch_shows_the_hidden_cards_and_the_stock(visit):
@@ -217,6 +295,13 @@ def test_a_game_of_no_moves_with_no_names_shows(visit):
     press(page, "Play")
     expect(page.get_by_role("button", name="Play")).to_be_visible()
     assert seen(page) == visible(START)
+    expect(page.locator(".ending")).to_have_text("unfinished")
+    expect(page.locator(":is(#fall, #likely, #advice):visible")).to_have_count(0)
+
+
+def test_the_page_can_start_with_the_hidden_cards_shown(visit):
+    page = visit(player_page([playback()], open_cards=True))
+    assert seen(page)["columns"] == START["columns"]
 
 
 def test_the_largest_deal_number_keeps_its_digits(visit):
@@ -256,6 +341,16 @@ def test_the_player_fits_its_iframe_at_any_width(visit, games):
         assert frame.evaluate(CLIPPED) == [], width
 
 
+@pytest.mark.parametrize(("width", "height", "stacked"), [(375, 553, True), (320, 480, True), (568, 320, False)])
+def test_on_a_phone_two_games_take_the_long_side_and_a_ten_keeps_its_suit(visit, width, height, stacked):
+    page = visit(player_page([playback()] * 2), width=width, height=height)
+    first, second = (seat.bounding_box() for seat in page.locator(".seat").all())
+    assert (first["x"] == second["x"]) == stacked
+    overflows = "indexes => indexes.filter((index) => index.scrollWidth > index.clientWidth + 1).length"
+    assert page.locator(".index", has_text="10").count() == 8
+    assert page.locator(".index").evaluate_all(overflows) == 0
+
+
 @pytest.mark.parametrize(("height", "scrolls"), [(35, False), (104, True)])
 def test_a_tall_column_compresses_and_then_scrolls(visit, height, scrolls):
     start = {**START, "columns": [(down_to_two("S") * 9)[:height], *[[]] * 9], "stock": [], "foundations": []}
@@ -285,8 +380,9 @@ def test_the_card_table_stands_alone_and_learns_a_card_when_it_flips(visit):
 
 def test_the_caption_tells_the_result_where_the_iframe_is_stripped(visit):
     page = visit(embed([playback(steps=STEPS[:5])]))
+    assert page.locator("body").inner_text().startswith("Ada")
     page.locator("iframe").evaluate("iframe => iframe.remove()")
-    expect(page.locator("body")).to_contain_text("Ada (4 suits, deal 7): lost: gave up, 5 moves, 2 runs, score 695.")
+    expect(page.locator("body")).to_contain_text("Ada (4 suits, deal 7): lost (gave up), 5 moves, 2 runs, score 695.")
 
 
 def test_only_one_game_or_two_of_the_same_deal_are_taken():

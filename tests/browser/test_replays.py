@@ -14,6 +14,8 @@ from playwright.sync_api import expect
 from browser.reading import seen, visible
 from spider_gym import DEAL, UNDO, Game, Move, Replay
 
+pytestmark = pytest.mark.slow
+
 
 def wander(moves, seed):
     """A game of random moves and some undos, with a deal now and then."""
@@ -80,6 +82,43 @@ def test_a_recorded_win_in_which_a_deal_completes_a_run_plays_to_its_end(visit, 
     for t in (lifting_deals[0], len(record["moves"])):
         assert_shows(page, replay, t)
     expect(page.locator(".runs")).to_have_text("8/8")
+
+
+# Step through the game. Returns the moves after which the first outlined card's index is outside its table.
+OUT_OF_VIEW = """() => {
+  const missed = [];
+  for (let t = 1; t <= scrub.max; t++) {
+    forward.click();
+    for (const table of document.querySelectorAll(".card-table")) {
+      const box = table.getBoundingClientRect();
+      const tops = [...table.querySelectorAll(".marked")].map((card) => card.getBoundingClientRect().top);
+      if (tops.length && (Math.min(...tops) < box.top || Math.min(...tops) + 11 > box.bottom)) missed.push(t);
+    }
+  }
+  return missed;
+}"""
+
+
+@pytest.mark.parametrize(("games", "width", "height"), [(2, 390, 664), (1, 844, 340)])
+def test_a_small_table_follows_the_cards_just_moved(visit, tmp_path, games, width, height):
+    replay = wander(100, seed=0)
+    page = visit(saved(replay.beside(replay) if games == 2 else replay, tmp_path), width=width, height=height)
+    page.get_by_label("Hidden cards").check()
+    assert page.evaluate(OUT_OF_VIEW) == []
+    page.evaluate("CardTable.prototype.scrollTo = () => {}; start.click()")
+    page.locator(".card-table").evaluate_all("tables => tables.forEach((table) => table.scrollTo(0, 0))")
+    assert page.evaluate(OUT_OF_VIEW), "this game must be one that needs the scrolling"
+
+
+def test_a_sanitized_export_shows_the_result_and_how_to_keep_the_player(visit):
+    replay = Replay(wander(12, seed=1).final(), agent="Ada", ending="patience")
+    output = nbformat.v4.new_output("display_data", {"text/html": replay._repr_html_()})
+    notebook = nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell("replay", outputs=[output])])
+    html, _ = HTMLExporter(sanitize_html=True).from_notebook_node(notebook)
+    assert visit(html, exported=True).locator(".jp-OutputArea-output").inner_text().strip() == (
+        "Ada (2 suits, deal 7): lost (too long without progress), 12 moves, 0 runs, score 488. If no player shows,"
+        ' trust the notebook, export it with "Sanitize HTML output" off, or use save_html.'
+    )
 
 
 def test_players_in_an_exported_notebook_play_and_leave_each_other_alone(visit, tmp_path):

@@ -10,6 +10,8 @@ from spider_agents import evaluate, make
 from spider_app.cli import watch
 from spider_gym import DEAL, Game, Replay
 
+EXPLAINED = Path(__file__).parents[1] / "fixtures" / "replay-v1-explained.json"
+
 
 @pytest.fixture
 def short(cli):
@@ -74,6 +76,53 @@ def test_files_are_written_in_place_of_the_animation(cli, short):
     assert Replay.load("b.json") == short
     with Image.open("a.gif") as gif:
         assert (gif.n_frames, gif.info["duration"]) == (3, 500)
+
+
+def test_the_page_starts_with_open_cards_if_asked(cli, short):
+    assert cli("watch game.json --html a.html --open-cards").err == "Wrote a.html\n"
+    short.save_html("open.html", open_cards=True)
+    short.save_html("closed.html")
+    assert Path("open.html").read_bytes() == Path("a.html").read_bytes() != Path("closed.html").read_bytes()
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        ("--fps 6", "--fps has no effect on piped text: it is for a terminal and --gif"),
+        ("--fps 2 --html a.html --save a.json", "--fps has no effect on --save or --html"),
+        ("--four-colour", "--four-colour has no effect on piped text"),
+        ("--open-cards --save a.json", "--open-cards has no effect on --save"),
+    ],
+)
+def test_a_flag_that_changes_no_output_is_named(cli, short, words, message):
+    status, _, err = cli(f"watch game.json {words}")
+    assert (status, message in err) == (0, True)
+
+
+def test_an_ending_reads_as_a_loss(cli):
+    Replay(Game(1, 10_000), ending="patience").save("idle.json")
+    assert "deal 10000: lost (too long without progress); moves 0" in cli("watch idle.json").out
+
+
+def test_likely_moves_and_advice_show_in_a_pipe_and_in_a_terminal(cli, monkeypatch):
+    replay = Replay.load(EXPLAINED)
+    replay.annotate(1, value=0.125)
+    replay.save("game.json")
+    choices = "policy: 1->5 x1 75%, deal 12% | planner: 1->6 x1"
+    lines = cli("watch game.json").out.splitlines()
+    assert f"start | value 0.5 | {choices}" in lines
+    assert lines[-2] == f"value fell from 0.5 to 0.125 at move 1: 1->5 x1 | {choices}"
+    screen = terminal(monkeypatch)
+    cli("watch game.json --fps 50")
+    assert f"start | value 0.5\n{choices}\n" in screen.getvalue()
+
+
+def test_advice_is_the_planners_next_move_in_each_position(cli, short):
+    assert cli("watch game.json --advice --save advised.json").status == 0
+    annotations, planner = Replay.load("advised.json").annotations, make("planner")
+    expected = [planner.advise(short.at(t).view()).moves[0] for t in range(3)]
+    assert [annotations[t]["advice"] for t in range(3)] == expected
+    assert annotations[1]["value"] == 0.25
 
 
 def test_a_game_that_ends_in_an_illegal_move_is_still_shown(cli, mine):

@@ -42,7 +42,7 @@ function arrowPoints(move, lane, { columns, card, stock }) {
   const [from, to] = [columns[move[0]], columns[move[1]]];
   const [top, next] = from.tops.slice(-move[2]);
   const start = [from.x + card.width * lane, next === undefined ? top + card.height * lane : (top + next) / 2];
-  const end = [to.x + card.width * lane, (to.tops.at(-1) ?? to.y) + card.height * (0.2 + lane)];
+  const end = [to.x + card.width * lane, to.tops.length ? to.tops.at(-1) + card.height * (0.55 + lane / 2) : to.y + card.height * lane];
   const sag = card.height * lane + 0.12 * Math.abs(end[0] - start[0]);
   return [start, [(start[0] + end[0]) / 2, Math.max(start[1], end[1]) + sag], end];
 }
