@@ -12,6 +12,7 @@ from nbconvert.preprocessors import ExecutePreprocessor
 from playwright.sync_api import expect
 
 from browser.reading import seen, visible
+from positions import position
 from spider_gym import DEAL, UNDO, Game, Move, Replay
 
 pytestmark = pytest.mark.slow
@@ -101,13 +102,14 @@ OUT_OF_VIEW = """() => {
 
 @pytest.mark.parametrize(("games", "width", "height"), [(2, 390, 664), (1, 844, 340)])
 def test_a_small_table_follows_the_cards_just_moved(visit, tmp_path, games, width, height):
-    replay = wander(100, seed=0)
+    game = position("|* 9S", "TS", "4D", "5D", "KS", "KS", "KH", "KH", "KD", "KD")  # column 0 holds 95 cards
+    for move in (Move(0, 1, 1), UNDO, Move(2, 3, 1), Move(0, 1, 1), UNDO):
+        game.play(move)
+    replay = game.replay()
     page = visit(saved(replay.beside(replay) if games == 2 else replay, tmp_path), width=width, height=height)
     page.get_by_label("Hidden cards").check()
     assert page.evaluate(OUT_OF_VIEW) == []
-    page.evaluate("CardTable.prototype.scrollTo = () => {}; start.click()")
-    page.locator(".card-table").evaluate_all("tables => tables.forEach((table) => table.scrollTo(0, 0))")
-    assert page.evaluate(OUT_OF_VIEW), "this game must be one that needs the scrolling"
+    assert page.locator(".card-table").first.evaluate("table => table.scrollTop") > height
 
 
 def test_a_sanitized_export_shows_the_result_and_how_to_keep_the_player(visit):
