@@ -5,6 +5,7 @@ python examples/from_dataset.py spider/heuristic-v0
 """
 
 import argparse
+import sys
 from typing import Any
 
 import minari
@@ -41,6 +42,28 @@ def logits(observations: torch.Tensor, masks: torch.Tensor) -> torch.Tensor:
     return torch.where(masks, network(observations.float()), -torch.inf)
 
 
+def cloned(observations: NDArray[Any], masks: NDArray[np.bool_]) -> NDArray[np.int64]:
+    with torch.no_grad():
+        return logits(torch.from_numpy(observations), torch.from_numpy(masks)).argmax(1).numpy()
+
+
+def validate(name: str, agent: Any) -> NDArray[np.int64]:
+    """The runs that the agent completes on each validation deal, at each of the dataset's suit counts."""
+    runs = []
+    for suits in np.atleast_1d(options["suits"]):
+        result = spider_agents.evaluate(agent, suits, deals=range(10_000, 10_000 + args.games))
+        print(f"{name}: suits {suits}, won {result.win_rate:.1%}, mean runs {result.mean_runs:.2f}")
+        runs += [game.runs for game in result.games]
+    return np.array(runs)
+
+
+# The likeliest action can lead round in a circle, which `avoid_repeats` masks. That alone beats `random`, so the
+# untrained network is a baseline too.
+policy = spider_agents.from_policy(
+    cloned, observation=options["observation"], actions=options["actions"], avoid_repeats=True
+)
+baselines = {"random": validate("random", spider_agents.make("random")), "untrained": validate("untrained", policy)}
+
 for epoch in range(1, args.epochs + 1):
     losses = []
     for batch in torch.split(torch.randperm(len(actions)), 256):
@@ -51,17 +74,9 @@ for epoch in range(1, args.epochs + 1):
         losses.append(loss.item())
     print(f"epoch {epoch}: loss {np.mean(losses):.3f}")
 
-
-def cloned(observations: NDArray[Any], masks: NDArray[np.bool_]) -> NDArray[np.int64]:
-    with torch.no_grad():
-        return logits(torch.from_numpy(observations), torch.from_numpy(masks)).argmax(1).numpy()
-
-
-# The likeliest action can lead round in a circle, which `avoid_repeats` masks.
-policy = spider_agents.from_policy(
-    cloned, observation=options["observation"], actions=options["actions"], avoid_repeats=True
-)
-for suits in np.atleast_1d(options["suits"]):
-    for agent in (policy, spider_agents.make("random")):
-        result = spider_agents.evaluate(agent, suits, deals=range(10_000, 10_000 + args.games))
-        print(f"{result.agent}: suits {suits}, won {result.win_rate:.1%}, mean runs {result.mean_runs:.2f}")
+# Runs tell weak players apart where neither wins a game.
+trained = validate("cloned", policy)
+for name, baseline in baselines.items():
+    lead = trained - baseline
+    if lead.mean() <= 2 * lead.std() / np.sqrt(len(lead)):
+        sys.exit(f"it did not learn: its lead in runs over {name} is not above two standard errors")

@@ -1,6 +1,6 @@
 import json
+import runpy
 import shutil
-import subprocess
 import sys
 from pathlib import Path
 
@@ -250,9 +250,15 @@ def test_the_manuals_code_replays_an_episode(cli):
     assert names["t"] + 1 == len(names["episode"])
 
 
-def test_the_example_learns_to_play_better_than_random(cli):
+@pytest.mark.slow
+def test_the_example_passes_its_check_of_learning_only_after_training(cli, monkeypatch, capsys):
+    def clone(epochs):
+        monkeypatch.setattr(sys, "argv", ["from_dataset.py", "mine-v0", "--epochs", str(epochs), "--games", "100"])
+        runpy.run_path(str(ROOT / "examples/from_dataset.py"))
+        return {line.split(":")[0]: float(line.split()[-1]) for line in capsys.readouterr().out.splitlines()}
+
     assert cli("dataset ppo --suits 1 --games 200 --observation features --id mine").status == 0
-    command = [sys.executable, ROOT / "examples/from_dataset.py", "mine-v0", "--epochs", "2", "--games", "100"]
-    printed = subprocess.run(command, capture_output=True, text=True, check=True).stdout
-    runs = {line.split(":")[0]: float(line.split()[-1]) for line in printed.splitlines() if "runs" in line}
+    runs = clone(2)
     assert runs["cloned"] > runs["random"] + 1
+    with pytest.raises(SystemExit, match="did not learn"):
+        clone(0)
