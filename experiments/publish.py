@@ -14,11 +14,12 @@ from PIL import Image
 import scale_tables  # noqa: F401 (It adds its tables.)
 import seed_tables  # noqa: F401
 import store
+import training_tables  # noqa: F401
 from plots import PLOTS
 from spider_gym.formats.files import write_atomically
 from tables import TABLES
 
-PAGES = [store.ROOT / "README.md", store.ROOT / "docs" / "results.md"]
+PAGES = [store.ROOT / "README.md", *sorted((store.ROOT / "docs").glob("*.md"))]
 IMAGES = store.ROOT / "docs" / "images"
 _BLOCK = re.compile(r"(<!-- begin (\w+) -->\n).*?(<!-- end \2 -->)", re.DOTALL)
 

@@ -1,7 +1,8 @@
-"""Files of weights: safetensors, with one JSON document of settings in the metadata. Nothing in them is a pickle."""
+"""Files of weights: safetensors, with one JSON object of metadata. Nothing in them is a pickle."""
 
 import contextlib
 import json
+import zipfile
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -21,33 +22,42 @@ MAX_BYTES = 2**31
 _KEY = "spider-gym"
 
 
-def save(path: FilePath, tensors: Mapping[str, NDArray[Any]], document: Mapping[str, Any]) -> None:
+def save(path: FilePath, tensors: Mapping[str, NDArray[Any]], metadata: Mapping[str, Any]) -> None:
     contiguous = {name: np.asarray(array, order="C") for name, array in tensors.items()}
-    files.write_atomically(path, safetensors.numpy.save(contiguous, {_KEY: json.dumps(document)}))
+    files.write_atomically(path, safetensors.numpy.save(contiguous, {_KEY: json.dumps(metadata)}))
 
 
 @contextlib.contextmanager
 def _opened(path: FilePath) -> Iterator[tuple[Any, Any]]:
-    """The open file and its document."""
+    """The open file and its metadata."""
     if Path(path).stat().st_size > MAX_BYTES:
         raise ValueError(f"the file is larger than the limit of {MAX_BYTES // 2**30} GB")
     try:
         with safetensors.safe_open(path, "numpy") as file:
             yield file, files.parse_json((file.metadata() or {}).get(_KEY, "null"))
     except (safetensors.SafetensorError, TypeError) as error:
+        if zipfile.is_zipfile(path):
+            raise ValueError("it is a zip file, as SB3 and torch.save write, and safetensors is needed here") from None
         raise ValueError(f"it is cut short or is not a safetensors file ({error})") from None
 
 
+def read(path: FilePath) -> tuple[Tensors, dict[str, Any]]:
+    """A file's tensors and its metadata, which is empty if another program wrote the file."""
+    with _opened(path) as (file, metadata):
+        stored = {key: file.get_tensor(key) for key in file.keys()}  # noqa: SIM118 (it is no dict)
+        return stored, metadata if isinstance(metadata, dict) else {}
+
+
 def load(path: FilePath, name: str, newest: int) -> tuple[Tensors, dict[str, Any]]:
-    """The tensors and the document of a file in the format `name`."""
-    with _opened(path) as (file, document):
-        files.check_format(document, name, newest)
-        return {key: file.get_tensor(key) for key in file.keys()}, document  # noqa: SIM118 (it is no dict)
+    """`read`, for a file that must be in the format `name`."""
+    stored, metadata = read(path)
+    files.check_format(metadata, name, newest)
+    return stored, metadata
 
 
 def has_format(path: FilePath, name: str) -> bool:
-    with contextlib.suppress(ValueError), _opened(path) as (_, document):
-        return isinstance(document, dict) and document.get("format") == name
+    with contextlib.suppress(ValueError), _opened(path) as (_, metadata):
+        return isinstance(metadata, dict) and metadata.get("format") == name
     return False
 
 

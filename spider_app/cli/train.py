@@ -1,6 +1,8 @@
-"""`spider-gym train`."""
+"""`spider-gym train`. Its flags are made from the declarations in `spider_agents.training.settings`."""
 
+import inspect
 import itertools
+import typing
 import warnings
 from collections.abc import Callable
 from pathlib import Path
@@ -9,137 +11,48 @@ from typing import Annotated, Any
 import typer
 
 from spider_agents import training
-from spider_agents.training.settings import DEFAULT_MINUTES, ImitateSettings, PlannerSettings, PpoSettings, Settings
-from spider_app.cli.common import RayOption, err, note, out, print_json, printable, progress_bar
+from spider_agents.training.declarations import Declaration, declared
+from spider_agents.training.record import RECORD
+from spider_agents.training.settings import ImitateSettings, PlannerSettings, PpoSettings, Settings
+from spider_app.cli.common import err, note, out, print_json, printable, progress_bar
 from spider_app.cli.tables import learning_words
 
 app = typer.Typer(help="Train an agent.", no_args_is_help=True)
 _LINES_WHEN_PIPED = 10
 
-
-def _setting(text: str, default: object, panel: str | None = None) -> Any:
-    """An option that is None unless given, so that a resumed run can tell which settings the user means to change."""
-    return typer.Option(help=text, show_default=str(default), rich_help_panel=panel)
-
-
-def _learning(text: str, default: object) -> Any:
-    return _setting(text, default, "Learning")
+_Out = Annotated[Path | None, typer.Option("--out", help="The run folder to make.", show_default="a new one in runs/")]
+_Resume = Annotated[Path | None, typer.Option(help="Go on with the run in this folder.")]
+_Json = Annotated[bool, typer.Option("--json", help="Print the run's record as JSON.")]
 
 
-def _environment(text: str, default: object) -> Any:
-    return _setting(text, default, "Environment")
+def _option(kind: type[Settings], setting: Declaration) -> inspect.Parameter:
+    """A setting's flags. They give None unless typed, so that a resumed run can tell what the user means to change."""
+    typed = setting.typed or typing.get_type_hints(kind)[setting.name]
+    switches = [f"{flag}/--no-{flag[2:]}" for flag in setting.flags]
+    option = typer.Option(
+        *(switches if typed in (bool, bool | None) else setting.flags),
+        help=setting.help.replace("`", ""),
+        show_default=setting.default_text.replace("`", ""),
+        metavar=setting.metavar,
+        rich_help_panel=setting.panel,
+    )
+    annotation = Annotated[typed | None, option]  # type: ignore[valid-type]
+    return inspect.Parameter(setting.name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation)
 
 
-Out = Annotated[Path | None, typer.Option("--out", help="The run folder to make.", show_default="a new one in runs/")]
-Resume = Annotated[Path | None, typer.Option(help="Go on with the run in this folder.")]
-Minutes = Annotated[float | None, _setting("How long the whole run trains.", DEFAULT_MINUTES)]
-Steps = Annotated[int | None, _setting("Or for how many steps. This makes a run repeatable.", "no limit")]
-Seed = Annotated[int | None, _setting("Seeds the weights and the deals.", Settings.seed)]
-StartFrom = Annotated[str | None, _setting("A run folder, a file of weights, or a bundled agent's name.", "nothing")]
-ValidationGames = Annotated[int | None, _setting("For each suit count.", Settings.validation_games)]
-ValidateEvery = Annotated[float | None, _setting("Seconds between validations.", Settings.validate_every)]
-CheckpointEvery = Annotated[float | None, _setting("Seconds between checkpoints.", Settings.checkpoint_every)]
-Device = Annotated[str | None, _setting("A torch device: cpu, cuda, mps or auto.", Settings.device)]
-Threads = Annotated[int | None, _setting("Threads for torch.", "the cores, up to 4")]
-Json = Annotated[bool, typer.Option("--json", help="Print the run's record as JSON.")]
+def _add_command(kind: type[Settings], summary: str) -> None:
+    def command(folder: _Out = None, resume: _Resume = None, as_json: _Json = False, **options: Any) -> None:
+        _train(kind.TRAINER, folder, resume, as_json, **options)
+
+    *shared, _ = inspect.signature(command).parameters.values()
+    options = [_option(kind, setting) for setting in declared(kind) if setting.has_flag]
+    command.__signature__ = inspect.Signature([*shared, *options])  # type: ignore[attr-defined]
+    app.command(kind.TRAINER, help=f"{summary} Ctrl-C keeps the work.")(command)
 
 
-@app.command()
-def ppo(
-    suits: Annotated[list[int] | None, _setting("Suit counts to mix, as in --suits 1 2.", PpoSettings.suits)] = None,
-    curriculum: Annotated[bool | None, _setting("Add the suit counts one by one.", "off")] = None,
-    minutes: Minutes = None,
-    steps: Steps = None,
-    seed: Seed = None,
-    folder: Out = None,
-    resume: Resume = None,
-    start_from: StartFrom = None,
-    validation_games: ValidationGames = None,
-    validate_every: ValidateEvery = None,
-    checkpoint_every: CheckpointEvery = None,
-    device: Device = None,
-    threads: Threads = None,
-    reward: Annotated[str | None, _environment("shaped, score or win.", PpoSettings.reward)] = None,
-    avoid_repeats: Annotated[bool | None, _environment("Mask repeats.", "on, but for the score reward")] = None,
-    patience: Annotated[int | None, _environment("Idle steps before truncation.", PpoSettings.patience)] = None,
-    stall: Annotated[int | None, _environment("Idle steps that lose a training game.", "none")] = None,
-    width: Annotated[int | None, _learning("Units for each column.", PpoSettings.width)] = None,
-    games: Annotated[int | None, _learning("Games stepped together.", PpoSettings.games)] = None,
-    rollout: Annotated[int | None, _learning("Steps of each game between updates.", PpoSettings.rollout)] = None,
-    batch: Annotated[int | None, _learning("Steps in a minibatch.", PpoSettings.batch)] = None,
-    epochs: Annotated[int | None, _learning("Passes over a rollout.", PpoSettings.epochs)] = None,
-    learning_rate: Annotated[float | None, _learning("It falls in the second half.", PpoSettings.learning_rate)] = None,
-    gamma: Annotated[float | None, _learning("The discount.", PpoSettings.gamma)] = None,
-    gae_lambda: Annotated[float | None, _learning("GAE's lambda.", PpoSettings.gae_lambda)] = None,
-    entropy: Annotated[float | None, _learning("The entropy bonus.", PpoSettings.entropy)] = None,
-    as_json: Json = False,
-) -> None:
-    """Train a policy network with MaskablePPO. Ctrl-C keeps the work."""
-    _train("ppo", **locals())
-
-
-@app.command()
-def imitate(
-    suits: Annotated[list[int] | None, _setting("Suit counts to mix, as in --suits 1 2.", Settings.suits)] = None,
-    minutes: Minutes = None,
-    steps: Steps = None,
-    seed: Seed = None,
-    folder: Out = None,
-    resume: Resume = None,
-    start_from: StartFrom = None,
-    teacher: Annotated[str | None, _setting("A run folder or weights of train planner.", "the bundled planner")] = None,
-    budget: Annotated[
-        str | None, _setting("The teacher's positions a line, or fast, default or strong.", ImitateSettings.budget)
-    ] = None,
-    validation_games: ValidationGames = None,
-    validate_every: ValidateEvery = None,
-    checkpoint_every: CheckpointEvery = None,
-    device: Device = None,
-    threads: Threads = None,
-    width: Annotated[int | None, _learning("Units for each column.", ImitateSettings.width)] = None,
-    games: Annotated[int | None, _learning("Games between updates.", ImitateSettings.games)] = None,
-    window: Annotated[int | None, _learning("The most positions kept.", ImitateSettings.window)] = None,
-    reuse: Annotated[float | None, _learning("How often a position is learned from.", ImitateSettings.reuse)] = None,
-    batch: Annotated[int | None, _learning("Positions in a minibatch.", ImitateSettings.batch)] = None,
-    learning_rate: Annotated[float | None, _learning("It falls after halfway.", ImitateSettings.learning_rate)] = None,
-    gamma: Annotated[float | None, _learning("The discount of the value's targets.", ImitateSettings.gamma)] = None,
-    as_json: Json = False,
-) -> None:
-    """Teach the policy network from the planner's games. Ctrl-C keeps the work."""
-    options: dict[str, Any] = locals() | {"budget": int(budget) if budget and budget.isdecimal() else budget}
-    _train("imitate", **options)
-
-
-@app.command()
-def planner(
-    suits: Annotated[list[int] | None, _setting("Suit counts to draw from.", "1 2 2 2 4 4")] = None,
-    minutes: Minutes = None,
-    steps: Steps = None,
-    seed: Seed = None,
-    folder: Out = None,
-    resume: Resume = None,
-    start_from: StartFrom = None,
-    workers: Annotated[
-        int | None, _setting("Threads that play. Results do not depend on it.", "1, or with --ray one a CPU")
-    ] = None,
-    ray: RayOption = None,
-    validation_games: ValidationGames = None,
-    validation_budget: Annotated[int | None, _setting("Positions a line.", PlannerSettings.validation_budget)] = None,
-    validate_every: Annotated[float | None, _setting("In seconds.", PlannerSettings.validate_every)] = None,
-    checkpoint_every: Annotated[float | None, _setting("In seconds.", PlannerSettings.checkpoint_every)] = None,
-    budget: Annotated[int | None, _learning("Positions a line in self-play.", PlannerSettings.budget)] = None,
-    games: Annotated[int | None, _learning("Games between updates.", PlannerSettings.games)] = None,
-    window: Annotated[int | None, _learning("The most positions kept.", PlannerSettings.window)] = None,
-    reuse: Annotated[float | None, _learning("How often a position is learned from.", PlannerSettings.reuse)] = None,
-    td_lambda: Annotated[float | None, _learning("TD's lambda.", PlannerSettings.td_lambda)] = None,
-    gamma: Annotated[float | None, _learning("The discount at each deal.", PlannerSettings.gamma)] = None,
-    win_bonus: Annotated[float | None, _learning("In games' worth of progress.", PlannerSettings.win_bonus)] = None,
-    batch: Annotated[int | None, _learning("Positions in a minibatch.", PlannerSettings.batch)] = None,
-    learning_rate: Annotated[float | None, _learning("It falls to a twentieth.", PlannerSettings.learning_rate)] = None,
-    as_json: Json = False,
-) -> None:
-    """Train the planner's value network by self-play. Ctrl-C keeps the work."""
-    _train("planner", **locals())
+_add_command(PpoSettings, "Train a policy network with MaskablePPO.")
+_add_command(ImitateSettings, "Teach the policy network from the planner's games.")
+_add_command(PlannerSettings, "Train the planner's value network by self-play.")
 
 
 def _train(trainer: str, folder: Path | None, resume: Path | None, as_json: bool, **options: Any) -> None:
@@ -156,7 +69,7 @@ def _train(trainer: str, folder: Path | None, resume: Path | None, as_json: bool
             report = _reporter(lambda percent, text: bar.update(task, completed=percent, description=text))
             record = train(folder, resume=resume is not None, report=report, **settings)
     except KeyboardInterrupt:
-        if (folder / "run.json").exists():
+        if (folder / RECORD).exists():
             note(f"stopped; to go on: spider-gym train {trainer} --resume {folder}")
         raise
     if as_json:
@@ -165,7 +78,7 @@ def _train(trainer: str, folder: Path | None, resume: Path | None, as_json: bool
     steps, seconds, name = record["steps"], record["seconds"], printable(folder)
     out.print(f"{steps:,} steps in {seconds:,.0f} s, {steps / seconds:,.0f} a second.", soft_wrap=True)
     out.print(f"Best on the validation deals: {_win_rates(record['best'])}.", soft_wrap=True)
-    if "learned_from" in record:
+    if record.get("learned_from"):
         out.print(f"Learned from {learning_words(record['learned_from'])}.")
     out.print(f"Next: spider-gym eval {name}, or tensorboard --logdir {name}", soft_wrap=True)
 

@@ -15,7 +15,7 @@ from positions import endgame, midgame, playable, reshuffled
 from spider_agents import tensors
 from spider_agents.policy import checkpoints, network
 from spider_agents.training import SpiderPolicy
-from spider_gym import Game
+from spider_gym import DEAL, Game
 from spider_gym.sb3 import make_vec_env
 
 OPTIONS = {"observation": "features", "reward": "shaped", "avoid_repeats": True}
@@ -83,6 +83,17 @@ def test_a_move_is_described_by_its_suits_and_its_run():
     assert described[101 + 11 + 1] == pytest.approx([0, 0, 0, 0, 2 / 13, 2 / 13, 0, 1])  # two cards to an empty column
 
 
+@pytest.mark.parametrize("actions", ["compact", "full"])
+def test_each_action_is_described_as_the_kernel_plays_it(actions):
+    for game in playable(range(150)):
+        view, choices = game.view(), network.list_choices(*inputs([game], actions))
+        moves = [view.to_move(action) for action in choices.actions.tolist()]
+        assert moves[len(choices.pairs) :] == [DEAL] * (DEAL in view.legal_moves())
+        for move, source, target, pair in zip(moves, choices.sources, choices.targets, choices.pairs, strict=False):
+            assert (source, round(13 * pair[4])) == (move.src, move.count)
+            assert target == move.dst or view.columns[target] == view.columns[move.dst] == ()
+
+
 def test_the_policy_names_the_observation_that_it_needs():
     with pytest.raises(ValueError, match='observation="features"'):
         MaskablePPO(SpiderPolicy, make_vec_env(2))
@@ -116,18 +127,18 @@ def test_version_1_weights_still_play_the_same_game(pytestconfig):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda weights, document: document.update(version=2), "upgrade spider-gym"),
-        (lambda weights, document: document.update(format="other"), "not a spider-gym-policy file"),
-        (lambda weights, document: document.update(width=8), "should be float32"),
-        (lambda weights, document: weights.pop("move.bias"), "move.bias .* is missing"),
-        (lambda weights, document: weights["value.bias"].fill(np.nan), "NaN"),
+        (lambda weights, metadata: metadata.update(version=2), "upgrade spider-gym"),
+        (lambda weights, metadata: metadata.update(format="other"), "not a spider-gym-policy file"),
+        (lambda weights, metadata: metadata.update(width=8), "should be float32"),
+        (lambda weights, metadata: weights.pop("move.bias"), "move.bias .* is missing"),
+        (lambda weights, metadata: weights["value.bias"].fill(np.nan), "NaN"),
     ],
 )
 def test_weights_that_do_not_fit_are_refused(tmp_path, change, message):
-    weights, _, document = checkpoints.read(tensors.BUNDLED / "ppo.safetensors")
+    weights, _, metadata = checkpoints.read(tensors.BUNDLED / "ppo.safetensors")
     weights = {name: array.copy() for name, array in weights.items()}
-    change(weights, document)
-    tensors.save(tmp_path / "p.safetensors", weights, document)
+    change(weights, metadata)
+    tensors.save(tmp_path / "p.safetensors", weights, metadata)
     with pytest.raises(ValueError, match=message):
         spider_agents.make("ppo", path=tmp_path / "p.safetensors")
 

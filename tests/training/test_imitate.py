@@ -63,11 +63,11 @@ def test_the_bundled_policy_learned_from_rewards_until_the_planner_teaches_it(tm
 
 
 def test_no_label_means_rewards_and_an_unknown_one_is_refused(pupil, tmp_path):
-    weights, _, document = checkpoints.read(pupil[0] / "best.safetensors")
-    del document["learned_from"]
-    tensors.save(tmp_path / "old.safetensors", weights, document)
+    weights, _, metadata = checkpoints.read(pupil[0] / "best.safetensors")
+    del metadata["learned_from"]
+    tensors.save(tmp_path / "old.safetensors", weights, metadata)
     assert label(tmp_path / "old.safetensors") == "rewards"
-    tensors.save(tmp_path / "odd.safetensors", weights, document | {"learned_from": "books"})
+    tensors.save(tmp_path / "odd.safetensors", weights, metadata | {"learned_from": "books"})
     with pytest.raises(ValueError, match='"learned_from" must be one of'):
         label(tmp_path / "odd.safetensors")
 
@@ -79,7 +79,7 @@ def test_each_move_that_could_come_first_is_right():
     assert ready == [Move(0, 1, 1), Move(2, 3, 1), Move(5, 6, 1)]
 
 
-def test_lessons_come_from_training_deals_and_hold_the_returns():
+def test_demonstrations_come_from_training_deals_and_hold_the_returns():
     env, rng, teacher = environment(), np.random.default_rng(0), planner.load(budget=200)
     taught, won = next(game for game in (demonstrations.play(teacher, env, 1.0, rng) for _ in range(20)) if game[1])
     assert won == env.game.won
@@ -106,9 +106,9 @@ def test_a_move_that_repeats_a_position_is_neither_taught_nor_played():
 
 
 def test_a_run_by_steps_is_repeatable_and_the_seed_and_the_teacher_matter(tmp_path):
-    _, stored, document = planner.read(tensors.BUNDLED / "planner.safetensors")
+    _, stored, metadata = planner.read(tensors.BUNDLED / "planner.safetensors")
     other = tmp_path / "other.safetensors"
-    tensors.save(other, {name: array * 0.5 for name, array in stored.items()}, document)
+    tensors.save(other, {name: array * 0.5 for name, array in stored.items()}, metadata)
     changes = {"a": {}, "b": {}, "seed": {"seed": 1}, "teacher": {"teacher": other}, "budget": {"budget": 200}}
     moves = {}
     for name, change in changes.items():
@@ -143,7 +143,7 @@ def test_a_version_1_run_resumes(tmp_path, pytestconfig):
     [
         (["--budget", "huge"], "budget must be fast"),
         (["--budget", "0"], "budget must be"),
-        (["--window", "1000000000"], "window must be a whole number from 1,000 to 5,000,000"),
+        (["--window", "1000000000"], "buffer_size (window) must be a whole number from 1,000 to 5,000,000"),
         (["--teacher", "nowhere.safetensors"], "nowhere.safetensors"),
         (["--teacher", str(tensors.BUNDLED / "ppo.safetensors")], "cannot load the planner's weights"),
         (["--start-from", str(tensors.BUNDLED / "planner.safetensors")], "cannot load the policy"),

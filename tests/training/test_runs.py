@@ -13,8 +13,8 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 import spider_agents
 from spider_agents.policy import checkpoints
-from spider_agents.training import ppo as trainer
 from spider_agents.training import train_ppo
+from spider_agents.training.ppo_env import TrainingEnv
 from spider_app.cli import main
 
 TINY = {"games": 16, "rollout": 8, "batch": 64, "width": 8, "validation_games": 4, "threads": 1}
@@ -23,8 +23,8 @@ UPDATE = 16 * 8
 
 
 def checkpoint(folder):
-    _, stored, document = checkpoints.read(folder / "checkpoint.safetensors")
-    return stored, document["run"]
+    _, stored, metadata = checkpoints.read(folder / "checkpoint.safetensors")
+    return stored, metadata["run"]
 
 
 def test_a_short_run_learns_to_win(tmp_path):
@@ -49,13 +49,13 @@ def test_a_run_by_steps_is_repeatable_and_seeds_differ(tmp_path):
 
 
 def test_a_curriculum_adds_suit_counts_and_never_deals_a_benchmark_game(tmp_path, monkeypatch):
-    seen, step = [], trainer._TrainingEnv.step
+    seen, step = [], TrainingEnv.step
 
     def spy(env, actions):
         seen.append([env.game(row) for row in range(env.num_envs)])
         return step(env, actions)
 
-    monkeypatch.setattr(trainer._TrainingEnv, "step", spy)
+    monkeypatch.setattr(TrainingEnv, "step", spy)
     train_ppo(tmp_path, suits=[1, 2, 4], curriculum=True, steps=3 * UPDATE, **TINY)
     assert [{game.suits for game in games} for games in seen[::8]] == [{1}, {1, 2}, {1, 2, 4}]
     assert min(game.deal for games in seen for game in games) >= 2**32
@@ -63,14 +63,14 @@ def test_a_curriculum_adds_suit_counts_and_never_deals_a_benchmark_game(tmp_path
 
 @pytest.mark.parametrize("stall", [None, 2])
 def test_stall_ends_training_games_for_good_and_leaves_the_policys_patience(tmp_path, monkeypatch, stall):
-    ended, step = [], trainer._TrainingEnv.step
+    ended, step = [], TrainingEnv.step
 
     def spy(env, actions):
         result = step(env, actions)
-        ended.extend(info["TimeLimit.truncated"] for info in result[-1] if info)
+        ended.extend(info["TimeLimit.truncated"] for info in result[-1] if "episode" in info)
         return result
 
-    monkeypatch.setattr(trainer._TrainingEnv, "step", spy)
+    monkeypatch.setattr(TrainingEnv, "step", spy)
     train_ppo(tmp_path, steps=4 * UPDATE, patience=3, stall=stall, **TINY)
     assert ended
     assert any(ended) == (stall is None)
@@ -156,7 +156,7 @@ def test_the_score_reward_turns_avoid_repeats_off_and_warns_if_it_is_forced_on(t
         (["--minutes", "0"], "minutes must be a number above 0"),
         (["--minutes", "nan"], "minutes must be a number"),
         (["--reward", "fun"], "reward must be one of"),
-        (["--batch", "500"], "must divide games * rollout"),
+        (["--batch", "500"], "must divide num_envs * n_steps"),
         (["--device", "abacus"], "cannot use the device 'abacus'"),
         (["--start-from", "nowhere.safetensors"], "nowhere.safetensors"),
         (["--resume", "nowhere"], "has no checkpoint.safetensors"),

@@ -13,15 +13,13 @@ from numpy.typing import NDArray
 
 from spider_gym.kernel import (
     ACTION_SETS,
-    BLOCK,
     COLUMN,
     COLUMNS,
     DEAL_ACTION,
     FEATURES,
-    FIRST_SPLIT,
-    PARTS,
     RUN,
     TABLE_FEATURES,
+    decode_action,
     int64,
     jit_entry,
     kernel,
@@ -29,7 +27,10 @@ from spider_gym.kernel import (
 )
 
 FEATURE_SIZE = FEATURES.itemsize // 4
-ACTION_COUNTS = tuple(size + undo for size in ACTION_SETS.values() for undo in (0, 1))
+# The options that give each size of action space.
+ACTION_OPTIONS = {
+    size + undo: {"actions": name, "undo": undo} for name, size in ACTION_SETS.items() for undo in (False, True)
+}
 _COLUMN_SIZE = COLUMN.itemsize // 4
 _SUIT_SIZE = COLUMN["suit"].itemsize // 4  # The suit comes first in a column.
 _PAIR_SIZE = 8
@@ -80,9 +81,12 @@ def _first_set(one_hot: NDArray[np.float32]) -> int:
 
 @kernel
 def _relate(source: Any, target: Any, part: int, out: NDArray[np.float32]) -> None:
-    """Describe a move of `part` cards, or with 0 of as many as the target takes."""
+    """Describe a move of `part` cards, or with -1 of as many as the target takes.
+
+    The network has only the features to go by, so the count is worked out from those. A test holds it to the kernel's.
+    """
     run = int64(source.movable * (RUN - 1) + 0.5)
-    count = part or (run if target.empty else _first_set(target.rank) - _first_set(source.rank))
+    count = part if part > 0 else run if target.empty else _first_set(target.rank) - _first_set(source.rank)
     in_suit = target.empty == 0 and _first_set(source.suit) == _first_set(target.suit)
     joined = count + in_suit * int64(target.movable * (RUN - 1) + 0.5)
     out[0], out[1], out[2], out[3] = in_suit, count == run, in_suit and count == run, joined > run
@@ -90,21 +94,23 @@ def _relate(source: Any, target: Any, part: int, out: NDArray[np.float32]) -> No
 
 
 @jit_entry
-def _describe(features: NDArray[np.float32], places: NDArray[np.int64], size: int, *out: Any) -> int:
-    """Fill the arrays of a Choices from `places`, flat indices into a [B, size] mask. Returns how many move cards."""
+def _describe(features: NDArray[np.float32], places: NDArray[np.int64], size: int, undo: int, *out: Any) -> int:
+    """Fill the arrays of a Choices from `places`, flat indices into a [B, size] mask.
+
+    Returns how many of the actions move cards. `undo` is the action that undoes, or -1.
+    """
     rows, actions, sources, targets, pairs, commands = out
     moves, first_command = 0, len(places)
     for place in places:
         row, action = place // size, place % size
-        split = action - FIRST_SPLIT
-        if action == DEAL_ACTION or (split > 0 and split % BLOCK == 0 and action == size - 1):
+        if action in (DEAL_ACTION, undo):
             first_command -= 1
             rows[first_command], actions[first_command] = row, action
             commands[first_command] = 2 * row + (action != DEAL_ACTION)
             continue
-        src, dst, part = action // COLUMNS, action % COLUMNS, 0
-        if split >= 0:
-            src, dst, part = split % BLOCK // PARTS, 0, split % PARTS + 1
+        src, dst, part = decode_action(action)
+        if dst < 0:
+            dst = 0
             while dst < COLUMNS - 1 and _as_column(features[row, dst * _COLUMN_SIZE :]).empty == 0:
                 dst += 1  # Empty columns all look alike, so the first stands for any.
         source, target = (
@@ -119,7 +125,7 @@ def _describe(features: NDArray[np.float32], places: NDArray[np.int64], size: in
 
 
 def list_choices(features: NDArray[Any], masks: NDArray[Any]) -> Choices:
-    if masks.ndim != 2 or masks.shape[1] not in ACTION_COUNTS or features.shape != (len(masks), FEATURE_SIZE):
+    if masks.ndim != 2 or masks.shape[1] not in ACTION_OPTIONS or features.shape != (len(masks), FEATURE_SIZE):
         raise ValueError(
             f'the network takes observation="features", [B, {FEATURE_SIZE}], with masks [B, actions];'
             f" it got {list(features.shape)} and {list(masks.shape)}"
@@ -128,7 +134,9 @@ def list_choices(features: NDArray[Any], masks: NDArray[Any]) -> Choices:
     rows, actions, sources, targets, commands = np.empty((5, len(places)), np.int64)
     pairs = np.empty((len(places), _PAIR_SIZE), np.float32)
     features = np.ascontiguousarray(features, np.float32)
-    moves = _describe(features, places, masks.shape[1], rows, actions, sources, targets, pairs, commands)
+    size = masks.shape[1]
+    undo = size - 1 if ACTION_OPTIONS[size]["undo"] else -1
+    moves = _describe(features, places, size, undo, rows, actions, sources, targets, pairs, commands)
     return Choices(rows, actions, sources[:moves], targets[:moves], pairs[:moves], commands[moves:])
 
 

@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from spider_agents.policy.network import ACTION_OPTIONS
 from spider_gym.extras import extra
-from spider_gym.kernel import ACTION_SETS, OBSERVATIONS
+from spider_gym.kernel import OBSERVATIONS
 from spider_gym.mdp.options import SPACE_NOTE
 
 with extra("train"):
@@ -23,9 +24,6 @@ _OBSERVATION_SHAPES = {
     kind.high.shape: {"observation": name, "open_cards": bool(is_open)}
     for name, kinds in OBSERVATIONS.items()
     for is_open, kind in enumerate(kinds)
-}
-_ACTION_COUNTS = {
-    size + undo: {"actions": name, "undo": undo} for name, size in ACTION_SETS.items() for undo in (False, True)
 }
 
 
@@ -46,7 +44,7 @@ class ZipPolicy:
         ):
             raise ValueError(f"cannot load {path}: it is not a MaskablePPO, PPO, A2C or DQN model from model.save()")
         observations, actions = data["observation_space"], data["action_space"]
-        if observations.shape not in _OBSERVATION_SHAPES or getattr(actions, "n", None) not in _ACTION_COUNTS:
+        if observations.shape not in _OBSERVATION_SHAPES or getattr(actions, "n", None) not in ACTION_OPTIONS:
             raise ValueError(
                 f"{path} was trained on observations of shape {observations.shape} and the actions {actions}, which no"
                 " Spider environment has. If it needs wrappers, apply them in a function for from_policy"
@@ -54,7 +52,7 @@ class ZipPolicy:
         self.env_options: dict[str, Any] = {
             **getattr(observations, SPACE_NOTE, {}),
             **_OBSERVATION_SHAPES[observations.shape],
-            **_ACTION_COUNTS[actions.n],
+            **ACTION_OPTIONS[actions.n],
         }
         self._policy: Any = kind(observations, actions, lambda _: 0.0, **data["policy_kwargs"])
         self._policy.load_state_dict(parameters["policy"])  # type: ignore[arg-type]

@@ -10,9 +10,19 @@ if TYPE_CHECKING:
     from spider_agents.training.planner import train_planner
     from spider_agents.training.policy import SpiderPolicy
     from spider_agents.training.ppo import train_ppo
+    from spider_agents.training.run import Run
+    from spider_agents.training.weights import load_weights, save_weights
 
-__all__ = ["SpiderPolicy", "train_imitate", "train_planner", "train_ppo"]
-_MODULES = {"SpiderPolicy": "policy", "train_imitate": "imitate", "train_planner": "planner", "train_ppo": "ppo"}
+__all__ = ["Run", "SpiderPolicy", "load_weights", "save_weights", "train_imitate", "train_planner", "train_ppo"]
+_MODULES = {
+    "Run": "run",
+    "SpiderPolicy": "policy",
+    "load_weights": "weights",
+    "save_weights": "weights",
+    "train_imitate": "imitate",
+    "train_planner": "planner",
+    "train_ppo": "ppo",
+}
 
 
 def __getattr__(name: str) -> Any:

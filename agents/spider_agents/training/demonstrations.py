@@ -14,7 +14,7 @@ from spider_gym.kernel import ACTION_SETS, BLOCK, COLUMNS, FIRST_SPLIT
 from spider_gym.mdp.options import STEP_LIMIT
 
 MASKED, ALLOWED, TAUGHT = range(3)
-LESSON = np.dtype([("features", "f2", FEATURE_SIZE), ("marks", "i1", ACTION_SETS["compact"]), ("return", "f4")])
+DEMONSTRATION = np.dtype([("features", "f2", FEATURE_SIZE), ("marks", "i1", ACTION_SETS["compact"]), ("return", "f4")])
 
 
 def ready_actions(view: View, line: Sequence[AnyMove]) -> list[int]:
@@ -34,12 +34,12 @@ def ready_actions(view: View, line: Sequence[AnyMove]) -> list[int]:
 
 
 def play(teacher: Planner, env: SpiderEnv, gamma: float, rng: np.random.Generator) -> tuple[NDArray[np.void], bool]:
-    """The lessons of one training deal, and whether it was won.
+    """The demonstrations of one training deal, and whether it was won.
 
-    Where `avoid_repeats` masks the teacher's moves there is no lesson, and a random move is played.
+    Where `avoid_repeats` masks the teacher's moves the position is left out, and a random move is played.
     """
-    lessons, count = np.zeros(STEP_LIMIT, LESSON), 0
-    features, marks, returns = lessons["features"], lessons["marks"], lessons["return"]
+    positions, count = np.zeros(STEP_LIMIT, DEMONSTRATION), 0
+    features, marks, returns = positions["features"], positions["marks"], positions["return"]
     observation, info = env.reset(seed=int(rng.integers(2**63)))
     line: Sequence[AnyMove] = []
     while count < STEP_LIMIT:
@@ -57,4 +57,4 @@ def play(teacher: Planner, env: SpiderEnv, gamma: float, rng: np.random.Generato
             break
     for step in reversed(range(count - 1)):
         returns[step] += gamma * returns[step + 1]
-    return lessons.take(np.flatnonzero((marks[:count] == TAUGHT).any(1))), info["is_success"]
+    return positions.take(np.flatnonzero((marks[:count] == TAUGHT).any(1))), info["is_success"]

@@ -10,16 +10,17 @@ from stable_baselines3.common.utils import set_random_seed, update_learning_rate
 
 from spider_agents.planner import agent as planner
 from spider_agents.policy import network
-from spider_agents.training import demonstrations
+from spider_agents.training import demonstrations, policy_run
 from spider_agents.training.policy import SpiderPolicy
-from spider_agents.training.policy_run import ADAM, PolicyTrainer, Start, learning_rate, open_run
+from spider_agents.training.record import win_rates
+from spider_agents.training.replay_buffer import ReplayBuffer
 from spider_agents.training.run import Report, Run
 from spider_agents.training.settings import ImitateSettings
 from spider_gym.env import SpiderEnv
 from spider_gym.formats.files import FilePath
 
 _VALUE_WEIGHT = 0.5  # as in PPO
-_LEAST_PROBABILITY = 1e-12
+_MIN_PROBABILITY = 1e-12
 
 
 def train_imitate(
@@ -29,60 +30,62 @@ def train_imitate(
 
     `settings` are the options of `spider-gym train imitate`.
     """
-    run, start = open_run(folder, "imitate", ImitateSettings, settings, resume, report)
+    run = policy_run.open_run(folder, ImitateSettings, settings, resume, report)
     run.record["learned_from"] = "planner"
-    run.train(_Trainer(run, start))
+    trainer = _Trainer(run)
+    policy_run.load_first_weights(run, trainer.policy, resume)
+    with policy_run.training(run, trainer.policy):
+        while run.progress < 1:
+            trainer.update()
     return run.record
 
 
-class _Trainer(PolicyTrainer[ImitateSettings]):
-    def __init__(self, run: Run[ImitateSettings], start: Start) -> None:
-        settings = run.settings
+class _Trainer:
+    def __init__(self, run: Run[ImitateSettings]) -> None:
+        self._run, settings = run, run.settings
         teacher = None if settings.teacher == "planner" else settings.teacher
         self._teacher = planner.load(teacher, budget=settings.budget)
         self._env = SpiderEnv(suits=settings.suits, **settings.env_options)
         self._rng = np.random.default_rng(run.seed())
         set_random_seed(run.seed() % 2**32)
-        policy = SpiderPolicy(
+        self.policy = SpiderPolicy(
             self._env.observation_space,
             self._env.action_space,
             lambda _: settings.learning_rate,
             settings.width,
-            optimizer_kwargs=ADAM,
-        )
-        super().__init__(run, policy.to(run.device), start)
-        # This sitting's latest lessons, in a ring: lesson n is at n modulo its length.
-        self._window, self._taken = np.zeros(settings.window, demonstrations.LESSON), 0
+            optimizer_kwargs=policy_run.ADAM,
+        ).to(run.device)
+        # Checkpoints leave the buffer out: a resumed run soon fills a new one.
+        self._buffer = ReplayBuffer(settings.buffer_size, demonstrations.DEMONSTRATION)
         # Compile now, so that the run's minutes all go to learning.
         first = demonstrations.play(planner.load(budget=1), self._env, settings.gamma, self._rng)[0][:1]
         network.list_choices(first["features"], first["marks"])
 
     def update(self) -> None:
-        """Play a round of games, and learn from the window."""
+        """Play a round of games, and learn from the replay buffer."""
         run, settings, began = self._run, self._run.settings, time.perf_counter()
-        before, wins = self._taken, list[bool]()
+        before, suits, wins = self._buffer.added, list[int](), list[bool]()
         while len(wins) < settings.games and (not wins or run.progress < 1):
             fresh, won = demonstrations.play(self._teacher, self._env, settings.gamma, self._rng)
-            self._window[np.arange(self._taken, self._taken + len(fresh)) % len(self._window)] = fresh
-            self._taken += len(fresh)
+            self._buffer.add(fresh)
+            suits.append(self._env.game.suits)
             wins.append(won)
-        played, steps = time.perf_counter(), self._taken - before
-        update_learning_rate(self.policy.optimizer, learning_rate(run))
-        batches = math.ceil(steps * settings.reuse / settings.batch)
+        played, steps = time.perf_counter(), self._buffer.added - before
+        update_learning_rate(self.policy.optimizer, policy_run.learning_rate(run))
+        batches = math.ceil(steps * settings.replay_ratio / settings.batch_size)
         move_loss, value_loss, agreement = np.mean([self._learn() for _ in range(batches)], axis=0)
         run.spend("playing", played - began)
         run.spend("learning", time.perf_counter() - played)
-        run.record["steps"] += steps
-        run.log(move_loss=move_loss, value_loss=value_loss, agreement=agreement, teacher_win_rate=sum(wins) / len(wins))
+        rates = win_rates("teacher_win_rate", suits, wins)
+        run.advance(steps, move_loss=move_loss, value_loss=value_loss, agreement=agreement, **rates)
 
     def _learn(self) -> tuple[float, float, float]:
-        picks = self._rng.integers(min(self._taken, len(self._window)), size=self._run.settings.batch)
-        batch = self._window.take(picks)
+        batch = self._buffer.sample(self._rng, self._run.settings.batch_size)
         features, marks, returns = (
             torch.as_tensor(batch[name].copy(), device=self._run.device) for name in ("features", "marks", "return")
         )
         values, agreement = self.policy.evaluate_sets(features.float(), marks == demonstrations.TAUGHT, batch["marks"])
-        move_loss, value_loss = -(agreement + _LEAST_PROBABILITY).log().mean(), (values - returns).square().mean()
+        move_loss, value_loss = -(agreement + _MIN_PROBABILITY).log().mean(), (values - returns).square().mean()
         self.policy.optimizer.zero_grad()
         (move_loss + _VALUE_WEIGHT * value_loss).backward()
         self.policy.optimizer.step()

@@ -5,7 +5,7 @@ import functools
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import torch
@@ -18,20 +18,22 @@ from spider_agents.planner.nnue.network import Floats, rounded
 from spider_agents.planner.nnue.simd import aligned
 from spider_agents.planner.selfplay import GAME, SAMPLE, Records, is_sound, play_games
 from spider_agents.tensors import Tensors
-from spider_agents.training.run import Report, Run, adam_state, checkpoint_in, restore_adam
+from spider_agents.training.record import win_rates
+from spider_agents.training.replay_buffer import ReplayBuffer
+from spider_agents.training.run import Report, Run
 from spider_agents.training.settings import PlannerSettings
 from spider_gym.formats.files import FilePath
 from spider_gym.kernel import FIRST_RANDOM_DEAL, LAST_DEAL, StateBytes
 
-_DOCUMENT = {"format": planner.FORMAT, "version": planner.VERSION}
+_METADATA = {"format": planner.FORMAT, "version": planner.VERSION}
 _AVERAGING = 0.001  # of each update, into the weights that play
-_WARM_UP = 1000  # updates; starting at the full rate undoes what `start_from` has learned
+_WARM_UP_UPDATES = 1000  # updates; starting at the full rate undoes what `start_from` has learned
 _ROUNDS_A_POINT = 12
 _REFRESHES = 8  # how often a kept position gets a fresh target
 _MOVE_COST = 0.002
 # A new network's values have yet to spread back to the opening: dealing looks like a short cut to better ones, and its
 # chance to win says little. So over these many steps the cost of a deal falls, and the chance comes to count.
-_YOUTH, _DEAL_COSTS = 3_000_000, (0.3, 0.12)
+_WARM_UP_STEPS, _DEAL_COSTS = 3_000_000, (0.3, 0.12)
 _SHARES_A_WORKER = 2
 Played: TypeAlias = tuple[Records, Records]  # games, and their samples
 Spread: TypeAlias = Callable[[Callable[[Records], Played], Records], list[Played]]
@@ -41,14 +43,15 @@ def train_planner(
     folder: FilePath, *, resume: bool = False, report: Report | None = None, **settings: Any
 ) -> dict[str, Any]:
     """Train in a run folder and return what its run.json holds. A step is one position learned from."""
-    weights, stored, document = planner.read(checkpoint_in(folder)) if resume else (None, {}, None)
-    run = Run(folder, "planner", PlannerSettings, settings, document, report)
-    if weights is None:
-        weights = first_weights(np.random.default_rng(run.seed()))
-        if (start := run.settings.start_from) is not None:
-            weights = planner.read(tensors.locate(None if start == "planner" else start, "planner.safetensors"))[0]
+    run = Run(folder, PlannerSettings, resume=resume, report=report, **settings)
+    weights = first_weights(np.random.default_rng(run.seed()))
+    if not resume and (source := run.settings.start_from) is not None:
+        weights = planner.read(tensors.locate(None if source == "planner" else source, "planner.safetensors"))[0]
     with _workers(run.settings) as spread, ThreadPoolExecutor(1) as learner:
-        run.train(_Trainer(run, weights, stored, spread, learner))
+        trainer = _Trainer(run, weights, spread, learner)
+        with trainer.training():
+            while run.progress < 1:
+                trainer.update()
     return run.record
 
 
@@ -68,42 +71,32 @@ def _workers(settings: PlannerSettings) -> Iterator[Spread]:
 
 
 class _Trainer:
-    def __init__(
-        self, run: Run[PlannerSettings], weights: Floats, stored: Tensors, spread: Spread, learner: ThreadPoolExecutor
-    ) -> None:
+    def __init__(self, run: Run[PlannerSettings], weights: Floats, spread: Spread, learner: ThreadPoolExecutor) -> None:
         self._spread, self._learner = spread, learner
         self._run, self._rng, self._playing = run, np.random.default_rng(run.seed()), aligned(len(weights), np.float32)
         self._learning, self._gradient = aligned(len(weights), np.float32), aligned(len(weights), np.float32)
-        self._playing[:], self._learning[:] = weights, planner.flattened(stored, "learning.") if stored else weights
+        self._playing[:] = self._learning[:] = weights
         self._parameter = torch.from_numpy(self._learning)
         self._parameter.grad = torch.from_numpy(self._gradient)
         # The large eps keeps a row that a batch seldom uses from taking a full step each time it does.
         self._adam = torch.optim.AdamW([self._parameter], betas=(0.9, 0.995), eps=1e-4, weight_decay=0.03, fused=True)
-        restore_adam(self._adam, stored)
-        # The latest samples, in a ring: sample n of the run is at n modulo its length.
-        self._window = np.zeros(run.settings.window, SAMPLE)
-        if stored:
-            kept = stored.get("window", np.zeros(0))
-            if kept.shape != (min(run.record["steps"], len(self._window)) * SAMPLE.itemsize,) or not is_sound(
-                kept.astype(np.uint8).view(SAMPLE)
-            ):
-                raise ValueError(f"cannot resume {run.folder}: its stored positions are damaged. Use --start-from")
-            self._window.view(np.uint8)[: len(kept)] = kept
-        self._since_refresh = len(self._window)
+        self._buffer = ReplayBuffer(run.settings.buffer_size, SAMPLE)
+        self._buffer.added = run.steps  # A resumed run's checkpoint holds them.
+        self._since_refresh = self._buffer.capacity
         # Compile now, so that the run's minutes all go to learning.
         self._set_targets(rounded(self._playing), 0)
         add_gradient(self._learning, self._play(rounded(self._playing), self._draw(1))[1], self._gradient)
 
     @property
     def _in_use(self) -> int:
-        """How many of the latest samples are learned from: most of the run so far, as far as the window holds them."""
-        return int(min(self._run.record["steps"] * 3 // 4 + 1, len(self._window)))
+        """How many of the latest samples are learned from: most of the run so far, as far as the buffer holds them."""
+        return min(self._buffer.added * 3 // 4 + 1, self._buffer.capacity)
 
     def _set_targets(self, weights: StateBytes, count: int) -> None:
         """Playing costs far more than learning, so old positions are kept, and given fresh targets."""
         settings = self._run.settings
         returns = np.array([(settings.gamma, settings.td_lambda, settings.win_bonus)], RETURNS)
-        set_targets(weights, self._window, self._run.record["steps"], count, returns)
+        set_targets(weights, self._buffer.ring, self._buffer.added, count, returns)
 
     def _draw(self, count: int) -> Records:
         games = np.zeros(count, GAME)
@@ -113,7 +106,7 @@ class _Trainer:
 
     def _play(self, weights: StateBytes, games: Records) -> Played:
         settings = self._run.settings
-        age = 1 if settings.start_from else min(1, self._run.record["steps"] / _YOUTH)
+        age = 1 if settings.start_from else min(1, self._run.steps / _WARM_UP_STEPS)
         deal_cost = float(np.interp(age, (0, 1), _DEAL_COSTS))
         changes = {"move_cost": _MOVE_COST, "deal_cost": deal_cost, "chance_share": age * planner.CHANCE_SHARE}
         terms = planner.search_terms(settings.budget, rivals=1, **changes)
@@ -126,8 +119,10 @@ class _Trainer:
         self._since_refresh += count
         if self._since_refresh * _REFRESHES > self._in_use:
             self._since_refresh = 0
-        self._set_targets(weights, count if self._since_refresh else max(self._in_use, min(count, len(self._window))))
-        losses = [self._learn() for _ in range(-(-int(count * settings.reuse) // settings.batch))]
+        self._set_targets(
+            weights, count if self._since_refresh else max(self._in_use, min(count, self._buffer.capacity))
+        )
+        losses = [self._learn() for _ in range(-(-int(count * settings.replay_ratio) // settings.batch_size))]
         self._run.spend("learning", time.perf_counter() - began)
         return losses
 
@@ -143,34 +138,60 @@ class _Trainer:
                 run.spend("playing", time.perf_counter() - began)
             finally:  # so that a checkpoint after Ctrl-C holds whole updates
                 losses += learning.result() if learning else []
-            steps, count = run.record["steps"], len(samples)
-            self._window[np.arange(steps, steps + count) % len(self._window)] = samples
-            run.record["steps"] += count
+            count = len(samples)
+            self._buffer.add(samples)
+            run.record["steps"] += count  # at once, so that the run's steps are those of its buffer
             rounds.append(games)
         losses += self._learn_from(rounded(self._playing), count)
         games = np.concatenate(rounds)
         run.record["games"] = run.record.get("games", 0) + len(games)
-        rates = {
-            f"win_rate_{suits}_suit": games["won"][games["suits"] == suits].mean() for suits in set(games["suits"])
-        }
-        run.log(loss=float(np.mean(losses)), win_rate=games["won"].mean(), **rates)
+        run.advance(0, loss=float(np.mean(losses)), **win_rates("win_rate", games["suits"], games["won"]))
 
     def _learn(self) -> float:
-        settings, steps = self._run.settings, self._run.record["steps"]
-        picks = (steps - 1 - self._rng.integers(self._in_use, size=settings.batch)) % len(self._window)
+        settings = self._run.settings
+        batch = self._buffer.sample(self._rng, settings.batch_size, self._in_use)
         self._gradient[:] = 0
-        loss = add_gradient(self._learning, self._window.take(picks), self._gradient)
+        loss = add_gradient(self._learning, batch, self._gradient)
         updates = float(self._adam.state[self._parameter].get("step", 0)) + 1
         falling = max(0.05, 1 - self._run.progress)
-        self._adam.param_groups[0]["lr"] = settings.learning_rate * min(1, updates / _WARM_UP) * falling
+        self._adam.param_groups[0]["lr"] = settings.learning_rate * min(1, updates / _WARM_UP_UPDATES) * falling
         self._adam.step()
         torch.from_numpy(self._playing).lerp_(self._parameter, _AVERAGING)
         return loss
 
-    def validate(self) -> None:
-        agent = planner.Planner(self._playing, planner.search_terms(self._run.settings.validation_budget))
-        self._run.validate(agent, planner.named(self._playing), _DOCUMENT)
+    def training(self) -> contextlib.AbstractContextManager[None]:
+        return self._run.training(
+            _StoredWeights(self._playing),
+            lambda: planner.Planner(self._playing, planner.search_terms(self._run.settings.validation_budget)),
+            metadata=_METADATA,
+            learning=_StoredWeights(self._learning),
+            adam=self._adam,
+            window=_StoredSamples(self._buffer),
+        )
 
-    def checkpoint(self) -> None:
-        stored = planner.named(self._playing) | planner.named(self._learning, "learning.") | adam_state(self._adam)
-        self._run.checkpoint(stored | {"window": self._window[: self._run.record["steps"]].view(np.uint8)}, _DOCUMENT)
+
+class _StoredWeights(NamedTuple):
+    """Flat weights, as a checkpoint holds them."""
+
+    flat: Floats
+
+    def state_dict(self) -> Tensors:
+        return planner.named(self.flat)
+
+    def load_state_dict(self, state: Tensors) -> None:
+        self.flat[:] = planner.flattened(state)
+
+
+class _StoredSamples(NamedTuple):
+    """The replay buffer, as a checkpoint holds it: one tensor of bytes."""
+
+    buffer: ReplayBuffer
+
+    def state_dict(self) -> Tensors:
+        return {"": self.buffer.ring[: len(self.buffer)].view(np.uint8)}
+
+    def load_state_dict(self, state: Tensors) -> None:
+        kept, ours = np.asarray(state[""], np.uint8), self.state_dict()[""]
+        if kept.shape != ours.shape or not is_sound(kept.view(SAMPLE)):
+            raise ValueError("its stored positions are damaged. Use --start-from")
+        ours[:] = kept

@@ -11,8 +11,10 @@ from stable_baselines3.common.type_aliases import Schedule
 from torch import Tensor, nn
 
 from spider_agents.policy import network
-from spider_agents.policy.network import Choices
+from spider_agents.policy.network import ACTION_OPTIONS, Choices
 from spider_gym import checks
+from spider_gym.kernel import ACTION_SETS
+from spider_gym.mdp.options import SPACE_NOTE
 
 _MASKED = -1e8  # as in sb3-contrib
 _GAINS = {"move": 0.01, "command": 0.01, "value": 0.1, "source": 1.0, "target": 1.0, "context": 0.5, "pair": 2.0}
@@ -24,6 +26,8 @@ class SpiderPolicy(MaskableActorCriticPolicy):
     Columns share weights, source-target pairs are scored, and the naming of suits makes no difference.
     """
 
+    learned_from: str | None = "rewards"  # the label that `save_weights` writes; `load_weights` sets it
+
     def __init__(
         self,
         observation_space: spaces.Space[Any],
@@ -33,7 +37,7 @@ class SpiderPolicy(MaskableActorCriticPolicy):
         **kwargs: Any,
     ) -> None:
         actions = getattr(action_space, "n", None)
-        if observation_space.shape != (network.FEATURE_SIZE,) or actions not in network.ACTION_COUNTS:
+        if observation_space.shape != (network.FEATURE_SIZE,) or actions not in ACTION_OPTIONS:
             raise ValueError(
                 'SpiderPolicy needs a Spider environment with observation="features" and no open_cards;'
                 f" this one has observations of shape {observation_space.shape} and the actions {action_space}"
@@ -49,6 +53,12 @@ class SpiderPolicy(MaskableActorCriticPolicy):
             self.init_weights(self.layers[name], _GAINS.get(name, 2**0.5))
         self.optimizer = self.optimizer_class(self.parameters(), lr=lr_schedule(1), **self.optimizer_kwargs)  # type: ignore[call-arg]
 
+    @property
+    def env_options(self) -> dict[str, Any]:
+        """The options of the environment that the policy was made for, as far as they change how it plays."""
+        actions = {} if self._action_count == ACTION_SETS["compact"] else ACTION_OPTIONS[self._action_count]
+        return {"observation": "features", **getattr(self.observation_space, SPACE_NOTE, {}), **actions}
+
     def _get_constructor_parameters(self) -> dict[str, Any]:
         return super()._get_constructor_parameters() | {"width": self.width}
 
@@ -61,7 +71,7 @@ class SpiderPolicy(MaskableActorCriticPolicy):
             join=torch.cat,
         )
 
-    def _judge(self, obs: Any, masks: Any) -> tuple[Tensor, Choices, Tensor]:
+    def _evaluate(self, obs: Any, masks: Any) -> tuple[Tensor, Choices, Tensor]:
         """The values [B, 1], the legal choices, and each choice's log-probability [K]."""
         if masks is None:
             masks = np.ones((len(obs), self._action_count), np.bool_)
@@ -86,7 +96,7 @@ class SpiderPolicy(MaskableActorCriticPolicy):
     def forward(
         self, obs: Tensor, deterministic: bool = False, action_masks: Any = None
     ) -> tuple[Tensor, Tensor, Tensor]:
-        values, choices, log_probs = self._judge(obs, action_masks)
+        values, choices, log_probs = self._evaluate(obs, action_masks)
         keys = log_probs.detach()
         if not deterministic:  # The largest log-probability plus Gumbel noise is a sample.
             keys = keys - torch.empty_like(keys).exponential_().clamp_(min=1e-20).log()
@@ -94,18 +104,18 @@ class SpiderPolicy(MaskableActorCriticPolicy):
         return actions, values, self._chosen(choices, log_probs, actions)
 
     def evaluate_actions(self, obs: Tensor, actions: Tensor, action_masks: Any = None) -> tuple[Tensor, Tensor, Tensor]:
-        values, choices, log_probs = self._judge(obs, action_masks)
+        values, choices, log_probs = self._evaluate(obs, action_masks)
         entropy = log_probs.new_zeros(len(obs)).index_add(0, choices.rows, -log_probs * log_probs.exp())
         return values, self._chosen(choices, log_probs, actions.long().flatten()), entropy
 
     def evaluate_sets(self, obs: Tensor, wanted: Tensor, action_masks: Any) -> tuple[Tensor, Tensor]:
         """The values [B], and the probability [B] of taking any of the actions marked in `wanted` [B, A]."""
-        values, choices, log_probs = self._judge(obs, action_masks)
+        values, choices, log_probs = self._evaluate(obs, action_masks)
         shares = log_probs.exp() * wanted[choices.rows, choices.actions]
         return values[:, 0], shares.new_zeros(len(obs)).index_add(0, choices.rows, shares)
 
     def get_distribution(self, obs: Any, action_masks: Any = None) -> MaskableDistribution:
-        _, choices, log_probs = self._judge(obs, action_masks)
+        _, choices, log_probs = self._evaluate(obs, action_masks)
         return self.action_dist.proba_distribution(action_logits=self._spread(len(obs), choices, log_probs))
 
     def predict_values(self, obs: Any) -> Tensor:

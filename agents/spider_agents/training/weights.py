@@ -1,0 +1,116 @@
+"""Weights both ways between torch and safetensors files."""
+
+from collections.abc import Mapping
+from typing import Any, Protocol
+
+import numpy as np
+import torch
+from stable_baselines3.common.base_class import BaseAlgorithm
+from stable_baselines3.common.save_util import load_from_zip_file
+
+from spider_agents import tensors
+from spider_agents.policy import checkpoints
+from spider_agents.tensors import Tensors
+from spider_agents.training.policy import SpiderPolicy
+from spider_gym import checks
+from spider_gym.formats.files import FilePath
+
+
+class Stateful(Protocol):
+    """Anything with torch's pair of methods. Its state is tensors, arrays or numbers, by name."""
+
+    def state_dict(self) -> Mapping[str, Any]: ...
+
+    def load_state_dict(self, state: Any, /) -> object: ...
+
+
+def save_weights(model: Any, path: FilePath, *, learned_from: str | None = None) -> None:
+    """Write the weights of a torch module, or of an SB3 model's policy, as a .safetensors file.
+
+    The file of a `SpiderPolicy` is an agent, which plays without torch. It is labelled `learned_from`: "rewards" or
+    "planner", and by default as the weights that the policy was loaded with, or else "rewards".
+    """
+    metadata = describe(model)
+    if learned_from is not None:
+        metadata["learned_from"] = checks.one_of("learned_from", learned_from, checkpoints.SOURCES)
+    tensors.save(path, to_arrays(stored_part(model, metadata).state_dict()), metadata)
+
+
+def load_weights(model: Any, path: FilePath) -> None:
+    """Put weights into a torch module, or into an SB3 model's policy. Nothing is unpickled or imported.
+
+    `path` is a .safetensors file, a run folder (its best weights), an SB3 .zip, or "ppo" for the bundled policy.
+    """
+    stored, metadata = read_weights(path)
+    policy, part = _policy_of(model), stored_part(model, metadata)
+    try:
+        if isinstance(policy, SpiderPolicy) and (width := metadata.get("width", policy.width)) != policy.width:
+            raise ValueError(f'they have width {width}, so make it with policy_kwargs={{"width": {width}}}')
+        restore_weights(part, stored)
+    except ValueError as error:
+        raise ValueError(f"the weights of {path} do not fit this {type(policy).__name__}: {error}") from None
+    if isinstance(policy, SpiderPolicy):
+        policy.learned_from = metadata.get("learned_from")
+
+
+def read_weights(path: FilePath) -> tuple[Tensors, dict[str, Any]]:
+    """The tensors and the metadata of what `load_weights` takes. Another program's file has no metadata."""
+    file = tensors.locate(None if path == "ppo" else path, "ppo.safetensors")
+    if file.suffix.lower() != ".zip":
+        return checkpoints.read_any(file, plain=True)
+    with file.open("rb") as archive:
+        try:
+            states: Any = load_from_zip_file(archive, load_data=False, device="cpu")[1]
+            stored = to_arrays(states["policy"])
+        except (ValueError, KeyError):
+            raise ValueError(f"cannot load {file}: it is cut short or is not a model from SB3's model.save()") from None
+    return stored, {}
+
+
+def describe(model: Any) -> dict[str, Any]:
+    """The metadata of a file of this model's weights."""
+    policy = _policy_of(model)
+    if type(policy) is not SpiderPolicy:
+        return {"format": checkpoints.TORCH_FORMAT, "version": checkpoints.TORCH_VERSION}
+    if isinstance(model, BaseAlgorithm) and getattr(model.get_vec_normalize_env(), "norm_obs", False):
+        raise ValueError("the model sees observations through VecNormalize, which a file of weights would leave out")
+    return checkpoints.metadata(policy.width, policy.env_options, policy.learned_from)
+
+
+def stored_part(model: Any, metadata: Mapping[str, Any]) -> Stateful:
+    """The object whose state a file with this metadata holds."""
+    policy = _policy_of(model)
+    if not hasattr(policy, "state_dict") or not hasattr(policy, "load_state_dict"):
+        raise ValueError(f"the model must be a torch module or an SB3 model, not {checks.show(model)}")
+    is_ours = isinstance(policy, SpiderPolicy) and metadata.get("format") == checkpoints.FORMAT
+    part: Stateful = policy.layers if is_ours else policy
+    return part
+
+
+def _policy_of(model: Any) -> Any:
+    return model.policy if isinstance(model, BaseAlgorithm) else model
+
+
+def to_arrays(state: Mapping[str, Any]) -> Tensors:
+    """A state_dict in NumPy. The arrays may share its memory."""
+    arrays = {}
+    for name, value in state.items():
+        if isinstance(value, torch.Tensor):
+            value = (value.float() if value.dtype == torch.bfloat16 else value).numpy(force=True)
+        if not isinstance(value, np.ndarray | np.number | int | float):
+            raise ValueError(f"a file of weights holds tensors and numbers, and {name} is {checks.show(value)}")
+        arrays[name] = np.asarray(value)
+    return arrays
+
+
+def restore_weights(model: Stateful, stored: Tensors) -> None:
+    """Load the model's tensors from `stored`, which may hold more. After a ValueError the model is as it was."""
+    state = to_arrays(model.state_dict())
+    for name, array in state.items():
+        if name not in stored or stored[name].shape != array.shape:
+            found = list(stored[name].shape) if name in stored else "missing"
+            raise ValueError(f"the tensor {name} should be {list(array.shape)}, and is {found}")
+        if (np.isfinite(array) & ~np.isfinite(stored[name])).any():
+            raise ValueError(f"the tensor {name} holds NaN or infinity")
+    convert: Any = torch.tensor if isinstance(model, torch.nn.Module) else np.asarray
+    model.load_state_dict({name: convert(stored[name]) for name in state})
