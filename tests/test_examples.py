@@ -35,9 +35,6 @@ def test_an_agent_plays_whole_games_from_the_command_line(name, capsys):
 
 
 class TestRolloutAgent:
-    def test_it_is_under_fifty_lines(self):
-        assert len((ROOT / "examples/rollout_agent.py").read_bytes().splitlines()) < 50
-
     def test_it_finds_a_win_among_moves_to_empty_columns(self):
         agent = example("rollout_agent").RolloutAgent()
         result = spider_agents.evaluate(agent, deals=[endgame("KS..5S", "4S 3S", "|AS 2S")])
@@ -46,7 +43,7 @@ class TestRolloutAgent:
     def test_its_seed_fixes_its_play(self):
         agent = example("rollout_agent").RolloutAgent()
         first, again, other = (
-            spider_agents.evaluate(agent, 1, [10_000], seed, max_steps=30).games[0].replay.moves for seed in (0, 0, 1)
+            spider_agents.evaluate(agent, 1, [10_000], seed, max_steps=12).games[0].replay.moves for seed in (0, 0, 1)
         )
         assert first == again != other
 

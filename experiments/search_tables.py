@@ -1,0 +1,13 @@
+"""The published tables on batches for search. Importing this adds them to `tables.TABLES`."""
+
+import store
+from tables import SUITS, _rate, _table, published
+
+
+@published
+def search_batches() -> str:
+    results = store.load("search_batches")
+    calls = {"samples": "games from `sample_batch`", "random": "random playout steps", "greedy": "greedy playout steps"}
+    rates = [[words, f"{results['speed'][name]:,.0f}"] for name, words in calls.items()]
+    wins = [[SUITS[suits], each["games"], _rate(each)] for suits, each in results["mcts"]["suits"].items()]
+    return _table(["work", "a second"], rates) + "\n\n" + _table(["information-set MCTS", "games", "won"], wins)
