@@ -6,6 +6,7 @@ from types import ModuleType
 import gymnasium
 
 from spider_gym import _moved, wrappers
+from spider_gym.env import SpiderEnv
 from spider_gym.game import ACTIONS, Games, Views
 from spider_gym.game.game import Game
 from spider_gym.game.moves import DEAL, UNDO, IllegalMove, Move
@@ -14,7 +15,10 @@ from spider_gym.game.replay import Replay
 from spider_gym.game.scoring import Scoring
 from spider_gym.game.view import View
 from spider_gym.mdp.encoding import split_observation
+from spider_gym.mdp.observations import Observation
 from spider_gym.mdp.options import STEP_LIMIT
+from spider_gym.mdp.rewards import Transition, potential
+from spider_gym.vector import SpiderVectorEnv
 
 __version__ = "0.1.0"
 __all__ = [
@@ -25,10 +29,15 @@ __all__ = [
     "Games",
     "IllegalMove",
     "Move",
+    "Observation",
     "Replay",
     "Scoring",
+    "SpiderEnv",
+    "SpiderVectorEnv",
+    "Transition",
     "View",
     "Views",
+    "potential",
     "read_positions",
     "split_observation",
     "wrappers",

@@ -7,7 +7,7 @@ from importlib.machinery import ModuleSpec
 from types import ModuleType
 
 MODULES = {
-    "spider_gym.episodes": "spider_gym.mdp.episodes",
+    "spider_gym.episodes": "spider_gym.mdp._v1",
     "spider_gym.moves": "spider_gym.game.moves",
     "spider_gym.options": "spider_gym.mdp.options",
     "spider_gym.replay": "spider_gym.game.replay",

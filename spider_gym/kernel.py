@@ -18,14 +18,14 @@ from spider_gym.core.actions import (
     decode_action,
     list_moves,
 )
-from spider_gym.core.batch import NEVER
 from spider_gym.core.cards import CODES, HIGHEST_CARD, KING, NAMES, RANKS, card_of, rank_of, suit_of
 from spider_gym.core.deals import FIRST_RANDOM_DEAL, LAST_DEAL, STRIDE, lay_out, mix
+from spider_gym.core.endings import NEVER
 from spider_gym.core.features import COLUMN, FEATURES, TABLE_FEATURES
 from spider_gym.core.hashing import Hashes, column_hash, hash_after, insert, new_hashes, position_hash
 from spider_gym.core.information_set import conceal, count_unseen
 from spider_gym.core.move_codes import DEAL, FLIPS_SHIFT, MOVE_BITS, SHOWS_CARDS, is_progress, pack_move, unpack_move
-from spider_gym.core.observations import CARDS, OBSERVATIONS, write_cards
+from spider_gym.core.observations import CARDS, ENCODINGS, write_cards
 from spider_gym.core.rules import (
     can_deal,
     can_deal_once_filled,
@@ -67,6 +67,7 @@ __all__ = [
     "DEAL",
     "DEALS",
     "DEAL_ACTION",
+    "ENCODINGS",
     "EVERY_COLUMN",
     "FEATURES",
     "FIRST_RANDOM_DEAL",
@@ -80,7 +81,6 @@ __all__ = [
     "MOVE_BITS",
     "NAMES",
     "NEVER",
-    "OBSERVATIONS",
     "PACK",
     "PARTS",
     "RANKS",

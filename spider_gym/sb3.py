@@ -2,36 +2,53 @@
 
 import time
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Unpack
 
 import gymnasium
 import numpy as np
+from gymnasium.utils import seeding
 from numpy.typing import NDArray
 
 from spider_gym import checks
-from spider_gym.core.batch import ILLEGAL, SCORE, SUITS, TERMINATED, TRUNCATED
+from spider_gym.core.episode import COMPLETED, ILLEGAL, SCORE, SUITS, TERMINATED, TRUNCATED, Outputs, Rows
 from spider_gym.core.state import RUNS
 from spider_gym.env import METADATA
 from spider_gym.extras import extra
 from spider_gym.game.game import Game
 from spider_gym.game.replay import Replay
-from spider_gym.mdp.episodes import Episodes, Outputs
-from spider_gym.mdp.options import STEP_LIMIT, Options
+from spider_gym.mdp.adapter import Adapter
+from spider_gym.mdp.inputs import check_seeds
+from spider_gym.mdp.observations import one
+from spider_gym.mdp.options import STEP_LIMIT, Keywords, Options, shows_options
+from spider_gym.mdp.own import episodes_for
 
 with extra("train"):
     from stable_baselines3.common.monitor import Monitor
     from stable_baselines3.common.vec_env.base_vec_env import VecEnv, VecEnvIndices, VecEnvStepReturn
 
 __all__ = ["make_vec_env"]
+_WHOLE_BATCH_METHODS = ("set_starts", "set_suits")
 
 
-def make_vec_env(n_envs: int = 1, *, seed: int | None = None, **options: Any) -> "SpiderVecEnv":
+@shows_options
+def make_vec_env(
+    n_envs: int = 1,
+    *,
+    seed: int | None = None,
+    max_episode_steps: int | None = STEP_LIMIT,
+    threads: int = 1,
+    record: bool = False,
+    render_mode: str | None = None,
+    **options: Unpack[Keywords],
+) -> "SpiderVecEnv":
     """`n_envs` games on the native kernel, for MaskablePPO or any other SB3 algorithm.
 
     It takes the arguments of `SpiderEnv`, and `max_episode_steps`, `threads` and `record` as the vector environment
     does. It reports episodes as a Monitor would, so it needs no VecMonitor.
     """
-    venv = SpiderVecEnv(n_envs, **options)
+    venv = SpiderVecEnv(
+        n_envs, max_episode_steps=max_episode_steps, threads=threads, record=record, render_mode=render_mode, **options
+    )
     if seed is not None:
         venv.seed(seed)
     return venv
@@ -67,12 +84,15 @@ def _infos(out: Outputs) -> list[dict[str, Any]]:
 
 
 def _new_game_info(out: Outputs, row: int) -> dict[str, Any]:
-    plain = _PLAIN_INFOS[out.numbers.item(SUITS, row) * (RUNS + 1)]
+    plain = _PLAIN_INFOS[out.numbers.item(SUITS, row) * (RUNS + 1) + out.numbers.item(COMPLETED, row)]
     # The mask is copied, since a view would keep the whole batch's masks alive for as long as the game lasts.
     return plain | {"action_mask": out.masks[row].copy(), "score": out.numbers.item(SCORE, row)}
 
 
-class SpiderVecEnv(VecEnv):
+class SpiderVecEnv(Adapter, VecEnv):
+    """What `make_vec_env` returns."""
+
+    @shows_options
     def __init__(
         self,
         n_envs: int,
@@ -80,10 +100,13 @@ class SpiderVecEnv(VecEnv):
         max_episode_steps: int | None = STEP_LIMIT,
         threads: int = 1,
         record: bool = False,
-        **options: Any,
+        render_mode: str | None = None,
+        **options: Unpack[Keywords],
     ) -> None:
-        checked = Options.of(options)
-        self._episodes = Episodes(n_envs, checked, record=record, max_steps=max_episode_steps, threads=threads)
+        checked = Options.of({**options, "render_mode": render_mode})
+        self._episodes = episodes_for(checked)(
+            n_envs, checked, record=record, max_steps=max_episode_steps, threads=threads
+        )
         self._actions: NDArray[np.int64] | None = None
         self._returns = np.zeros(n_envs)
         self._masks = np.empty(0, np.bool_)
@@ -95,12 +118,16 @@ class SpiderVecEnv(VecEnv):
     def seed(self, seed: int | None = None) -> Sequence[int | None]:
         return super().seed(None if seed is None else checks.integer("a seed", seed, 0))
 
-    def reset(self) -> NDArray[Any]:
+    def reset(self) -> Any:
         if len(self._options) != self.num_envs:
             raise ValueError(f"set_options needs one dict, or one for each of the {self.num_envs} games")
-        starts = [(self._episodes.check_starts(options, 1) or [None])[0] for options in self._options]
-        out = self._episodes.new_outputs()
-        self._episodes.reset(out, self._seeds, starts)
+        episodes = self._episodes
+        starts = [(episodes.reader.of_reset(options, 1) or [None])[0] for options in self._options]
+        if not episodes.seeded:  # no earlier, so that copies of a new environment deal different games
+            _, first = seeding.np_random()
+            episodes.seed(range(first, first + self.num_envs))
+        out = episodes.new_outputs()
+        episodes.reset(out, check_seeds(self._seeds, self.num_envs), starts)
         self._reset_seeds()
         self._reset_options()
         self._returns[:] = 0
@@ -119,25 +146,24 @@ class SpiderVecEnv(VecEnv):
         out = episodes.new_outputs()
         ended = episodes.step(actions, out)
         if episodes.record:
-            episodes.finish_replays(actions, out)
-        self._returns += out.rewards
-        rewards, dones, infos = (
-            out.rewards.astype(np.float32),
-            out.flags[TERMINATED] | out.flags[TRUNCATED],
-            self._step_infos(out),
-        )
+            episodes.recorder.after_step(episodes.batch, actions, out)
+        returns, rewards = self._returns + out.rewards, out.rewards.astype(np.float32)
+        dones, infos = out.flags[TERMINATED] | out.flags[TRUNCATED], self._step_infos(out)
         if ended:
-            rows = dones.nonzero()[0]
-            seconds, lengths = round(time.time() - self._started_at, 6), episodes.episodes["steps"]
-            for row in rows.tolist():
-                infos[row]["terminal_observation"] = out.observations[row].copy()
-                infos[row]["episode"] = {"r": self._returns.item(row), "l": lengths.item(row), "t": seconds}
-            self._returns[rows] = 0
-            episodes.restart(rows, out)  # The infos' masks are views, so they become those of the new games.
-            for row in rows.tolist():
-                self.reset_infos[row] = _new_game_info(out, row)
-        self._masks = out.masks.astype(np.bool_)
+            self._restart(dones.nonzero()[0], out, infos, returns)
+        self._returns, self._masks = returns, out.masks.astype(np.bool_)
         return out.observations, rewards, dones, infos
+
+    def _restart(self, rows: Rows, out: Outputs, infos: list[dict[str, Any]], returns: NDArray[np.float64]) -> None:
+        """Tell in the infos how these rows' episodes ended, and begin new ones."""
+        seconds, lengths = round(time.time() - self._started_at, 6), self._episodes.records["steps"]
+        for row in rows.tolist():
+            infos[row]["terminal_observation"] = one(out.observations, row)
+            infos[row]["episode"] = {"r": returns.item(row), "l": lengths.item(row), "t": seconds}
+        returns[rows] = 0
+        self._episodes.restart(rows, out)  # The infos' masks are views, so they become those of the new games.
+        for row in rows.tolist():
+            self.reset_infos[row] = _new_game_info(out, row)
 
     def _step_infos(self, out: Outputs) -> list[dict[str, Any]]:
         return _infos(out)
@@ -162,9 +188,15 @@ class SpiderVecEnv(VecEnv):
             return masks if indices is None else [masks[row] for row in rows]
         if method_name == "render":
             return [self._episodes.render(row, self.render_mode) for row in rows]
+        if method_name in _WHOLE_BATCH_METHODS:
+            if {row % self.num_envs for row in rows} != set(range(self.num_envs)):
+                raise ValueError(f"{method_name} applies to all the games at once: leave out indices")
+            return [getattr(self, method_name)(*args, **kwargs)] * self.num_envs
         if method_name == "replay":
             return [self.replay(row) for row in rows]
-        raise AttributeError(f"the games have no method {method_name!r}; they have action_masks, render and replay")
+        raise AttributeError(
+            f"the games have no method {method_name!r}; they have action_masks, render, replay, set_starts and set_suits"
+        )
 
     def get_attr(self, attr_name: str, indices: VecEnvIndices = None) -> list[Any]:
         rows = self._get_indices(indices)
@@ -172,7 +204,7 @@ class SpiderVecEnv(VecEnv):
             return [self.game(row) for row in rows]
         if attr_name == "action_masks":
             return [lambda row=row: self.action_masks()[row] for row in rows]
-        if attr_name in ("render_mode", "metadata", "observation_space", "action_space"):
+        if attr_name in ("render_mode", "metadata", "observation_space", "action_space", *_WHOLE_BATCH_METHODS):
             return [getattr(self, attr_name) for _ in rows]
         raise AttributeError(f"the games have no attribute {attr_name!r}")
 

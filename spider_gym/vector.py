@@ -1,6 +1,6 @@
 """The native vector environment."""
 
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 from gymnasium.vector import AutoresetMode, VectorEnv
@@ -8,12 +8,16 @@ from gymnasium.vector.utils import batch_space
 from numpy.typing import NDArray
 
 from spider_gym import checks
-from spider_gym.core.batch import TERMINATED, TRUNCATED
+from spider_gym.core.episode import TERMINATED, TRUNCATED, Outputs
 from spider_gym.env import METADATA
 from spider_gym.game.game import Game
 from spider_gym.game.replay import Replay
-from spider_gym.mdp.episodes import Episodes, Outputs
-from spider_gym.mdp.options import STEP_LIMIT, Options
+from spider_gym.mdp.adapter import GymnasiumAdapter
+from spider_gym.mdp.buffers import infos_of, set_step_limit
+from spider_gym.mdp.inputs import check_seeds
+from spider_gym.mdp.observations import as_batch, one
+from spider_gym.mdp.options import STEP_LIMIT, Keywords, Options, shows_options
+from spider_gym.mdp.own import episodes_for
 
 Array = NDArray[Any]
 
@@ -24,7 +28,7 @@ def _with_masks(infos: dict[str, Any], present: NDArray[np.bool_] | None, size: 
     return infos | {"_" + key: masks[index] for index, key in enumerate(infos)}
 
 
-class SpiderVectorEnv(VectorEnv):
+class SpiderVectorEnv(GymnasiumAdapter, VectorEnv):
     """Many games stepped in one native call: `gymnasium.make_vec("spider_gym:SpiderSolitaire-v0", num_envs=1024)`.
 
     It takes the arguments of `SpiderEnv`, and:
@@ -39,6 +43,7 @@ class SpiderVectorEnv(VectorEnv):
 
     metadata = METADATA | {"autoreset_mode": AutoresetMode.NEXT_STEP}
 
+    @shows_options
     def __init__(
         self,
         num_envs: int = 1,
@@ -48,15 +53,16 @@ class SpiderVectorEnv(VectorEnv):
         threads: int = 1,
         record: bool = False,
         copy: bool = True,
-        **options: Any,
+        render_mode: str | None = None,
+        **options: Unpack[Keywords],
     ) -> None:
-        checked = Options.of(options)
+        checked = Options.of({**options, "render_mode": render_mode})
         if not isinstance(autoreset_mode, AutoresetMode):
             names = [mode.value for mode in AutoresetMode]
             autoreset_mode = AutoresetMode(checks.one_of("autoreset_mode", autoreset_mode, names))
-        restart = autoreset_mode is AutoresetMode.NEXT_STEP
-        self._episodes = Episodes(
-            num_envs, checked, record=record, max_steps=max_episode_steps, restart=restart, threads=threads
+        next_step = autoreset_mode is AutoresetMode.NEXT_STEP
+        self._episodes = episodes_for(checked)(
+            num_envs, checked, record=record, max_steps=max_episode_steps, autoreset=next_step, threads=threads
         )
         self._same_step = autoreset_mode is AutoresetMode.SAME_STEP
         self._reused = None if checks.flag("copy", copy) else self._episodes.new_outputs()
@@ -72,7 +78,12 @@ class SpiderVectorEnv(VectorEnv):
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state, _reused=state["_reused"] and state["_episodes"].new_outputs())
 
-    def reset(self, *, seed: Any = None, options: dict[str, Any] | None = None) -> tuple[Array, dict[str, Any]]:
+    def _adopt_spec(self) -> None:
+        # For a spec with no step limit, `make_vec` passes no `max_episode_steps`, and the default would set one.
+        if self.spec and self.spec.max_episode_steps is None and "max_episode_steps" not in self.spec.kwargs:
+            set_step_limit(self._episodes.batch, None)
+
+    def reset(self, *, seed: Any = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
         """An int seed gives row i `seed + i`. "deal" and "game" take one value or a list; "reset_mask" picks rows."""
         chosen = None
         if isinstance(options, dict) and "reset_mask" in options:
@@ -82,34 +93,36 @@ class SpiderVectorEnv(VectorEnv):
                 raise ValueError(
                     f"reset_mask must be bools of shape ({self.num_envs},), not {chosen.dtype} of shape {chosen.shape}"
                 )
+        seeds, starts = check_seeds(seed, self.num_envs), self._episodes.reader.of_reset(options, self.num_envs)
         out = self._reused or self._episodes.new_outputs()
-        self._episodes.reset(out, seed, self._episodes.check_starts(options, self.num_envs), chosen)
+        self._seed_if_unseeded()
+        self._episodes.reset(out, seeds, starts, chosen)
         if checks.is_integer(seed):
             super().reset(seed=int(seed))
-        return out.observations, _with_masks(out.infos(), None, self.num_envs)
+        return as_batch(out.observations), _with_masks(infos_of(out), None, self.num_envs)
 
-    def step(self, actions: Any) -> tuple[Array, Array, Array, Array, dict[str, Any]]:
+    def step(self, actions: Any) -> tuple[Any, Array, Array, Array, dict[str, Any]]:
         episodes = self._episodes
         actions = episodes.check_actions(actions)
         out = self._reused or episodes.new_outputs()
         ended = episodes.step(actions, out)
         if episodes.record:
-            episodes.finish_replays(actions, out)
+            episodes.recorder.after_step(episodes.batch, actions, out)
         rewards, terminated, truncated = out.rewards, out.flags[TERMINATED], out.flags[TRUNCATED]
-        infos = _with_masks(out.infos(), None, self.num_envs)
+        infos = _with_masks(infos_of(out), None, self.num_envs)
         if ended and self._same_step:
             rewards, terminated, truncated = rewards.copy(), terminated.copy(), truncated.copy()
             infos |= self._restart(terminated | truncated, out)
-        return out.observations, rewards, terminated, truncated, infos
+        return as_batch(out.observations), rewards, terminated, truncated, infos
 
     def _restart(self, finished: NDArray[np.bool_], out: Outputs) -> dict[str, Any]:
         """Deal new games in the finished rows, and return the infos that tell how the old ones ended."""
         rows = np.flatnonzero(finished)
         observations = np.full(self.num_envs, None, object)
         for row in rows.tolist():
-            observations[row] = out.observations[row].copy()
+            observations[row] = one(out.observations, row)
         last = {}
-        for key, values in out.infos().items():
+        for key, values in infos_of(out).items():
             last[key] = np.zeros(values.shape, values.dtype)
             last[key][rows] = values[rows]
         self._episodes.restart(rows, out)

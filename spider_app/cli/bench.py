@@ -10,7 +10,7 @@ from rich.table import Table
 from spider_app import speed
 from spider_app.cli.common import out, print_json, progress_bar
 from spider_gym import checks
-from spider_gym.mdp.episodes import MAX_THREADS
+from spider_gym.mdp.threads import MAX_THREADS
 
 
 def bench(

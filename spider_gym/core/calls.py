@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from spider_gym.core import actions, deals, hashing, history, information_set, rules
 from spider_gym.core._numba.jit import jit_entry
 from spider_gym.core.move_codes import NO_MOVE
-from spider_gym.core.observations import OBSERVATIONS
+from spider_gym.core.observations import ENCODINGS
 from spider_gym.core.state import COLUMNS, StateBytes, as_state
 
 
@@ -97,7 +97,7 @@ def mask_repeats(state_bytes: StateBytes, seen: hashing.Hashes, mask: actions.Ma
 
 @functools.cache
 def observer(observation: str) -> Callable[[StateBytes, NDArray[Any]], None]:
-    write = OBSERVATIONS[observation][False].write
+    write = ENCODINGS[observation][False].write
 
     def observe(state_bytes: StateBytes, out: NDArray[Any]) -> None:
         write(as_state(state_bytes), out)

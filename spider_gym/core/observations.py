@@ -1,4 +1,4 @@
-"""The observations: their layouts, bounds and writers."""
+"""The observations that the native step writes: their layouts, bounds and writers."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -97,26 +97,26 @@ def write_open_features(state: State, out: NDArray[np.float32]) -> None:
         _write_card(_stock_card(state, index), seen.stock[index])
 
 
-class Observation(NamedTuple):
+class Encoding(NamedTuple):
     layout: np.dtype[Any]
     high: NDArray[Any]  # flat, of the observation's dtype; every low bound is 0
     write: Callable[[State, NDArray[Any]], None]
 
 
-def _counts(layout: np.dtype[Any], write: Callable[..., None]) -> Observation:
+def _counts(layout: np.dtype[Any], write: Callable[..., None]) -> Encoding:
     high = np.full(layout.itemsize, HIGHEST_CARD, np.int8)
     most = {"face_up": PACK, "face_down": PACK, "deals_left": DEALS, "suits": 4, "foundations": RUNS}
     for name, value in most.items():
         high.view(layout)[name] = value
-    return Observation(layout, high, write)
+    return Encoding(layout, high, write)
 
 
-def _shares(layout: np.dtype[Any], write: Callable[..., None]) -> Observation:
-    return Observation(layout, np.ones(layout.itemsize // 4, np.float32), write)
+def _shares(layout: np.dtype[Any], write: Callable[..., None]) -> Encoding:
+    return Encoding(layout, np.ones(layout.itemsize // 4, np.float32), write)
 
 
 # By name: the fair observation, and the one with `open_cards`.
-OBSERVATIONS = {
+ENCODINGS = {
     "cards": (_counts(CARDS, write_cards), _counts(OPEN_CARDS, write_open_cards)),
     "features": (_shares(FEATURES, write_features), _shares(OPEN_FEATURES, write_open_features)),
 }

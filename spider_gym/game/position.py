@@ -1,6 +1,7 @@
 """What a Game and a View have in common: a state, and the questions that need none of its hidden cards."""
 
 import struct
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
     from spider_gym.game.game import Game
     from spider_gym.game.games import Games
     from spider_gym.game.replay import Replay
+    from spider_gym.game.view import View
 
 # Search agents read these at every node, and NumPy's field access is ten times slower than an offset.
 OFFSETS: dict[str, int] = {name: field[1] for name, field in (STATE.fields or {}).items()}
@@ -29,6 +31,7 @@ class Classes:
     game: "type[Game]"
     games: "type[Games]"
     replay: "type[Replay]"
+    observe: "Callable[[View, Any], Any]"
 
 
 class Position:

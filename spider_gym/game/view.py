@@ -4,13 +4,12 @@ from collections.abc import Hashable, Mapping
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
-from numpy.typing import NDArray
 
 from spider_gym import checks
 from spider_gym.core import batch_calls, calls, move_codes
 from spider_gym.core.actions import ACTION_SETS, Mask
 from spider_gym.core.cards import CODES, NAMES, SUITS
-from spider_gym.core.observations import OBSERVATIONS
+from spider_gym.core.observations import ENCODINGS
 from spider_gym.core.state import COLUMNS, MAX_BATCH, PACK, RUN, STATE, StateBytes, fields
 from spider_gym.formats.record import Record, foundations_of, to_record
 from spider_gym.game.actions import action_to_move, move_to_action
@@ -24,6 +23,7 @@ from spider_gym.render import text
 if TYPE_CHECKING:
     from spider_gym.game.game import Game
     from spider_gym.game.games import Games
+    from spider_gym.mdp.observations import Observation
 
 _COLUMN_STARTS = range(OFFSETS["cards"], STATE.itemsize, STATE["cards"].shape[1])[:COLUMNS]
 
@@ -113,9 +113,11 @@ class View(Position):
             raise refuse_move(self._state, move)
         return None if change & move_codes.SHOWS_CARDS else View._of(state_bytes, self._scoring)
 
-    def observe(self, observation: str = "cards") -> NDArray[Any]:
-        """The environment's observation of this position."""
-        out = np.empty_like(OBSERVATIONS[checks.one_of("observation", observation, OBSERVATIONS)][False].high)
+    def observe(self, observation: "str | Observation" = "cards") -> Any:
+        """This position as an environment with that `observation` shows it."""
+        if not isinstance(observation, str) or observation not in ENCODINGS:
+            return Classes.observe(self, observation)
+        out = np.empty_like(ENCODINGS[observation][False].high)
         calls.observer(observation)(self._state, out)
         return out
 

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from spider_gym.core.observations import OBSERVATIONS
+from spider_gym.core.observations import ENCODINGS
 
 
 def split_observation(observation: ArrayLike) -> dict[str, NDArray[Any]]:
@@ -15,10 +15,10 @@ def split_observation(observation: ArrayLike) -> dict[str, NDArray[Any]]:
     and `state`, whose own fields have names. With `open_cards`, both add `hidden` and `stock`.
     """
     array = np.asarray(observation)
-    for kinds in OBSERVATIONS.values():
+    for kinds in ENCODINGS.values():
         for kind in kinds:
             if array.shape[-1:] == kind.high.shape:
                 parts = np.ascontiguousarray(array, kind.high.dtype).view(kind.layout)[..., 0]
                 return {name: parts[name] for name in kind.layout.names or ()}
-    sizes = ", ".join(str(kind.high.size) for kinds in OBSERVATIONS.values() for kind in kinds)
+    sizes = ", ".join(str(kind.high.size) for kinds in ENCODINGS.values() for kind in kinds)
     raise ValueError(f"an observation's last axis has one of the sizes {sizes}; this one has shape {array.shape}")

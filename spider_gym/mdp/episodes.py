@@ -1,60 +1,43 @@
-"""The memory of a batch of episodes, and the checked way in to the kernel that steps it.
+"""A batch of episodes. The single environment, the vector environment and the SB3 adapter are thin layers over it."""
 
-The single environment, the vector environment and the Stable-Baselines3 adapter are thin layers over this.
-"""
-
-import os
-from collections.abc import Mapping
-from concurrent.futures import ThreadPoolExecutor
-from typing import Any, NamedTuple
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 from gymnasium.error import ResetNeeded
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from spider_gym import checks
-from spider_gym.core import batch, calls
+from spider_gym.core._numba.dispatch import specialize
 from spider_gym.core.actions import Mask
-from spider_gym.core.state import STATE
-from spider_gym.formats.record import to_record
-from spider_gym.game.actions import action_to_move
-from spider_gym.game.errors import refuse_move
+from spider_gym.core.batch import Step, stepper, write_masks
+from spider_gym.core.endings import LIVE
+from spider_gym.core.episode import Batch, Outputs, Rows
+from spider_gym.core.starts import DRAWN, DRAWN_IF_ENDED, LOADED, NUMBERED, Starts, begin, load_positions
+from spider_gym.core.state import MAX_BATCH, STATE
 from spider_gym.game.game import Game
-from spider_gym.game.moves import UNDO, IllegalMove
+from spider_gym.game.moves import IllegalMove
 from spider_gym.game.replay import Replay
 from spider_gym.game.scoring import set_points
-from spider_gym.mdp.options import Options
-from spider_gym.mdp.rewards import REWARDS
-from spider_gym.render import text
+from spider_gym.mdp import buffers, inputs, rendering
+from spider_gym.mdp.options import Options, Suits, suit_choices
+from spider_gym.mdp.replays import Recorder
+from spider_gym.mdp.rewards import payer
+from spider_gym.mdp.starts import RowStarts, StartList, StartReader
+from spider_gym.mdp.threads import MAX_THREADS, Threads
 
-MAX_GAMES = 2**22
-MAX_THREADS = 256
-_FIRST_ROOM = 128
-_RESET_OPTIONS = ("deal", "game", "minari_autoseed")
-
-
-class Outputs(NamedTuple):
-    """What the kernel writes for N games."""
-
-    observations: NDArray[Any]  # [N, D]
-    masks: Mask  # [N, A]
-    rewards: NDArray[np.float64]  # [N]
-    numbers: NDArray[np.int64]  # [3, N]: score, completed, suits
-    flags: NDArray[np.bool_]  # [4, N]: terminated, truncated, success, illegal
-
-    def infos(self) -> dict[str, NDArray[Any]]:
-        numbers, flags = self.numbers, self.flags
-        return {
-            "action_mask": self.masks,
-            "score": numbers[batch.SCORE],
-            "completed": numbers[batch.COMPLETED],
-            "suits": numbers[batch.SUITS],
-            "is_success": flags[batch.SUCCESS],
-            "illegal": flags[batch.ILLEGAL],
-        }
+_NO_ACTIONS = np.empty(0, np.int64)
+_MAX_UPKEEP_INTERVAL = 1024
 
 
 class Episodes:
+    """N episodes under the built-in rewards and native observations. `OwnEpisodes` adds the others.
+
+    With `record` the moves are logged. With `autoreset` a finished row's next step begins a new episode. With
+    `pad_mask` a finished row has the deal set in its mask.
+    """
+
     def __init__(
         self,
         size: int,
@@ -62,152 +45,135 @@ class Episodes:
         *,
         record: bool,
         max_steps: int | None = None,
-        restart: bool = False,
+        autoreset: bool = False,
         pad_mask: bool = True,
         threads: int = 1,
     ) -> None:
-        self.size = checks.integer("the number of games", size, 1, MAX_GAMES)
+        self.size = checks.integer("the number of games", size, 1, MAX_BATCH)
         self.options, self.record = options, checks.flag("record", record)
-        self.started = False
-        self._threads = checks.integer("threads", threads, 1, MAX_THREADS)
-        self._rows = np.arange(self.size)
-        self._deals = np.array(options.deals or [], np.int64)
-        self._settings = np.zeros(batch.SETTINGS.itemsize, np.uint8)
-        settings = self._settings.view(batch.SETTINGS)[0]
-        unlimited = max_steps is None or (checks.is_integer(max_steps) and max_steps == -1)
-        settings["max_steps"] = batch.NEVER if unlimited else checks.integer("max_episode_steps", max_steps, 1, 2**62)
-        settings["patience"] = options.patience or batch.NEVER
-        settings["start_score"], settings["move_actions"] = options.scoring.start, options.move_actions
-        settings["suits"][: len(options.suits)], settings["suit_choices"] = options.suits, len(options.suits)
-        settings["deal_count"], settings["restart"], settings["pad_mask"] = len(self._deals), restart, pad_mask
-        settings["undo"], settings["avoid_repeats"] = options.undo, options.avoid_repeats
-        settings["logging"] = logging = self.record or options.undo
+        self.batch = buffers.new_batch(self.size, options, logging=self.record or options.undo, pad_mask=pad_mask)
+        buffers.set_step_limit(self.batch, max_steps)
+        self.rows = np.arange(self.size)
+        self.reader = StartReader(options.scoring, options.actions, options.avoid_repeats)
+        self.starts = self.reader.cycled(options.deals)
+        self.recorder = Recorder(options.scoring)
+        self.seeded = self.started = False
+        self._autoreset, self._autoreset_due = autoreset, False
+        threads = min(checks.integer("threads", threads, 1, MAX_THREADS), self.size)
+        self._threads = Threads(self.size, threads) if threads > 1 else None
+        self._steps_to_upkeep = 0
+        self._upkeep_interval, self._warned = 8, False  # The interval doubles, so that a warning comes early.
+        self._rewind(self.rows)
 
-        self.states = np.zeros((self.size, STATE.itemsize), np.uint8)
-        set_points(self.states.view(STATE), options.scoring)
-        self._episodes = np.zeros((self.size, batch.EPISODE.itemsize), np.uint8)
-        self._logs = np.zeros((self.size, _FIRST_ROOM * logging), np.int64)
-        self._seen = np.zeros((self.size, _FIRST_ROOM * options.avoid_repeats), np.uint64)
-        self._room = 0  # steps that are sure to fit in `_logs` and `_seen`
-        self._illegal: dict[int, list[tuple[int, int]]] = {}
-        self._replays: dict[int, Replay] = {}
-        self._connect()
-        self._seed(self._rows, np.random.default_rng().integers(2**64, size=self.size, dtype=np.uint64))
+    # The machine code, which is compiled or loaded on first use and is left out of a pickle.
 
-    def _connect(self) -> None:
-        """Make what does not survive a pickle or a fork."""
-        self.episodes = self._episodes.view(batch.EPISODE)[:, 0]
-        self._advance = batch.stepper(self.options.observation, self.options.open_cards, REWARDS[self.options.reward])
-        self._shares = np.array_split(self._rows, min(self._threads, self.size))
-        self._pool = ThreadPoolExecutor(len(self._shares) - 1) if len(self._shares) > 1 else None
-        self._process = os.getpid()
+    @functools.cached_property
+    def _native_begin(self) -> Callable[[Batch, Starts, Rows, int], None]:
+        return specialize(begin, self.batch, self.starts, self.rows, DRAWN)
+
+    @functools.cached_property
+    def _native_load(self) -> Callable[[Batch, Starts, Rows], None]:
+        return specialize(load_positions, self.batch, self.starts, self.rows)
+
+    @functools.cached_property
+    def _native_step(self) -> Step:
+        options = self.options
+        step = stepper(options.observer.encoding.write, payer("score" if options.own_reward else options.reward_name))
+        return specialize(step, self.batch, self.rows, _NO_ACTIONS, Episodes.new_outputs(self))
+
+    @functools.cached_property
+    def _native_masks(self) -> Callable[[Batch, Mask], None]:
+        return specialize(write_masks, self.batch, np.empty((self.size, 2), np.int8))
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name not in ("episodes", "_advance", "_pool")}
+        return {name: value for name, value in vars(self).items() if not name.startswith("_native_")}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
         # Some pickles, such as Ray's, come back as read-only arrays.
-        vars(self).update({name: item.copy() if isinstance(item, np.ndarray) else item for name, item in state.items()})
-        self._connect()
+        self.batch, self.rows = Batch(*map(np.copy, self.batch)), self.rows.copy()
+        self.starts = Starts(*map(np.copy, self.starts))
+        self.reader = StartReader(self.options.scoring, self.options.actions, self.options.avoid_repeats)
 
     def close(self) -> None:
-        if self._pool is not None:
-            self._pool.shutdown()
-            self._pool, self._shares = None, [self._rows]
+        if self._threads is not None:
+            self._threads.close()
+            self._threads = None
+
+    @property
+    def records(self) -> NDArray[np.void]:
+        """The EPISODE records, [N]."""
+        return buffers.records_of(self.batch)
 
     def new_outputs(self) -> Outputs:
-        high = self.options.observed.high
-        return Outputs(
-            np.empty((self.size, high.size), high.dtype),
-            np.empty((self.size, self.options.action_count), np.int8),
-            np.empty(self.size),
-            np.empty((3, self.size), np.int64),
-            np.empty((4, self.size), np.bool_),
-        )
+        high = self.options.observer.encoding.high
+        return buffers.new_outputs(self.size, self.options.action_count, np.empty((self.size, high.size), high.dtype))
 
-    def _run(self, order: int, rows: NDArray[np.int64], actions: NDArray[np.int64], out: Outputs) -> int:
-        return self._advance(
-            order, rows, actions, self._settings, self._deals,
-            self.states, self._episodes, self._logs, self._seen, *out,
-        )  # fmt: skip
+    # Where episodes begin.
 
-    def _seed(self, rows: NDArray[np.int64], seeds: Any) -> None:
-        self.episodes["random"][rows] = seeds
-        self.episodes["next_listed"][rows] = rows % max(len(self._deals), 1)
+    def seed(self, seeds: Sequence[int], rows: Rows | None = None) -> None:
+        """Seed these rows, or all. Each goes back to the start of the list of deals."""
+        self.seeded |= rows is None
+        rows = self.rows if rows is None else rows
+        self.records["random"][rows] = np.array([seed % 2**64 for seed in seeds], np.uint64)
+        self._rewind(rows)
+
+    def _rewind(self, rows: Rows) -> None:
+        self.records["next_listed"][rows] = rows % max(len(self.starts.deals), 1)
+
+    def set_starts(self, starts: StartList | None, weights: ArrayLike | None) -> None:
+        self.starts = self.reader.weighted(starts, weights)
+
+    def set_suits(self, suits: Suits) -> None:
+        buffers.set_suits(self.batch, suit_choices(suits))
 
     def reset(
         self,
         out: Outputs,
-        seeds: Any = None,
-        starts: list[int | Game | None] | None = None,
+        seeds: inputs.Seeds | None = None,
+        starts: RowStarts | None = None,
         chosen: NDArray[np.bool_] | None = None,
     ) -> None:
-        """Begin an episode in the `chosen` rows, or in all, and write every row. `starts` is from `check_starts`."""
-        seeds = self.check_seeds(seeds)
+        """Begin an episode in the `chosen` rows, or in all, and write every row of `out`."""
         if chosen is not None and not chosen.all():
             self.require_reset()
-        orders = np.full(self.size, batch.DRAW) if chosen is None else np.where(chosen, batch.DRAW, batch.SHOW)
-        rows = np.flatnonzero(orders == batch.DRAW).tolist()
+        rows = self.rows if chosen is None else np.flatnonzero(chosen)
         if seeds is not None:
-            seeded = [row for row in rows if seeds[row] is not None]
-            self._seed(np.array(seeded, np.int64), np.array([seeds[row] % 2**64 for row in seeded], np.uint64))
-        for row in rows if starts is not None else ():
-            start = starts[row] if starts else None
-            if isinstance(start, Game):
-                self.states[row] = start._state
-                set_points(self.states[row].view(STATE), self.options.scoring)
-                orders[row], self.episodes["deal"][row] = batch.LOADED, -1 if start.deal is None else start.deal
-            elif start is not None:
-                orders[row], self.episodes["deal"][row] = batch.NUMBERED, start
-        for order in set(orders.tolist()):
-            self._run(order, np.flatnonzero(orders == order), self._rows, out)
-        for row in rows if self._illegal else ():
-            self._illegal.pop(row, None)
+            given = {row: seed for row in rows.tolist() if (seed := seeds[row]) is not None}
+            self.seed(list(given.values()), np.array(list(given), np.int64))
+        if starts is None:
+            self._begin(rows, DRAWN)
+        else:
+            sources = np.array([self._place(row, starts[row]) for row in rows.tolist()])
+            for source in set(sources.tolist()):
+                self._begin(rows[sources == source], source)
+        self._native_step(self.batch, self.rows, _NO_ACTIONS, out)
+        self.recorder.forget(rows.tolist())
         self.started = True
 
-    def restart(self, rows: NDArray[np.int64], out: Outputs) -> None:
-        """Begin a new episode in finished rows, and write those rows alone."""
-        self._run(batch.DRAW, rows, self._rows, out)
+    def _place(self, row: int, start: int | Game | None) -> int:
+        """Put a given start in its row, and return the source to begin it from."""
+        if start is None:
+            return DRAWN
+        if not isinstance(start, Game):
+            self.records["deal"][row] = start
+            return NUMBERED
+        self.batch.states[row] = start._state
+        set_points(self.batch.states[row].view(STATE), self.options.scoring)
+        self.records["deal"][row] = -1 if start.deal is None else start.deal
+        return LOADED
 
-    def check_seeds(self, seed: Any) -> list[int | None] | None:
-        if seed is None:
-            return None
-        if not checks.is_list(seed):
-            first = checks.integer("a seed", seed, 0)
-            return list(range(first, first + self.size))
-        if len(seed) != self.size:
-            raise ValueError(f"a list of seeds must have one for each of the {self.size} games, not {len(seed)}")
-        return [None if item is None else checks.integer("a seed", item, 0) for item in seed]
+    def _begin(self, rows: Rows, source: int) -> None:
+        self._native_begin(self.batch, self.starts, rows, source)
+        if len(self.starts.positions):
+            self._native_load(self.batch, self.starts, rows)
 
-    def check_starts(self, options: Mapping[str, Any] | None, size: int) -> list[int | Game | None] | None:
-        """Where each of `size` rows starts, by reset's options: a deal number, a game, or None to draw."""
-        if options is None:
-            return None
-        if not isinstance(options, Mapping) or any(name not in _RESET_OPTIONS for name in options):
-            raise ValueError(
-                f'reset\'s options must be {{"deal": number}} or {{"game": game}}, not {checks.show(options)}'
-            )
-        deal, game = options.get("deal"), options.get("game")
-        if deal is not None and game is not None:
-            raise ValueError('reset takes the option "deal" or "game", not both')
-        given, check = (deal, checks.deal_number) if game is None else (game, self._check_game)
-        if given is None:
-            return None
-        if not checks.is_list(given):
-            return [check(given)] * size
-        if len(given) != size:
-            raise ValueError(f"reset needs one deal or game, or a list of {size}, not a list of {len(given)}")
-        return [None if item is None else check(item) for item in given]
+    def restart(self, rows: Rows, out: Outputs) -> None:
+        """Right after a step, begin a new episode in rows that it finished, and write those rows alone."""
+        self._begin(rows, DRAWN)
+        self._native_step(self.batch, rows, _NO_ACTIONS, out)
 
-    def _check_game(self, game: Any) -> Game:
-        if not isinstance(game, Game):
-            raise ValueError(f'the option "game" must be a Game, as from Game.from_dict, not {checks.show(game)}')
-        mask = np.empty(self.options.move_actions, np.int8)
-        if not calls.write_mask(game._state, mask) or (
-            self.options.avoid_repeats and not calls.mask_repeats(game._state, np.empty(1, np.uint64), mask)
-        ):
-            raise ValueError(f"cannot start from a finished game: {'it is won' if game.won else 'no action is legal'}")
-        return game
+    # Stepping.
 
     def require_reset(self) -> None:
         if not self.started:
@@ -215,114 +181,69 @@ class Episodes:
 
     def check_actions(self, actions: Any) -> NDArray[np.int64]:
         self.require_reset()
-        given = np.asarray(actions)
-        if given.shape != (self.size,) or given.dtype.kind not in "iu":
-            raise ValueError(
-                f"actions must be whole numbers of shape ({self.size},), not {given.dtype} of shape {given.shape}"
-            )
-        checked = np.array(given, np.int64)  # a copy, which no other thread can change after the check
-        count = self.options.action_count
-        if np.maximum.reduce(checked.view(np.uint64)) >= count:
-            row = int(np.argmax(checked.view(np.uint64) >= count))
-            raise ValueError(f"game {row}: an action must be from 0 to {count - 1:,}, not {given[row]}")
-        return checked
+        return inputs.check_actions(actions, self.size, self.options.action_count)
 
-    def step(self, actions: NDArray[np.int64], out: Outputs) -> int:
-        """Step every row with checked actions, and return how many episodes ended."""
+    def step(self, actions: NDArray[np.int64], out: Outputs, rows: Rows | None = None) -> int:
+        """Play checked actions, [N], in every row or in `rows` alone, and return how many episodes ended."""
         if self.options.strict:
             self._refuse_masked(actions)
-        if self._room == 0:
-            self._make_room()
-        self._room -= 1
-        if self._pool is None:
-            return self._run(batch.STEP, self._shares[0], actions, out)
-        if self._process != os.getpid():
-            self._connect()
-        jobs = [self._pool.submit(self._run, batch.STEP, rows, actions, out) for rows in self._shares[1:]]
-        return self._run(batch.STEP, self._shares[0], actions, out) + sum(job.result() for job in jobs)
+        if self._steps_to_upkeep == 0:
+            self._upkeep()
+        self._steps_to_upkeep -= 1
+        if self._threads is None or rows is not None:
+            ended = self._step_rows(self.rows if rows is None else rows, actions, out)
+        else:
+            ended = self._threads.total(self._step_rows, actions, out)
+        self._autoreset_due = self._autoreset and ended > 0
+        return ended
 
-    def narrow(self, rows: NDArray[np.int64]) -> None:
-        """From now on step only these rows; the others' outputs are not written."""
-        self._shares = np.array_split(rows, len(self._shares))
+    def _step_rows(self, rows: Rows, actions: NDArray[np.int64], out: Outputs) -> int:
+        if self._autoreset_due:
+            self._begin(rows, DRAWN_IF_ENDED)
+        return self._native_step(self.batch, rows, actions, out)
 
-    def _make_room(self) -> None:
-        self._room = batch.NEVER
-        for name, used in (("_logs", "logged"), ("_seen", "seen")):
-            store = getattr(self, name)
-            if store.shape[1]:
-                most = max(int(self.episodes[used].max()), 1)  # A reset puts one position in `_seen`.
-                if store.shape[1] - most < _FIRST_ROOM // 4:
-                    store = np.concatenate([store, np.zeros_like(store)], axis=1)
-                    setattr(self, name, store)
-                self._room = min(self._room, store.shape[1] - most)
+    def _upkeep(self) -> None:
+        """What need not be done at every step: grow the logs, and look at the share of masked actions."""
+        self.batch, steps_that_fit = buffers.grown(self.batch)
+        self._steps_to_upkeep = min(steps_that_fit, self._upkeep_interval)
+        self._upkeep_interval = min(2 * self._upkeep_interval, _MAX_UPKEEP_INTERVAL)
+        if not self._warned:
+            records = self.records
+            self._warned = inputs.warn_if_mostly_masked(int(records["actions"].sum()), int(records["masked"].sum()))
 
     def _refuse_masked(self, actions: NDArray[np.int64]) -> None:
-        live = ~(self.episodes["terminated"] | self.episodes["truncated"])
-        for row in np.flatnonzero(live & ~self.masks()[self._rows, actions])[:1].tolist():
-            state, options = self.states[row], self.options
-            try:
-                move = action_to_move(state, actions[row], options.move_actions, options.undo)
-                if move == UNDO:
-                    raise refuse_move(state, move)
-                raise IllegalMove(
-                    f"action {actions[row]} is masked: {move} repeats a position, and avoid_repeats is on"
-                )
-            except IllegalMove as error:
-                raise IllegalMove(f"game {row}: {error}" if self.size > 1 else str(error)) from None
+        refused = (self.records["ending"] == LIVE) & ~self.masks()[self.rows, actions]
+        if refused.any():
+            row = int(refused.argmax())
+            refusal = inputs.why_masked(self.batch.states[row], int(actions[row]), self.options)
+            raise IllegalMove(f"game {row}: {refusal}" if self.size > 1 else str(refusal))
+
+    # Reading the rows.
 
     def masks(self) -> NDArray[np.bool_]:
         self.require_reset()
         masks = np.empty((self.size, self.options.action_count), np.int8)
-        batch.write_masks(self._settings, self.states, self._episodes, self._logs, self._seen, masks)
+        self._native_masks(self.batch, masks)
         return masks.view(np.bool_)
 
-    def note_illegal(self, row: int, action: int) -> None:
-        self._illegal.setdefault(row, []).append((int(self.episodes["logged"][row]), action))
-
-    def finish_replays(self, actions: NDArray[np.int64], out: Outputs) -> None:
-        """After a step with `record`: note its masked actions, and keep the games that it ended."""
-        for row in np.flatnonzero(out.flags[batch.ILLEGAL]).tolist():
-            self.note_illegal(row, int(actions[row]))
-        episodes = self.episodes
-        for row in np.flatnonzero((episodes["terminated"] | episodes["truncated"]) & ~episodes["kept"]).tolist():
-            self._replays[row] = self.replay(row)
-            episodes["kept"][row] = True
-            self._illegal.pop(row, None)
-
-    def check_row(self, row: Any) -> int:
+    def _row(self, index: Any) -> int:
         self.require_reset()
-        return checks.integer("a game's index", row, -self.size, self.size - 1) % self.size
+        return checks.integer("a game's index", index, -self.size, self.size - 1) % self.size
 
-    def game(self, row: int) -> Game:
-        episode = self.episodes[self.check_row(row)]
-        deal, log = int(episode["deal"]), self._logs[row, : episode["logged"]].tobytes()
-        return Game._of(self.states[row].copy(), self.options.scoring, None if deal < 0 else deal, log)
+    def game(self, index: int) -> Game:
+        return self.recorder.game(self.batch, self._row(index))
 
-    def replay(self, row: int) -> Replay:
-        game, episode = self.game(row), self.episodes[row]
-        ending = None
-        if episode["terminated"]:
-            ending = "won" if game.won else "no moves"
-        elif episode["truncated"]:
-            ending = "patience" if episode["idle"] >= (self.options.patience or batch.NEVER) else "step limit"
-        replay = Replay(game, ending=ending)
-        replay.illegal = list(self._illegal.get(row, ()))
-        return replay
+    def replay(self, index: int) -> Replay:
+        """A row's episode so far."""
+        return self.recorder.replay(self.batch, self._row(index))
 
     def last_replay(self, index: int) -> Replay:
-        row = self.check_row(index)
+        row = self._row(index)
         if not self.record:
             raise ValueError("the moves were not kept: make the environment with record=True")
-        if row not in self._replays:
+        if row not in self.recorder.finished:
             raise ValueError(f"row {row} has finished no game yet; game({row}).replay() gives the one in progress")
-        return self._replays[row]
+        return self.recorder.finished[row]
 
-    def render(self, row: int, mode: str | None) -> Any:
-        if mode is None:
-            return None
-        options, record = self.options, to_record(self.states[self.check_row(row)])
-        if mode == "ansi":
-            return text.ansi(record, open_cards=options.open_cards)
-        from spider_gym.render.frame import draw
-
-        return draw(record, open_cards=options.open_cards, four_colour=options.four_colour)
+    def render(self, index: int, mode: str | None) -> Any:
+        return None if mode is None else rendering.render(self.batch.states[self._row(index)], self.options, mode)

@@ -1,10 +1,21 @@
-"""Each reward is the change in what a position is worth, so no cycle of moves can earn anything."""
+"""What a step earns: `payer` pays the built-in rewards, and `pay_own` a user's."""
 
+import functools
 from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TypeAlias
 
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from spider_gym import checks
 from spider_gym.core._numba.jit import float64, int64, kernel, uint64
+from spider_gym.core.batch import Pay
+from spider_gym.core.episode import Episode
 from spider_gym.core.rules import won
 from spider_gym.core.state import COLUMNS, PACK, RUN, State
+from spider_gym.game.views import Views
+from spider_gym.mdp import names, user_calls
 
 _FACE_DOWN_AT_START = 44
 
@@ -31,4 +42,90 @@ def shaped(state: State) -> float:
     return win(state) + progress / (PACK + _FACE_DOWN_AT_START)
 
 
+# A built-in reward is the change in a potential of the state, so no cycle of moves can earn anything.
 REWARDS: dict[str, Callable[[State], float]] = {"score": score, "win": win, "shaped": shaped}
+
+
+@functools.cache
+def payer(name: str) -> Pay:
+    """The part of the native step that pays a built-in reward."""
+    potential_of = REWARDS[name]
+
+    @kernel
+    def pay(state: State, episode: Episode, masked: bool) -> float:
+        if masked:
+            return float64(state.move_points)
+        before, episode.potential = episode.potential, potential_of(state)
+        return 0.0 if episode.fresh else episode.potential - before
+
+    return pay
+
+
+@dataclass(frozen=True, eq=False)
+class Transition:
+    """One step of B games, as a reward function gets it. Each array is read-only and has the shape [B].
+
+    Row `i` is the environment's game `i`. A game that had ended before this step takes none: it has `stepped` and every
+    other flag False, `before` equal to `after`, and its reward is 0 whatever the function returns.
+    """
+
+    before: Views
+    after: Views  # before any autoreset
+    action: NDArray[np.int64]
+    won: NDArray[np.bool_]
+    illegal: NDArray[np.bool_]  # the action was masked, and changed nothing
+    terminated: NDArray[np.bool_]
+    truncated: NDArray[np.bool_]
+    stepped: NDArray[np.bool_]
+
+    def __len__(self) -> int:
+        return len(self.action)
+
+
+Reward: TypeAlias = Callable[[Transition], ArrayLike]
+
+
+@dataclass(frozen=True)
+class Potential:
+    """What `potential` returns."""
+
+    function: Callable[[Views], ArrayLike]
+
+    def __call__(self, transition: Transition) -> NDArray[np.float64]:
+        after, before = (self._values(views) for views in (transition.after, transition.before))
+        return np.subtract(after, before, dtype=np.float64)
+
+    def _values(self, views: Views) -> NDArray[np.float64]:
+        return user_calls.numbers("a potential", self.function(views), (len(views),))
+
+
+def potential(function: Callable[[Views], ArrayLike]) -> Potential:
+    """The reward `function(after) - function(before)`, under which no cycle of moves earns anything."""
+    if not callable(function):
+        raise ValueError(f"potential needs a function from Views to numbers, not {checks.show(function)}")
+    return Potential(function)
+
+
+def own_reward(reward: object) -> Reward | None:
+    """The user's function that the option `reward` gives or names; None for a built-in reward."""
+    if isinstance(reward, str) and reward in REWARDS:
+        return None
+    found = names.load(str(reward)) if names.is_own(reward) else reward
+    if callable(found):
+        return found
+    if found is not reward:
+        raise ValueError(f"the reward {reward} must be a function of a Transition, not {checks.show(found)}")
+    raise ValueError(
+        f"reward must be one of {', '.join(map(repr, REWARDS))}, a function of a Transition, or its name as in"
+        f' "my_module:reward", not {checks.show(reward)}'
+    )
+
+
+def pay_own(name: str, reward: Reward, transition: Transition, rewards: NDArray[np.float64]) -> None:
+    """Write what a user's function pays for a step to `rewards`."""
+    label = f"the reward {name}"
+    paid = user_calls.numbers(label, user_calls.call(label, reward, transition), rewards.shape)
+    rewards[:] = np.where(transition.stepped, paid, 0)
+    if not np.isfinite(rewards).all():
+        row = np.isfinite(rewards).argmin()
+        raise ValueError(f"{label} must return finite numbers, with no NaN, and gave {rewards[row]} for game {row}")

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from spider_agents.policy.network import ACTION_OPTIONS
 from spider_gym.extras import extra
-from spider_gym.kernel import OBSERVATIONS
+from spider_gym.kernel import ENCODINGS
 from spider_gym.mdp.options import SPACE_NOTE
 
 with extra("train"):
@@ -22,7 +22,7 @@ with extra("train"):
 _KINDS = (MaskableActorCriticPolicy, ActorCriticPolicy, DQNPolicy)
 _OBSERVATION_SHAPES = {
     kind.high.shape: {"observation": name, "open_cards": bool(is_open)}
-    for name, kinds in OBSERVATIONS.items()
+    for name, kinds in ENCODINGS.items()
     for is_open, kind in enumerate(kinds)
 }
 
