@@ -195,7 +195,8 @@ class SpiderVecEnv(Adapter, VecEnv):
         if method_name == "replay":
             return [self.replay(row) for row in rows]
         raise AttributeError(
-            f"the games have no method {method_name!r}; they have action_masks, render, replay, set_starts and set_suits"
+            f"the games have no method {method_name!r};"
+            " they have action_masks, render, replay, set_starts and set_suits"
         )
 
     def get_attr(self, attr_name: str, indices: VecEnvIndices = None) -> list[Any]:

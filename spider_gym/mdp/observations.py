@@ -4,7 +4,7 @@ import copy
 import string
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 from gymnasium import spaces
@@ -40,6 +40,9 @@ class Observation:
         if not callable(self.function):
             raise ValueError(f"Observation needs a function of Views, then a space, not {checks.show(self.function)}")
         _check_space(self.space, 0)
+
+    def __deepcopy__(self, memo: object) -> Self:
+        return self  # as for a function: Gymnasium copies a spec's arguments, and a copy would have no name
 
 
 def _check_space(space: object, depth: int) -> None:

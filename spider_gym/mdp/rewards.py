@@ -3,7 +3,7 @@
 import functools
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TypeAlias
+from typing import Self, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -90,6 +90,9 @@ class Potential:
     """What `potential` returns."""
 
     function: Callable[[Views], ArrayLike]
+
+    def __deepcopy__(self, memo: object) -> Self:
+        return self  # as for a function: Gymnasium copies a spec's arguments, and a copy would have no name
 
     def __call__(self, transition: Transition) -> NDArray[np.float64]:
         after, before = (self._values(views) for views in (transition.after, transition.before))

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
-from gymnasium.vector import AutoresetMode
 
 from spider_agents.agent import Agent
 from spider_agents.evaluation.results import GameResult
@@ -18,7 +17,8 @@ from spider_gym.game import annotations
 from spider_gym.game.moves import encode
 from spider_gym.game.scoring import as_scoring
 from spider_gym.kernel import move_codes
-from spider_gym.vector import SpiderVectorEnv
+from spider_gym.mdp.live import LiveEpisodes
+from spider_gym.mdp.options import Options
 
 POLICY_BATCH = 250
 MAX_ERROR_LENGTH = 500
@@ -91,40 +91,20 @@ class Runner:
 
     def _play_together(self, agent: PolicyAgent, batch: Batch) -> list[GameResult]:
         deals, scoring = batch.deals, as_scoring(agent.env_options.get("scoring"))
-        terms: dict[str, Any] = {
-            "suits": self.suits,
-            "deals": None,
-            "patience": self.patience,
-            "strict": False,
-            "render_mode": None,
-        }
-        envs = SpiderVectorEnv(
-            len(deals),
-            autoreset_mode=AutoresetMode.DISABLED,
-            max_episode_steps=self.max_steps,
-            record=True,
-            copy=False,
-            **agent.env_options | terms,
-        )
-        numbered = all(isinstance(deal, int) for deal in deals)
-        options = {"deal": deals} if numbered else {"game": [begin(deal, self.suits, scoring) for deal in deals]}
-        observations, info = envs.reset(options=options)
+        options = Options.of(agent.env_options | {"suits": self.suits, "patience": self.patience})
+        starts = [deal if isinstance(deal, int) else begin(deal, self.suits, scoring) for deal in deals]
+        games = LiveEpisodes(starts, options, self.max_steps)
         began = time.perf_counter()  # after the reset, which may compile
-        live, actions = np.arange(len(deals)), np.zeros(len(deals), np.int64)
         forfeits: dict[int, tuple[Replay, str]] = {}
-        while len(live):
-            masks = info["action_mask"].view(np.bool_)
-            actions[live] = agent.choose(observations[live], masks[live])
-            observations, _, terminated, truncated, info = envs.step(actions)
-            for row in live[info["illegal"][live]].tolist():
-                game, action = envs.game(row), int(actions[row])
+        while len(live := games.rows):
+            actions = agent.choose(games.observations(), games.masks())
+            for row in games.step(actions).tolist():
+                game, action = games.game(row), int(actions[live.searchsorted(row)])
                 error = self._forfeit(batch.start + row, game, _refusal(game, action))
                 forfeits[row] = Replay(game, ending="illegal"), error
-            live = live[~(terminated | truncated | info["illegal"])[live]]
-            envs._episodes.narrow(live)  # Observing finished rows again would take most of the time.
         seconds, results = (time.perf_counter() - began) / len(deals), []
         for row in range(len(deals)):
-            replay, why = forfeits.get(row) or (envs.replay(row), None)
+            replay, why = forfeits.get(row) or (games.replay(row), None)
             replay.agent = self.name
             results.append(GameResult._of(replay, seconds, why))
         return results
