@@ -148,7 +148,7 @@ class SpiderVecEnv(Adapter, VecEnv):
         if episodes.record:
             episodes.recorder.after_step(episodes.batch, actions, out)
         returns, rewards = self._returns + out.rewards, out.rewards.astype(np.float32)
-        dones, infos = out.flags[TERMINATED] | out.flags[TRUNCATED], self._step_infos(out)
+        dones, infos = out.flags[TERMINATED] | out.flags[TRUNCATED], _infos(out)
         if ended:
             self._restart(dones.nonzero()[0], out, infos, returns)
         self._returns, self._masks = returns, out.masks.astype(np.bool_)
@@ -164,9 +164,6 @@ class SpiderVecEnv(Adapter, VecEnv):
         self._episodes.restart(rows, out)  # The infos' masks are views, so they become those of the new games.
         for row in rows.tolist():
             self.reset_infos[row] = _new_game_info(out, row)
-
-    def _step_infos(self, out: Outputs) -> list[dict[str, Any]]:
-        return _infos(out)
 
     def action_masks(self) -> NDArray[np.bool_]:
         """The legal actions, [N, A]."""

@@ -49,8 +49,9 @@ class ZipPolicy:
                 f"{path} was trained on observations of shape {observations.shape} and the actions {actions}, which no"
                 " Spider environment has. If it needs wrappers, apply them in a function for from_policy"
             )
+        note = getattr(observations, SPACE_NOTE, {})
         self.env_options: dict[str, Any] = {
-            **getattr(observations, SPACE_NOTE, {}),
+            **{key: note[key] for key in ("avoid_repeats", "patience") if key in note},
             **_OBSERVATION_SHAPES[observations.shape],
             **ACTION_OPTIONS[actions.n],
         }
