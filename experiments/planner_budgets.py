@@ -3,26 +3,28 @@
 import numpy as np
 
 import store
-from spider_agents import evaluate, tensors
+from spider_agents import evaluate, planner, tensors
 from spider_agents.evaluation.evaluate import BENCHMARK_DEALS, VALIDATION_DEALS
-from spider_agents.planner import agent as planner
-from spider_agents.planner.learn import first_weights
+from spider_agents.planner import checkpoints
+from spider_agents.planner.learning.gradient import first_weights
+from spider_agents.planner.params import search_params
 
 GAMES = 300
 
 
 def main() -> None:
-    learned, by_hand = planner.read(tensors.BUNDLED / "planner.safetensors")[0], first_weights(np.random.default_rng(0))
+    learned = checkpoints.read(tensors.BUNDLED / "planner.safetensors")[0]
+    handcrafted = first_weights(np.random.default_rng(0))
     variants = {
         "the planner": (learned, {}, (30, 300)),
-        "no network": (by_hand, {}, (30, 300, 3000)),
-        "no compound moves": (learned, {"compound": False}, (30, 300, 3000)),
+        "no network": (handcrafted, {}, (30, 300, 3000)),
+        "no macro moves": (learned, {"macro_moves": False}, (30, 300, 3000)),
     }
     evaluate(planner.load(budget=1), 1, VALIDATION_DEALS[:1])  # compiles
     for name, (weights, changes, budgets) in variants.items():
         points = {}
         for budget in budgets:
-            agent = planner.Planner(weights, planner.search_terms(budget, **changes))
+            agent = planner.Planner(weights, search_params(budget, **changes))
             points[str(budget)] = store.measure(agent, (1, 2, 4), BENCHMARK_DEALS[:GAMES])
         store.add("planner_budgets", name, {"weights": store.planner_hash(), "budgets": points})
 

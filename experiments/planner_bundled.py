@@ -1,4 +1,4 @@
-"""Bundle the best weights of a `spider-gym train planner` run, with their chance to win calibrated: about two minutes.
+"""Bundle the best weights of a `spider-gym train planner` run, and calibrate their win probability: about two minutes.
 
 python experiments/planner_bundled.py runs/planner-1
 """
@@ -12,9 +12,9 @@ import numpy as np
 import torch
 
 import store
-from spider_agents import evaluate, tensors
+from spider_agents import evaluate, planner, tensors
 from spider_agents.evaluation.evaluate import VALIDATION_DEALS
-from spider_agents.planner import agent as planner
+from spider_agents.planner import checkpoints
 
 DEALS = VALIDATION_DEALS[5000:5600]  # not those that picked the best weights
 
@@ -37,13 +37,13 @@ def fit(chances: Any, wins: Any) -> list[float]:
 
 
 def main(folder: Path) -> None:
-    weights, _, document = planner.read(folder / tensors.BEST)
+    weights, _, metadata = checkpoints.read(folder / tensors.BEST)
     agent = planner.load(folder, budget=3000)
     calibration = np.array(
         [fit(*store.estimates(evaluate(agent, suits, DEALS, workers=store.cores()))) for suits in (1, 2, 4)], np.float32
     )
     tensors.save(
-        tensors.BUNDLED / "planner.safetensors", planner.named(weights) | {"calibration": calibration}, document
+        tensors.BUNDLED / "planner.safetensors", checkpoints.named(weights) | {"calibration": calibration}, metadata
     )
     record = json.loads((folder / "run.json").read_bytes())
     kept = ("settings", "steps", "games", "seconds", "validation", "best")

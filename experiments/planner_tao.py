@@ -8,15 +8,15 @@ import sys
 from pathlib import Path
 
 import store
-from spider_agents import evaluate
-from spider_agents.planner import agent as planner
+from spider_agents import evaluate, planner
+from spider_agents.planner.params import BUDGETS
 from spider_gym import Game
 from spider_gym.game.reading import read_file
 
 
 def main(path: Path) -> None:
     games = [Game.from_dict(found.record) for found in read_file(path, replay_time=0)]
-    for budget in planner.BUDGETS:
+    for budget in BUDGETS:
         result = store.figures(evaluate(planner.load(budget=budget), 4, games))
         peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024  # Linux counts in KiB
         store.add("planner_tao", budget, result | {"weights": store.planner_hash(), "peak_bytes": peak})

@@ -5,7 +5,7 @@ An agent of your own searches through `View`, `Game` and `Games`, which are publ
 """
 
 from spider_gym.core import calls, move_codes
-from spider_gym.core._numba.jit import inline, int64, jit_entry, kernel, noinline, uint64
+from spider_gym.core._numba.jit import float64, inline, int64, jit_entry, kernel, noinline, uint64
 from spider_gym.core._numba.records import Matrix, Vector, copy_record, dtype_of, local_record, record_view
 from spider_gym.core._numba.simd import LANES, copy_lanes, count_bits, lanes_within, lowest_bit
 from spider_gym.core.actions import (
@@ -17,6 +17,7 @@ from spider_gym.core.actions import (
     PARTS,
     decode_action,
     list_moves,
+    to_move,
 )
 from spider_gym.core.cards import CODES, HIGHEST_CARD, KING, NAMES, RANKS, card_of, rank_of, suit_of
 from spider_gym.core.deals import FIRST_RANDOM_DEAL, LAST_DEAL, STRIDE, lay_out, mix
@@ -29,6 +30,7 @@ from spider_gym.core.observations import CARDS, ENCODINGS, write_cards
 from spider_gym.core.rules import (
     can_deal,
     can_deal_once_filled,
+    cards_moved,
     empty_columns,
     is_legal,
     is_short_of_cards,
@@ -37,6 +39,7 @@ from spider_gym.core.rules import (
     play,
     resolve,
     run_below,
+    targets,
     unmake,
     won,
 )
@@ -100,6 +103,7 @@ __all__ = [
     "can_deal",
     "can_deal_once_filled",
     "card_of",
+    "cards_moved",
     "column_hash",
     "conceal",
     "copy_lanes",
@@ -110,6 +114,7 @@ __all__ = [
     "decode_action",
     "dtype_of",
     "empty_columns",
+    "float64",
     "hash_after",
     "inline",
     "insert",
@@ -142,6 +147,8 @@ __all__ = [
     "state_of",
     "states_of",
     "suit_of",
+    "targets",
+    "to_move",
     "uint64",
     "unmake",
     "unpack_move",

@@ -14,9 +14,9 @@ import typer
 
 import spider_agents
 import spider_gym
-from spider_agents import tensors
+from spider_agents import planner, tensors
 from spider_agents.agent import Agent, as_agent
-from spider_agents.planner import agent as planner
+from spider_agents.planner import checkpoints
 from spider_agents.registry import AGENTS
 from spider_gym.mdp.options import Options
 
@@ -81,7 +81,7 @@ def _load(name: str, options: dict[str, Any]) -> AgentSpec:
     path = Path(source)
     if source in ("ppo", "planner") or (source and (path.is_dir() or path.suffix.lower() in CHECKPOINT_SUFFIXES)):
         file = tensors.locate(None if source in AGENTS else path, f"{source}.safetensors")
-        if tensors.has_format(file, planner.FORMAT):
+        if tensors.has_format(file, checkpoints.FORMAT):
             return AgentSpec(name, make_planner(budget or "default", file), _digest(file), {})
         if budget:
             raise ValueError(f"only the planner takes a budget: write {source} in place of {name}")

@@ -23,7 +23,7 @@ import spider_gym
 from spider_agents import evaluate, make
 from spider_agents.evaluation import workers
 from spider_agents.parallel import ray as cluster
-from spider_agents.planner import agent as planner
+from spider_agents.planner import checkpoints
 from spider_agents.tensors import BUNDLED
 from spider_gym import IllegalMove
 
@@ -184,7 +184,7 @@ def test_self_play_learns_the_same_weights(pool, cli, tmp_path):
     ]
     for name, where in {"here": [], "there": ["--ray", "auto"]}.items():
         assert cli(["train", "planner", "--out", tmp_path / name, *tiny, *where]).status == 0
-    here, there = (planner.read(tmp_path / name / "checkpoint.safetensors")[1] for name in ("here", "there"))
+    here, there = (checkpoints.read(tmp_path / name / "checkpoint.safetensors")[1] for name in ("here", "there"))
     assert here["output"].any()
     assert all(np.array_equal(here[name], there[name]) for name in here)
 

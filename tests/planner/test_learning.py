@@ -7,9 +7,13 @@ import pytest
 
 import spider_agents
 from spider_agents import tensors
-from spider_agents.planner import agent as planner
-from spider_agents.planner import learn, selfplay
-from spider_agents.planner.nnue.network import DEAL_NOW, WORTH_OF_PROGRESS, rounded
+from spider_agents.planner import checkpoints
+from spider_agents.planner.learning import selfplay
+from spider_agents.planner.learning.gradient import add_gradient
+from spider_agents.planner.learning.samples import ADJUDICATED, LOSS, SAMPLE, VICTORY, is_sound
+from spider_agents.planner.learning.targets import TD_PARAMS, set_targets
+from spider_agents.planner.nnue.network import DEAL_NOW, VALUE_OF_PROGRESS, quantize
+from spider_agents.planner.params import search_params
 from spider_agents.training import train_planner
 
 TINY = {"suits": [2], "games": 4, "budget": 20, "window": 1000, "validation_games": 2, "validation_budget": 20}
@@ -17,47 +21,52 @@ TINY = {"suits": [2], "games": 4, "budget": 20, "window": 1000, "validation_game
 
 @pytest.fixture(scope="module")
 def played():
-    weights = planner.read(tensors.BUNDLED / "planner.safetensors")[0]
+    weights = checkpoints.read(tensors.BUNDLED / "planner.safetensors")[0]
     games = np.zeros(48, selfplay.GAME)
     games["suits"], games["deal"] = [1, 2, 4] * 16, range(2**32, 2**32 + 48)
-    return weights, *selfplay.play_games(rounded(weights), planner.search_terms(100), games)
+    return weights, *selfplay.play_games(quantize(weights), search_params(100), games)
 
 
 def with_targets(weights, samples, gamma, td_lambda, win_bonus):
-    samples, returns = samples.copy(), np.array([(gamma, td_lambda, win_bonus)], learn.RETURNS)
-    learn.set_targets(rounded(weights), samples, len(samples), len(samples), returns)
+    samples, returns = samples.copy(), np.array([(gamma, td_lambda, win_bonus)], TD_PARAMS)
+    set_targets(quantize(weights), samples, len(samples), len(samples), returns)
     return samples
 
 
-def test_undiscounted_returns_with_a_lambda_of_1_are_each_games_end_less_the_luck_to_come(played):
+def test_undiscounted_returns_with_a_lambda_of_1_are_each_games_end_less_the_control_variates(played):
     weights, games, samples = played
     samples = with_targets(weights, samples, 1, 1, 0.5)
     each_game = np.split(samples, np.flatnonzero(samples["ending"])[:-1] + 1)
-    assert {game[-1]["ending"] for game in each_game} == {selfplay.LOST, selfplay.WON, selfplay.CUT}
+    assert {game[-1]["ending"] for game in each_game} == {LOSS, VICTORY, ADJUDICATED}
     for game, result in zip(each_game, games, strict=True):
-        assert result["won"] == (game[-1]["ending"] != selfplay.LOST)
-        if game[-1]["ending"] != selfplay.CUT:
-            chosen, end = game[game["chosen"] == 1], game[-1]["final"] + 0.5 * WORTH_OF_PROGRESS * result["won"]
-            np.testing.assert_allclose(chosen["worth"], end - np.cumsum(chosen["luck"][::-1, 0])[::-1], atol=1e-4)
+        assert result["won"] == (game[-1]["ending"] != LOSS)
+        if game[-1]["ending"] != ADJUDICATED:
+            leaves = game[game["is_leaf"] == 1]
+            end = game[-1]["final_progress"] + 0.5 * VALUE_OF_PROGRESS * result["won"]
+            to_come = np.cumsum(leaves["control_variates"][::-1, 0])[::-1]
+            np.testing.assert_allclose(leaves["value"], end - to_come, atol=1e-4)
 
 
-def test_only_deals_have_luck_and_it_averages_out(played):
-    samples = played[2][played[2]["chosen"] == 1]
-    luck = samples["luck"][samples["output"] == DEAL_NOW]
-    assert not samples["luck"][samples["output"] != DEAL_NOW].any()
-    assert (abs(luck.mean(0)) < 4 * luck.std(0) / len(luck) ** 0.5).all()
+def test_only_deals_have_control_variates_and_they_average_out(played):
+    samples = played[2][played[2]["is_leaf"] == 1]
+    variates = samples["control_variates"][samples["head"] == DEAL_NOW]
+    assert not samples["control_variates"][samples["head"] != DEAL_NOW].any()
+    assert (abs(variates.mean(0)) < 4 * variates.std(0) / len(variates) ** 0.5).all()
 
 
-def test_the_rounded_network_that_plays_agrees_with_the_one_that_learns(played):
+def test_the_quantized_network_that_plays_agrees_with_the_one_that_learns(played):
     weights, _, samples = played
     samples = samples.copy()
-    samples["ending"], samples["luck"] = selfplay.CUT, 0  # which makes the rounded outputs their own targets
+    samples["ending"], samples["control_variates"] = (
+        ADJUDICATED,
+        0,
+    )  # so the quantized outputs are their own targets
     samples = with_targets(weights, samples, 1, 1, 0)
     gradient = np.zeros_like(weights)
     for sample in samples[::20]:
         gradient[:] = 0
-        learn.add_gradient(weights, sample.reshape(1), gradient)
-        assert abs(planner.named(gradient)["output_bias"]).max() < 0.02  # a bias's gradient is its output's error
+        add_gradient(weights, sample.reshape(1), gradient)
+        assert abs(checkpoints.named(gradient)["output_bias"]).max() < 0.02  # a bias's gradient is its output's error
 
 
 def test_the_gradient_of_every_tensor_matches_finite_differences(played):
@@ -66,23 +75,23 @@ def test_the_gradient_of_every_tensor_matches_finite_differences(played):
     # Unused units have decayed to zero, where a ReLU has no slope to compare.
     weights = weights + np.random.default_rng(0).normal(0, 0.03, len(weights)).astype(np.float32)
     gradient, unused = np.zeros_like(weights), np.zeros_like(weights)
-    learn.add_gradient(weights, samples, gradient)
-    for name, part in planner.named(gradient).items():
+    add_gradient(weights, samples, gradient)
+    for name, part in checkpoints.named(gradient).items():
         step = np.zeros_like(weights)
-        planner.named(step)[name][...] = 0.002 * part / np.linalg.norm(part)
-        up, down = (learn.add_gradient(weights + sign * step, samples, unused) for sign in (1, -1))
+        checkpoints.named(step)[name][...] = 0.002 * part / np.linalg.norm(part)
+        up, down = (add_gradient(weights + sign * step, samples, unused) for sign in (1, -1))
         assert (up - down) / 2 == pytest.approx(step @ gradient, rel=0.03), name
 
 
 def test_stored_positions_are_checked_before_compiled_code_reads_them(played):
     samples = played[2].copy()
-    assert selfplay.is_sound(samples)
+    assert is_sound(samples)
     samples["cards"][0, 104] = 120  # the first column's count
-    assert not selfplay.is_sound(samples)
+    assert not is_sound(samples)
 
 
 def stored(folder):
-    return planner.read(folder / "checkpoint.safetensors")[1]
+    return checkpoints.read(folder / "checkpoint.safetensors")[1]
 
 
 def test_training_does_not_depend_on_the_workers_and_its_weights_play(tmp_path):
@@ -97,8 +106,8 @@ def test_training_does_not_depend_on_the_workers_and_its_weights_play(tmp_path):
 def test_a_version_1_run_resumes_with_its_optimizer_and_its_positions(tmp_path, pytestconfig):
     shutil.copytree(pytestconfig.rootpath / "tests/fixtures/planner-run-v1", tmp_path / "run")
     before = stored(tmp_path / "run")
-    steps = len(before["window"]) // selfplay.SAMPLE.itemsize
+    steps = len(before["window"]) // SAMPLE.itemsize
     train_planner(tmp_path / "run", resume=True, steps=steps + 1)
     after = stored(tmp_path / "run")
     assert after["adam.0.step"] > before["adam.0.step"] > 0
-    assert np.array_equal(*(tensors["window"].view(selfplay.SAMPLE)["cards"][:steps] for tensors in (before, after)))
+    assert np.array_equal(*(tensors["window"].view(SAMPLE)["cards"][:steps] for tensors in (before, after)))

@@ -1,15 +1,18 @@
-"""The planner: fair, legal, never looping, and quick to see what compound moves make plain."""
+"""The planner: fair, legal, never looping, and quick to see what macro moves make plain."""
 
+import hashlib
 import pickle
+import random
 
 import numpy as np
 import pytest
 
 import spider_agents
-from positions import endgame, midgame, playable, position, reshuffled
-from spider_agents import tensors
-from spider_agents.planner import agent as planner
-from spider_agents.planner.workspace import TERMS
+from positions import endgame, midgame, playable, position
+from spider_agents import planner, tensors
+from spider_agents.planner import checkpoints
+from spider_agents.planner.learning.gradient import first_weights
+from spider_agents.planner.params import BUDGETS, MAX_BUDGET, search_params, whole_budget
 from spider_app.cli import main
 from spider_gym import DEAL, Game, Replay
 
@@ -24,11 +27,27 @@ def follow(game, moves):
     return [any(game.play(move)) for move in moves]
 
 
-@pytest.mark.parametrize("suits", [1, 2, 4])
-def test_whole_games_are_legal_and_end_in_a_win_or_with_no_way_on(agent, suits):
-    result = spider_agents.evaluate(agent, suits, range(10_100, 10_130))
-    assert {name for name, count in result.endings.items() if count} <= {"won", "gave up", "no moves"}
-    assert result.wins >= {1: 20, 2: 8, 4: 0}[suits]
+@pytest.mark.parametrize(("suits", "floor"), [(1, 45), (2, 29), (4, 11)])
+def test_whole_games_are_legal_and_win_more_than_a_dead_network_can(agent, suits, floor):
+    dead = planner.Planner(first_weights(np.random.default_rng(0)), search_params(300))
+    results = [spider_agents.evaluate(player, suits, range(10_100, 10_150)) for player in (dead, agent)]
+    for result in results:
+        assert {name for name, count in result.endings.items() if count} <= {"won", "gave up", "no moves"}
+    assert results[0].wins < floor <= results[1].wins
+
+
+@pytest.mark.parametrize(
+    ("budget", "deals", "digest"),
+    [(300, 5, "e47ec93a159a4747"), ("fast", 2, "ee67b67d782a99b8"), (12_000, 1, "5cad7a5548ad89c2")],
+)
+def test_the_bundled_weights_play_the_recorded_games(budget, deals, digest):
+    """The published figures stand only while these moves do. The largest budget uses successive halving."""
+    agent, played = spider_agents.make("planner", budget=budget), []
+    for game in (Game(suits, 10_000 + deal) for suits in (1, 2, 4) for deal in range(deals)):
+        while moves := agent.advise(game.view()).moves:
+            follow(game, moves)
+            played += [-1 if move == DEAL else list(move) for move in moves]
+    assert hashlib.sha256(str(played).encode()).hexdigest()[:16] == digest
 
 
 def test_every_line_makes_progress_and_stops_at_the_first_new_card(agent):
@@ -42,18 +61,38 @@ def test_every_line_makes_progress_and_stops_at_the_first_new_card(agent):
     assert lines > 300
 
 
-@pytest.mark.parametrize("budget", [300, 7000])
-def test_shuffling_the_hidden_cards_changes_no_advice(budget):
-    used, fresh = (spider_agents.make("planner", budget=budget) for _ in range(2))
-    used.advise(Game(2, 10_000).view())
+def with_unseen_shuffled(start, later):
+    """The start of a game, with the cards that the view `later` has yet to see in another order."""
+    record = start.to_dict()
+    places = [(pile, at) for pile, hidden in zip(record["columns"], later.hidden, strict=True) for at in range(hidden)]
+    places += [(record["stock"], -1 - at) for at in range(10 * later.deals_left)]
+    cards = random.Random(0).sample([pile[at] for pile, at in places], len(places))
+    for (pile, at), card in zip(places, cards, strict=True):
+        pile[at] = card.upper() if at < 0 else card.lower()
+    return Game.from_dict(record)
+
+
+@pytest.mark.parametrize(("budget", "deals"), [(300, 8), (7000, 1)])
+def test_two_games_get_the_same_moves_until_they_show_different_cards(budget, deals):
+    def play(game):
+        return spider_agents.evaluate(spider_agents.make("planner", budget=budget), 4, [game]).games[0].replay
+
+    for deal in range(10_000, 10_000 + deals):
+        one, shared = play(Game(4, deal)), 10 + 7 * (deal % 8)
+        other = play(with_unseen_shuffled(Game(4, deal), one.at(shared).view()))
+        assert one.moves[: shared + 1] == other.moves[: shared + 1]
+        assert one.moves != other.moves
+
+
+def test_earlier_calls_change_no_advice(agent):
     for deal in range(20):
-        game = midgame(4, 10_000 + deal)
-        assert used.advise(game.view()) == fresh.advise(reshuffled(game, deal).view())
+        view = midgame(4, 10_000 + deal).view()
+        assert agent.advise(view) == pickle.loads(pickle.dumps(agent)).advise(view)
 
 
-def test_looking_ahead_changes_some_lines_and_keeps_them_legal():
-    weights = planner.read(tensors.BUNDLED / "planner.safetensors")[0]
-    plain, wary = (planner.Planner(weights, planner.search_terms(200, rivals=count, glance=20)) for count in (1, 5))
+def test_successive_halving_changes_some_lines_and_keeps_them_legal():
+    weights = checkpoints.read(tensors.BUNDLED / "planner.safetensors")[0]
+    plain, wary = (planner.Planner(weights, search_params(200, candidates=count, sample_budget=20)) for count in (1, 5))
     changed = set()
     for game in [*(Game(suits, 10_000 + deal) for suits in (2, 4) for deal in range(4)), *playable(range(60))]:
         while moves := wary.advise(game.view()).moves:
@@ -63,12 +102,16 @@ def test_looking_ahead_changes_some_lines_and_keeps_them_legal():
     assert changed == {"deal", "reveal"}
 
 
-@pytest.mark.parametrize("budget", [1, 3000, 6000, 7000, *planner.BUDGETS.values(), planner.MAX_POSITIONS])
+def size_of(arrays):
+    return sum(map(size_of, arrays)) if isinstance(arrays, tuple) else arrays.nbytes
+
+
+@pytest.mark.parametrize("budget", [1, 3000, 6000, 7000, *BUDGETS.values(), MAX_BUDGET])
 def test_a_budget_is_shared_out_whole_and_bounds_the_memory(budget):
-    terms, agent = planner.search_terms(budget).view(TERMS)[0], spider_agents.make("planner", budget=budget)
+    agent = spider_agents.make("planner", budget=budget)
     agent.advise(position("|* KS", *["AS"] * 2, *["AH"] * 2, *["AD"] * 2, *["AC"] * 2, "KS").view())
-    assert terms["budget"] + 26 * (terms["rivals"] - 1) * terms["glance"] == pytest.approx(budget, rel=0.01)
-    assert sum(array.nbytes for array in agent._ready[1]) < 400e6
+    assert whole_budget(search_params(budget)) == pytest.approx(budget, rel=0.01)
+    assert size_of(agent._ready) < 400e6
 
 
 def test_every_move_is_one_of_the_compact_actions(agent):
@@ -86,7 +129,7 @@ def test_it_takes_only_a_view(agent):
         agent.advise(Game(1, 10_000))
 
 
-def test_a_sequence_of_four_suits_moves_through_two_empty_columns_in_one_step():
+def test_a_sequence_of_four_suits_moves_through_two_empty_columns_as_one_macro_move():
     game = position("|* 9S 8H 7D 6C", "TS", "", "", "AS", "AH", "AD", "AC", "AS", "AH")
     moves = spider_agents.make("planner", budget=1).advise(game.view()).moves
     assert follow(game, moves) == [False] * (len(moves) - 1) + [True]
@@ -133,6 +176,14 @@ def test_a_used_planner_is_small_to_pickle_and_plays_the_same(agent):
     assert pickle.loads(packed).advise(view) == advice
 
 
+def test_a_planner_as_the_first_release_pickled_it_plays_the_same(agent):
+    state = agent.__getstate__()
+    state["_terms"] = state.pop("_params")
+    old = planner.Planner.__new__(planner.Planner)
+    old.__setstate__(state)
+    assert old.advise(Game(2, 10_000).view()) == agent.advise(Game(2, 10_000).view())
+
+
 @pytest.mark.parametrize("budget", [0, "quick", 1.5, 10**9, True])
 def test_a_bad_budget_names_the_good_ones(budget):
     with pytest.raises(ValueError, match="fast, default, strong"):
@@ -145,6 +196,8 @@ def test_a_policys_weights_are_not_a_planners():
 
 
 def test_version_1_weights_load_whole(pytestconfig):
-    weights, stored, _ = planner.read(pytestconfig.rootpath / "tests/fixtures/planner-run-v1/checkpoint.safetensors")
-    assert np.array_equal(planner.named(weights)["hidden_stage"], stored["hidden_stage"])
+    weights, stored, _ = checkpoints.read(
+        pytestconfig.rootpath / "tests/fixtures/planner-run-v1/checkpoint.safetensors"
+    )
+    assert np.array_equal(checkpoints.named(weights)["hidden_stage"], stored["hidden_stage"])
     assert weights.size == 270_872

@@ -9,8 +9,8 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 import spider_agents
 from positions import position
-from spider_agents import tensors
-from spider_agents.planner import agent as planner
+from spider_agents import planner, tensors
+from spider_agents.planner import checkpoints as planner_checkpoints
 from spider_agents.policy import checkpoints
 from spider_agents.training import demonstrations, train_imitate, train_ppo
 from spider_agents.training.settings import ImitateSettings
@@ -106,7 +106,7 @@ def test_a_move_that_repeats_a_position_is_neither_taught_nor_played():
 
 
 def test_a_run_by_steps_is_repeatable_and_the_seed_and_the_teacher_matter(tmp_path):
-    _, stored, metadata = planner.read(tensors.BUNDLED / "planner.safetensors")
+    _, stored, metadata = planner_checkpoints.read(tensors.BUNDLED / "planner.safetensors")
     other = tmp_path / "other.safetensors"
     tensors.save(other, {name: array * 0.5 for name, array in stored.items()}, metadata)
     changes = {"a": {}, "b": {}, "seed": {"seed": 1}, "teacher": {"teacher": other}, "budget": {"budget": 200}}

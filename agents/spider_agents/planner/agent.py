@@ -1,69 +1,42 @@
-"""The planner: a search up to the next unknown card, valued by a network that learned by self-play."""
+"""The planner as an agent, an adviser and a teacher."""
 
 import math
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike, NDArray
 
 from spider_agents import tensors
-from spider_agents.planner import pv
-from spider_agents.planner.halving import MAX_RIVALS
-from spider_agents.planner.movegen import MAX_STEP_LENGTH
-from spider_agents.planner.nnue.network import WEIGHTS, Floats, rounded
-from spider_agents.planner.workspace import MAX_LINE_LENGTH, TERMS, Room
-from spider_agents.tensors import Tensors
-from spider_gym import View, checks
+from spider_agents.planner import checkpoints
+from spider_agents.planner.decision import plan
+from spider_agents.planner.labels import ACTION_COUNT, write_labels
+from spider_agents.planner.nnue.network import FlatWeights, NetworkBytes, quantize
+from spider_agents.planner.params import BUDGETS, MAX_BUDGET, PARAMS, ParamsBytes, search_params, whole_budget
+from spider_agents.planner.pv import MAX_PLAIN_MOVES
+from spider_agents.planner.workspace import Workspace
+from spider_gym import View, Views, checks
 from spider_gym.formats.files import FilePath
 from spider_gym.game.moves import MOVES, AnyMove
-from spider_gym.kernel import StateBytes, calls
+from spider_gym.kernel import calls, state_of, states_of
 
-FORMAT = "spider-gym-planner"
-VERSION = 1
-BUDGETS = {"fast": 2_000, "default": 35_000, "strong": 300_000}
-MAX_POSITIONS = 4_000_000
-CHANCE_SHARE = 0.5
-_USUAL_TERMS = {"move_cost": 0.002, "haste": 0.004, "deal_cost": 0.1, "chance_share": CHANCE_SHARE, "compound": True}
-_GLANCES_A_RIVAL, _LEAST_GLANCE = 26, 100  # two passes through the ranks, on average
-_LAST_HOPE, _LAST_HOPE_BUDGETS = 20_000, 8  # positions, and budgets more, to look at before giving up
+_GIVE_UP_AFTER, _GIVE_UP_BUDGETS = 20_000, 8  # positions, and so many root budgets more
+_POSITIONS_A_CALL = 500_000  # Ctrl-C waits for a native call.
 # For 1, 2 and 4 suits: the slope and the intercept that turn the network's logit, learned at self-play's small budget,
-# into that of a chance to win in real play.
+# into that of a win in real play.
 UNCALIBRATED = np.array([[1, 0]] * 3, np.float32)
-_SHAPES = {name: WEIGHTS[name].shape for name in WEIGHTS.names or ()}
 
 
 class Advice(NamedTuple):
     moves: list[AnyMove]  # up to the next reveal, run or deal; none if the planner finds no way to one
-    chance: float  # its estimate of its own chance to win
+    chance: float  # its estimate of its own win probability
 
 
-def search_terms(budget: int, **changes: float) -> StateBytes:
-    """How a budget is spent. Past some thousands of positions, a search gains less than looking ahead does."""
-    first = min(budget, 4000 + budget // 16)
-    rivals = min(max(round(((budget - first) / 800) ** (1 / 3)), 2), MAX_RIVALS)
-    glance = (budget - first) // (_GLANCES_A_RIVAL * (rivals - 1))
-    if glance < _LEAST_GLANCE or changes.get("rivals") == 1:
-        first, rivals, glance = budget, 1, 0
-    terms = _USUAL_TERMS | {"budget": first, "rivals": rivals, "glance": glance} | changes
-    return np.array([tuple(terms[name] for name in TERMS.names or ())], TERMS).view(np.uint8)
+class _Engine(NamedTuple):
+    """What the native calls work with. It is made on first use, so that a Planner is small to send to a worker."""
 
-
-def named(flat: Floats, prefix: str = "") -> Tensors:
-    """Flat weights as tensors, which share their memory."""
-    return {prefix + name: flat.view(WEIGHTS)[0][name] for name in _SHAPES}
-
-
-def flattened(stored: Tensors, prefix: str = "") -> Floats:
-    return np.concatenate([array.ravel() for array in tensors.select(stored, _SHAPES, prefix).values()])
-
-
-def read(path: Path) -> tuple[Floats, Tensors, dict[str, Any]]:
-    """A planner file's flat weights, all of its tensors, and its document."""
-    try:
-        stored, document = tensors.load(path, FORMAT, VERSION)
-        return flattened(stored), stored, document
-    except ValueError as error:
-        raise ValueError(f"cannot load the planner's weights {path}: {error}") from None
+    network: NetworkBytes
+    workspace: Workspace
+    moves: NDArray[np.int32]
 
 
 class Planner:
@@ -72,70 +45,120 @@ class Planner:
     name = "planner"
     patience = None  # Each of its lines ends in a reveal, a run or a deal, so it cannot loop.
 
-    def __init__(self, weights: Floats, terms: StateBytes, calibration: Floats = UNCALIBRATED) -> None:
-        self._weights, self._terms, self._calibration = weights, terms, calibration
-        # The weights as they play, and the room: made on first use, so that a Planner is small to send to a worker.
-        self._ready: tuple[StateBytes, Room] | None = None
+    def __init__(
+        self, weights: FlatWeights, params: ParamsBytes, calibration: NDArray[np.float32] = UNCALIBRATED
+    ) -> None:
+        self._weights, self._params, self._calibration = weights, params, calibration
+        self._ready: _Engine | None = None
         self.reset(0)
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_ready": None}
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        if "_terms" in state:  # as version 0.1 pickled it
+            self._params = vars(self).pop("_terms")
+
     def reset(self, seed: int) -> None:
         self._line: list[int] = []  # the moves still to play, the next one last
-        self._expected = b""  # the table that the line goes on from
+        self._expected = b""  # the state that the line goes on from
         self.annotation: dict[str, float] | None = None  # for the position of the latest `act`
 
-    def _plan(self, view: View) -> tuple[list[int], float]:
-        if not isinstance(view, View):
-            raise ValueError(f"the planner takes only a View, as from game.view(), not {checks.show(view)}")
+    def _engine(self) -> _Engine:
         if self._ready is None:
-            least = _LAST_HOPE + _LAST_HOPE_BUDGETS * int(self._terms.view(TERMS)["budget"][0])
-            self._ready = rounded(self._weights), Room.of(self._terms, least)
-        (weights, room), moves = self._ready, np.empty(MAX_LINE_LENGTH * MAX_STEP_LENGTH, np.int32)
-        length, chance = pv.plan(view._state, weights, self._terms, room, moves)
-        slope, intercept = self._calibration[view.suits // 2].tolist()
-        if 0 < chance < 1:
-            chance = (1 + math.tanh((slope * math.log(chance / (1 - chance)) + intercept) / 2)) / 2
-        return moves[:length].tolist(), chance
+            capacity = _GIVE_UP_AFTER + _GIVE_UP_BUDGETS * int(self._params.view(PARAMS)["budget"][0])
+            workspace = Workspace.of(self._params, capacity)
+            self._ready = _Engine(quantize(self._weights), workspace, np.empty(MAX_PLAIN_MOVES, np.int32))
+        return self._ready
+
+    def _calibrated(self, probability: float, suits: int) -> float:
+        if not 0 < probability < 1:
+            return probability
+        slope, intercept = self._calibration[suits // 2].tolist()
+        return (1 + math.tanh((slope * math.log(probability / (1 - probability)) + intercept) / 2)) / 2
+
+    def _plan(self, view: View) -> tuple[list[int], float]:
+        network, workspace, moves = self._engine()
+        length, probability = plan(state_of(view), network, self._params, workspace, moves)
+        return moves[:length].tolist(), self._calibrated(probability, view.suits)
 
     def advise(self, view: View) -> Advice:
-        """The next moves, and the chance to win, from the visible cards alone. Earlier calls make no difference."""
-        moves, chance = self._plan(view)
-        return Advice([MOVES[move] for move in moves], chance)
+        """The next moves, and the win probability, from the visible cards alone. Earlier calls make no difference."""
+        moves, probability = self._plan(_checked_view(view))
+        return Advice([MOVES[move] for move in moves], probability)
 
     def act(self, view: View) -> AnyMove | None:
-        self.annotation = None
-        if not self._line or view._state.tobytes() != self._expected:
-            moves, chance = self._plan(view)
-            self._line, self.annotation = moves[::-1], {"value": round(chance, 3)}
+        state, self.annotation = state_of(_checked_view(view)), None
+        if not self._line or state.tobytes() != self._expected:
+            moves, probability = self._plan(view)
+            self._line, self.annotation = moves[::-1], {"value": round(probability, 3)}
         if not self._line:
             return None
         move = self._line.pop()
         if self._line:
-            state = view._state.copy()
             calls.play(state, move)
             calls.conceal(state)
             self._expected = state.tobytes()
         return MOVES[move]
 
+    def label(self, views: Views, masks: ArrayLike | None = None) -> tuple[NDArray[np.bool_], NDArray[np.float64]]:
+        """The good compact actions in each position, as bool [B, 211], and its win probability, [B].
+
+        `masks` [B, 211] are the actions that the pupil may take; by default, the legal ones. The search leaves the
+        others out, and every row that has a legal action in its mask gets at least one good action inside that mask.
+        """
+        allowed = _allowed_actions(views, masks)
+        network, workspace, moves = self._engine()
+        good, raw = np.zeros_like(allowed), np.empty(len(views))
+        batch = _POSITIONS_A_CALL // max(whole_budget(self._params), 100) + 1
+        for start in range(0, len(views), batch):
+            rows = slice(start, start + batch)
+            states = states_of(views[rows])
+            write_labels(states, allowed[rows], network, self._params, workspace, moves, good[rows], raw[rows])
+        return good, np.fromiter(map(self._calibrated, raw.tolist(), views.suits.tolist()), np.float64, len(views))
+
+
+def _checked_view(view: View) -> View:
+    if not isinstance(view, View):
+        raise ValueError(f"the planner takes only a View, as from game.view(), not {checks.show(view)}")
+    return view
+
+
+def _allowed_actions(views: Views, masks: ArrayLike | None) -> NDArray[np.bool_]:
+    if not isinstance(views, Views):
+        raise ValueError(
+            f"label takes Views, as from envs.unwrapped.views() or Views.of([view, ...]), not {checks.show(views)}"
+        )
+    allowed = views.action_masks()
+    if masks is not None:
+        given = np.asarray(masks)
+        if given.shape != allowed.shape or given.dtype.kind not in "biuf" or ((given != 0) & (given != 1)).any():
+            too_wide = given.ndim == 2 and given.shape[1] > ACTION_COUNT
+            raise ValueError(
+                f"masks must be {list(allowed.shape)} bools, or zeros and ones: the compact actions of each view. These"
+                f" are {given.dtype} {list(given.shape)}" + f"; give masks[:, :{ACTION_COUNT}]" * too_wide
+            )
+        allowed &= given != 0
+    return allowed
+
 
 def load(path: FilePath | None = None, *, budget: int | str = "default") -> Planner:
     """The planner, with the bundled weights or those of a file or run folder.
 
-    `budget` is about how many positions it values for each line of moves, or "fast", "default" or "strong".
+    `budget` is about how many positions it evaluates for each line of moves, or "fast", "default" or "strong".
     """
     if not (isinstance(budget, str) and budget in BUDGETS) and not (
-        checks.is_integer(budget) and 1 <= int(budget) <= MAX_POSITIONS
+        checks.is_integer(budget) and 1 <= int(budget) <= MAX_BUDGET
     ):
         raise ValueError(
-            f"budget must be {', '.join(BUDGETS)}, or a number of positions from 1 to {MAX_POSITIONS:,},"
+            f"budget must be {', '.join(BUDGETS)}, or a number of positions from 1 to {MAX_BUDGET:,},"
             f" not {checks.show(budget)}"
         )
-    weights, stored, _ = read(tensors.locate(path, "planner.safetensors"))
+    weights, stored, _ = checkpoints.read(tensors.locate(path, "planner.safetensors"))
     calibration = tensors.select({"calibration": UNCALIBRATED} | stored, {"calibration": UNCALIBRATED.shape})
     planner = Planner(
-        weights, search_terms(BUDGETS[budget] if isinstance(budget, str) else budget), calibration["calibration"]
+        weights, search_params(BUDGETS[budget] if isinstance(budget, str) else budget), calibration["calibration"]
     )
     planner.name = "planner" if path is None else str(path)
     return planner

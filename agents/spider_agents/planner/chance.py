@@ -1,14 +1,15 @@
-"""What a line's end comes to with cards that it might reveal or deal, drawn from those that a player has not seen."""
+"""Determinization at a leaf: draw the cards that its line would reveal or deal, and search on from there.
 
-from typing import Any, TypeAlias
+One such draw is a *chance sample*. The cards come from those that a player has not seen, and only the cards that would
+show are drawn. So the search that follows knows no more than a player then would.
+"""
 
-import numpy as np
-from numpy.typing import NDArray
+from typing import Annotated, NamedTuple
 
-from spider_agents.planner.nnue.features import Weights
-from spider_agents.planner.nnue.network import WORTH_OF_A_WIN, probability, standing
-from spider_agents.planner.search import explore
-from spider_agents.planner.workspace import WON, Room, Terms
+from spider_agents.planner.nnue.network import VALUE_OF_A_WIN, Network, progress, to_probability
+from spider_agents.planner.params import SearchParams
+from spider_agents.planner.search import brief_search, is_win
+from spider_agents.planner.workspace import TreeNode, Workspace
 from spider_gym.kernel import (
     COLUMNS,
     DEAL,
@@ -18,9 +19,11 @@ from spider_gym.kernel import (
     PACK,
     STRIDE,
     State,
+    Vector,
     card_of,
     copy_state,
     count_unseen,
+    float64,
     inline,
     int64,
     kernel,
@@ -33,49 +36,61 @@ from spider_gym.kernel import (
     won,
 )
 
-Cards: TypeAlias = NDArray[np.uint8]
-Outcome: TypeAlias = tuple[float, float, float]  # worth, chance to win, and the cost of the moves
-new_pack = local_record(np.dtype([("unseen", "u1", HIGHEST_CARD + 1), ("cards", "u1", PACK), ("drawn", "u1", PACK)]))
+
+class UnseenCards:
+    counts: Annotated[Vector[int], "u1", HIGHEST_CARD + 1]  # by card
+    by_rank: Annotated[Vector[int], "u1", PACK]
+    drawn: Annotated[Vector[int], "u1", PACK]
+
+
+class Estimate(NamedTuple):
+    value: float
+    win_probability: float
+    cost: float  # of the moves to the leaf
+
+
+new_unseen_cards = local_record(UnseenCards)
 
 
 @kernel
-def list_unseen(state: State, pack: Any) -> int:
-    """Write the unseen cards to `pack.cards` by rank, and return how many."""
+def list_unseen(state: State, unseen: UnseenCards) -> int:
+    """Write `unseen.counts` and `unseen.by_rank`, and return how many cards there are."""
     size = 0
-    count_unseen(state, pack.unseen)
+    count_unseen(state, unseen.counts)
     for rank in range(1, KING + 1):
         for suit in range(4):
-            for _ in range(pack.unseen[card_of(rank, suit)]):
-                pack.cards[size] = card_of(rank, suit)
+            for _ in range(unseen.counts[card_of(rank, suit)]):
+                unseen.by_rank[size] = card_of(rank, suit)
                 size += 1
     return size
 
 
 @kernel
-def shuffle(cards: Cards, seed: int) -> None:
+def shuffle(cards: Vector[int], seed: int) -> None:
+    """Fisher-Yates. The kernel's shuffles draw in other orders, and numbered deals and seeded samples fix those.
+
+    This order fixes the planner's moves, and with them its published figures.
+    """
     for at in range(len(cards)):
         other = at + int64(mix(seed + uint64(at) * STRIDE) % uint64(len(cards) - at))
         cards[at], cards[other] = cards[other], cards[at]
 
 
 @kernel
-def outcome(state: State, terms: Terms, nodes: Any, best: int) -> Outcome:
-    """Of a search of this table that chose the node `best`."""
+def estimate_of(root: State, params: SearchParams, nodes: Vector[TreeNode], best: int) -> Estimate:
+    """What a search says of its root, given its best leaf or -1."""
     if best < 0:
-        return (WORTH_OF_A_WIN, 1.0, 0.0) if won(state) else (standing(state), 0.0, 0.0)
-    node = nodes[best]
-    if node.value > WON / 2:
-        return WORTH_OF_A_WIN, 1.0, terms.move_cost * node.moves
-    return node.worth + 0.0, probability(node.chance), terms.move_cost * node.moves
+        return Estimate(VALUE_OF_A_WIN, 1.0, 0.0) if won(root) else Estimate(progress(root), 0.0, 0.0)
+    leaf = nodes[best]
+    if is_win(leaf):
+        return Estimate(VALUE_OF_A_WIN, 1.0, params.move_cost * leaf.moves)
+    return Estimate(float64(leaf.value), to_probability(leaf.win_output), params.move_cost * leaf.moves)
 
 
-@inline
-def glance(
-    end: State, dealing: bool, drawn: Cards, weights: Weights, terms: Terms, room: Room, limit: int
-) -> tuple[Outcome, bool]:
-    """Show `drawn` cards at a line's end, and search on. Also returns whether `limit` was too low to find any line."""
-    state, used = new_state(), COLUMNS * dealing
-    copy_state(state, end)
+@kernel
+def _determinize(state: State, dealing: bool, drawn: Vector[int]) -> None:
+    """Deal the first cards of `drawn`, if `dealing`, and give the next ones to the cards that have flipped."""
+    used = COLUMNS * dealing
     if dealing:
         for column in range(COLUMNS):
             state.stock[(DEALS - state.deals_left) * COLUMNS + column] = drawn[column]
@@ -85,5 +100,21 @@ def glance(
             state.cards[column, state.height[column] - 1] = drawn[used]
             used += 1
             measure(state, column)
-    best, _, cut_short = explore(state, weights, terms, room, limit, 0.0)
-    return outcome(state, terms, room.nodes, best), best < 0 and cut_short
+
+
+@inline
+def search_chance_sample(
+    leaf: State,
+    dealing: bool,
+    drawn: Vector[int],
+    network: Network,
+    params: SearchParams,
+    workspace: Workspace,
+    limit: int,
+) -> tuple[Estimate, bool]:
+    """The estimate once `drawn` cards show, and whether `limit` was too low to find any line."""
+    state = new_state()
+    copy_state(state, leaf)
+    _determinize(state, dealing, drawn)
+    result = brief_search(state, network, params, workspace, limit)
+    return estimate_of(state, params, workspace.nodes, result.best), result.best < 0 and result.cut_short

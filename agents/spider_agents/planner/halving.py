@@ -1,30 +1,37 @@
-"""A second opinion on a search's best lines: try cards that they might reveal or deal, and search on from each.
+"""Successive halving over the root candidates: the best lines meet chance samples, and each round drops the worse half.
 
-The cards are drawn from those that a player has not seen, by numbers that depend on the visible position alone. Every
-line meets the same cards, so their luck cancels.
+The samples are seeded by the visible position alone. Every candidate meets the same cards (common random numbers), so
+the luck of the draw cancels.
 """
 
 import math
-from typing import Any
+from typing import Annotated
 
-import numpy as np
-from numpy.typing import NDArray
-
-from spider_agents.planner.chance import glance, list_unseen, new_pack, shuffle
-from spider_agents.planner.ends import follow
-from spider_agents.planner.nnue.features import Weights
-from spider_agents.planner.nnue.network import LOGITS, probability
-from spider_agents.planner.workspace import MAX_BUDGETS, MAX_LINE_LENGTH, Room, Terms, new_terms
+from spider_agents.planner.chance import (
+    Estimate,
+    UnseenCards,
+    list_unseen,
+    new_unseen_cards,
+    search_chance_sample,
+    shuffle,
+)
+from spider_agents.planner.nnue.network import LOGIT_SCALE, Network, to_probability
+from spider_agents.planner.params import MAX_CANDIDATES, MAX_EXTENSION, SearchParams, new_params
+from spider_agents.planner.pv import principal_variation
+from spider_agents.planner.search import SearchResult, is_all_seen
+from spider_agents.planner.workspace import MAX_LINE_LENGTH, TreeNode, Workspace
 from spider_gym.kernel import (
-    COLUMNS,
     DEAL,
     KING,
     STATE,
+    Matrix,
     State,
+    Vector,
     as_state,
     card_of,
     copy_record,
     copy_state,
+    dtype_of,
     inline,
     int64,
     kernel,
@@ -32,122 +39,185 @@ from spider_gym.kernel import (
     mix,
     new_hashes,
     position_hash,
+    record_view,
     uint64,
 )
 
-MAX_RIVALS = 16
-_MARGIN = 0.2  # in value; a line further behind the best is no rival
-_SETTLED = 0.98  # With this chance to win, or to lose, looking ahead changes little.
-_SUREST = 1e-4  # keeps a logit finite
-_DEALS_A_PASS = 2 * KING
-# The network's own value of a line counts as this many passes. One pass through the ranks tells more than some deals.
-_TRUST_FOR_REVEALS, _TRUST_FOR_DEALS = 0.4, 3.0
-_new_rivals = local_record(
-    np.dtype(
-        [
-            ("tables", "u1", (MAX_RIVALS, STATE.itemsize)),  # where each line ends, before any deal
-            ("lines", "i4", (MAX_RIVALS, MAX_LINE_LENGTH)),
-            *((name, "i8", MAX_RIVALS) for name in ("node", "length", "order")),
-            *((name, "f8", MAX_RIVALS) for name in ("value", "spent", "score")),
-            ("own", "f8", (MAX_RIVALS, 3)),  # worth, chance to win, and the cost of further moves
-            ("totals", "f8", (MAX_RIVALS, 3)),  # the same, summed over the passes
-        ],
-        align=True,
-    )
-)
+_MARGIN = 0.2  # in utility; a leaf further behind the best is no candidate
+_DECIDED = 0.98  # With this probability of a win, or of a loss, chance samples change little.
+_MIN_PROBABILITY = 1e-4  # keeps a logit finite
+_DEALS_A_ROUND = 2 * KING
+# The root search's own utility counts as this many rounds. One round through the ranks tells more than some deals do.
+_PRIOR_FOR_REVEALS, _PRIOR_FOR_DEALS = 0.4, 3.0
+
+
+class _Candidate:
+    leaf: Annotated[Vector[int], "u1", STATE.itemsize]  # the State where its line ends, before any deal
+    line: Annotated[Vector[int], "i4", MAX_LINE_LENGTH]
+    length: Annotated[int, "i8"]
+    # From the root search.
+    utility: Annotated[float, "f8"]
+    value: Annotated[float, "f8"]
+    win_probability: Annotated[float, "f8"]
+    cost: Annotated[float, "f8"]
+    # Each round's mean over its chance samples, summed over the rounds.
+    total_value: Annotated[float, "f8"]
+    total_win_probability: Annotated[float, "f8"]
+    total_cost: Annotated[float, "f8"]
+    score: Annotated[float, "f8"]  # what the candidates are ranked by
+
+
+class _Candidates:
+    records: Annotated[Matrix[int], "u1", (MAX_CANDIDATES, dtype_of(_Candidate).itemsize)]
+    nodes: Annotated[Vector[int], "i8", MAX_CANDIDATES]
+    ranking: Annotated[Vector[int], "i8", MAX_CANDIDATES]  # indices of `records`, best first
+
+
+_as_candidate, _new_candidates = record_view(_Candidate), local_record(_Candidates)
 
 
 @kernel
-def _pick_rivals(nodes: Any, best: int, count: int, most: int, picked: NDArray[np.int64]) -> int:
-    """The best end of each kind of position, best first. All deal or none does. Returns how many."""
-    picked[0], found = best, 1
+def _ranked(candidates: _Candidates, place: int) -> _Candidate:
+    return _as_candidate(candidates.records[candidates.ranking[place]])
+
+
+@kernel
+def _pick_leaves(nodes: Vector[TreeNode], result: SearchResult, most: int, picked: Vector[int]) -> int:
+    """Write the best leaf of each novelty bucket, best first, and return how many. All deal or none does."""
+    best = nodes[result.best]
+    picked[0], found = result.best, 1
     while found < most:
-        rival, value = -1, nodes[best].value - _MARGIN
-        for number in range(count):
-            node = nodes[number]
-            if node.value > value and node.dealing == nodes[best].dealing:
+        next_best, bar = -1, best.utility - _MARGIN
+        for node_id in range(result.size):
+            node = nodes[node_id]
+            if node.utility > bar and node.dealing == best.dealing:
                 taken = False
                 for other in picked[:found]:
-                    taken |= nodes[other].kind == node.kind
+                    taken |= nodes[other].bucket == node.bucket
                 if not taken:
-                    rival, value = number, node.value
-        if rival < 0:
+                    next_best, bar = node_id, node.utility
+        if next_best < 0:
             break
-        picked[found] = rival
+        picked[found] = next_best
         found += 1
     return found
 
 
 @inline
-def _try_pass(
-    root: State, rivals: Any, alive: int, dealing: bool, turn: int, weights: Weights, terms: Terms, room: Room
+def _enter(
+    candidate: _Candidate, root: State, node_id: int, network: Network, params: SearchParams, workspace: Workspace
 ) -> None:
-    """Add to the totals of the rivals still alive the mean over some deals, or over a card of each unseen rank."""
-    pack, seed = new_pack(), mix(position_hash(root, new_hashes().columns) + uint64(turn))
-    size, limit = list_unseen(root, pack), MAX_BUDGETS * terms.budget
-    start = 0
-    for trial in range(_DEALS_A_PASS if dealing else KING):
-        drawn, share, copies = pack.drawn[:size], 1 / _DEALS_A_PASS, 0
-        for at in range(size):
-            drawn[at] = pack.cards[at]
-        if not dealing:
-            for suit in range(4):
-                copies += pack.unseen[card_of(trial + 1, suit)]
-            if copies == 0:
-                continue
-            # Later passes take the rank's other copies, as far from the earlier ones as can be.
-            first = start + int64((0.382 * turn + 0.618 * (trial + size)) % 1 * copies)
-            drawn[0], drawn[first] = drawn[first], drawn[0]
-            start, share = start + copies, copies / size
-        shuffle(drawn[int64(not dealing) :], mix(seed + uint64(trial)))
-        for rival in rivals.order[:alive]:
-            ends_in_a_deal = rivals.lines[rival, rivals.length[rival] - 1] == DEAL
-            found, unsure = glance(as_state(rivals.tables[rival]), ends_in_a_deal, drawn, weights, terms, room, limit)
-            for part in range(3):
-                rivals.totals[rival, part] += share * (rivals.own[rival, part] if unsure else found[part])
+    """Copy a line out of the tree, which the searches from chance samples overwrite."""
+    node, leaf = workspace.nodes[node_id], as_state(candidate.leaf)
+    copy_state(leaf, root)
+    candidate.length = principal_variation(leaf, network, params, workspace, node_id, candidate.line)
+    candidate.utility, candidate.cost = node.utility, params.move_cost * node.moves
+    candidate.value, candidate.win_probability = node.value, to_probability(node.win_output)
 
 
 @kernel
-def _rank(rivals: Any, alive: int, passes: int, trust: float, terms: Terms) -> None:
-    """Put the rivals still alive in order, best first."""
+def _draw(unseen: UnseenCards, size: int, dealing: bool, round_: int, trial: int, seed: int) -> float:
+    """Write a chance sample to `unseen.drawn`, and return its weight in the round's mean.
+
+    Deals are drawn at random. Reveals are stratified: trial n shows a card of rank n + 1, with that rank's probability.
+    """
+    drawn = unseen.drawn[:size]
+    for at in range(size):
+        drawn[at] = unseen.by_rank[at]
+    if dealing:
+        shuffle(drawn, seed)
+        return 1 / _DEALS_A_ROUND
+    lower = copies = 0
+    for suit in range(4):
+        copies += unseen.counts[card_of(trial + 1, suit)]
+        for rank in range(1, trial + 1):
+            lower += unseen.counts[card_of(rank, suit)]
+    if copies:
+        # Later rounds take the rank's other copies, as far from the earlier ones as can be.
+        first = lower + int64((0.382 * round_ + 0.618 * (trial + size)) % 1 * copies)
+        drawn[0], drawn[first] = drawn[first], drawn[0]
+        shuffle(drawn[1:], seed)
+    return copies / size
+
+
+@kernel
+def _add_estimate(candidate: _Candidate, estimate: Estimate, weight: float) -> None:
+    candidate.total_value += weight * estimate.value
+    candidate.total_win_probability += weight * estimate.win_probability
+    candidate.total_cost += weight * estimate.cost
+
+
+@inline
+def _play_round(
+    root: State,
+    candidates: _Candidates,
+    alive: int,
+    dealing: bool,
+    round_: int,
+    network: Network,
+    params: SearchParams,
+    workspace: Workspace,
+) -> None:
+    """Give each candidate that is still in the same chance samples: some deals, or a card of each unseen rank."""
+    unseen, seed = new_unseen_cards(), mix(position_hash(root, new_hashes().columns) + uint64(round_))
+    size, limit = list_unseen(root, unseen), MAX_EXTENSION * params.budget
+    for trial in range(_DEALS_A_ROUND if dealing else KING):
+        weight = _draw(unseen, size, dealing, round_, trial, mix(seed + uint64(trial)))
+        for place in range(alive if weight > 0 else 0):
+            candidate = _ranked(candidates, place)
+            deals = candidate.line[candidate.length - 1] == DEAL  # A move that fills a column may reveal a card first.
+            estimate, unsure = search_chance_sample(
+                as_state(candidate.leaf), deals, unseen.drawn[:size], network, params, workspace, limit
+            )
+            if unsure:
+                estimate = Estimate(candidate.value, candidate.win_probability, 0.0)
+            _add_estimate(candidate, estimate, weight)
+
+
+@kernel
+def _score(candidate: _Candidate, rounds: int, prior: float, params: SearchParams) -> float:
+    """The sampled utility and the root search's, weighted by the rounds and the `prior`."""
+    probability = min(max(candidate.total_win_probability / rounds, _MIN_PROBABILITY), 1 - _MIN_PROBABILITY)
+    sampled = ((1 - params.win_weight) * candidate.total_value - candidate.total_cost) / rounds - candidate.cost
+    sampled += params.win_weight * math.log(probability / (1 - probability)) / LOGIT_SCALE
+    return rounds * sampled + prior * candidate.utility
+
+
+@kernel
+def _rank(candidates: _Candidates, alive: int, rounds: int, prior: float, params: SearchParams) -> None:
+    """Sort the candidates that are still in, best first."""
+    ranking = candidates.ranking
     for place in range(alive):
-        rival = rivals.order[place]
-        totals = rivals.totals[rival]
-        chance = min(max(totals[1] / passes, _SUREST), 1 - _SUREST)
-        value = ((1 - terms.chance_share) * totals[0] - totals[2]) / passes - rivals.spent[rival]
-        value += terms.chance_share * math.log(chance / (1 - chance)) / LOGITS
-        rivals.score[rival] = passes * value + trust * rivals.value[rival]
-        while place and rivals.score[rivals.order[place - 1]] < rivals.score[rival]:
-            rivals.order[place], rivals.order[place - 1] = rivals.order[place - 1], rival
+        candidate = _ranked(candidates, place)
+        candidate.score = _score(candidate, rounds, prior, params)
+        while place and _ranked(candidates, place - 1).score < candidate.score:
+            ranking[place], ranking[place - 1] = ranking[place - 1], ranking[place]
             place -= 1
 
 
 @inline
-def choose_line(root: State, weights: Weights, terms: Terms, room: Room, best: int, count: int) -> tuple[int, float]:
-    """Write to `room.line` the line to play, from a search of `count` nodes. Returns its length and its chance to win.
+def choose_line(
+    root: State, network: Network, params: SearchParams, workspace: Workspace, result: SearchResult
+) -> tuple[int, float]:
+    """Write the line to play to `workspace.line`, and return its length and its win probability."""
+    best, candidates = workspace.nodes[result.best], _new_candidates()
+    dealing, undecided = best.dealing != 0, 1 - _DECIDED < to_probability(best.win_output) < _DECIDED
+    most = params.candidates if undecided and not is_all_seen(root) else 1
+    alive = _pick_leaves(workspace.nodes, result, most, candidates.nodes)
+    for place in range(alive):
+        candidates.ranking[place] = place
+        _enter(_ranked(candidates, place), root, candidates.nodes[place], network, params, workspace)
 
-    After each pass of cards, the worse half of the lines drops out.
-    """
-    nodes, rivals, unseen = room.nodes, _new_rivals(), int64(root.deals_left)
-    for column in range(COLUMNS):
-        unseen += root.hidden[column]
-    dealing, open_game = nodes[best].dealing != 0, 1 - _SETTLED < probability(nodes[best].chance) < _SETTLED
-    alive = _pick_rivals(nodes, best, count, terms.rivals if unseen and open_game else 1, rivals.node)
-    for rival in range(alive):
-        node, end = nodes[rivals.node[rival]], as_state(rivals.tables[rival])
-        copy_state(end, root)
-        rivals.length[rival] = follow(end, weights, terms, room, rivals.node[rival], rivals.lines[rival])
-        rivals.order[rival], rivals.value[rival], rivals.spent[rival] = rival, node.value, terms.move_cost * node.moves
-        rivals.own[rival, 0], rivals.own[rival, 1] = node.worth, probability(node.chance)
-    brief, passes = new_terms(), 0
-    copy_record(brief, terms)
-    brief.budget = terms.glance
+    brief, rounds = new_params(), 0
+    copy_record(brief, params)
+    brief.budget = params.sample_budget
     while alive > 1:
-        _try_pass(root, rivals, alive, dealing, passes, weights, brief, room)
-        passes += 1
-        _rank(rivals, alive, passes, _TRUST_FOR_DEALS if dealing else _TRUST_FOR_REVEALS, terms)
+        _play_round(root, candidates, alive, dealing, rounds, network, brief, workspace)
+        rounds += 1
+        _rank(candidates, alive, rounds, _PRIOR_FOR_DEALS if dealing else _PRIOR_FOR_REVEALS, params)
         alive = alive + 1 >> 1
-    chosen = rivals.order[0]
-    for index in range(rivals.length[chosen]):
-        room.line[index] = rivals.lines[chosen, index]
-    return rivals.length[chosen], rivals.own[chosen, 1]
+
+    winner = _ranked(candidates, 0)
+    for index in range(winner.length):
+        workspace.line[index] = winner.line[index]
+    return winner.length, winner.win_probability

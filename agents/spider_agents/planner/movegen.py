@@ -1,25 +1,28 @@
-"""Compound moves: one step of the search that stands for several moves of the game.
+"""Macro moves: one edge of the search tree that stands for one or several plain moves.
 
 With e empty columns, a descending sequence of up to 2**e same-suit pieces can move as a whole. Two such sequences can
-swap places by way of a spare column. Nothing here is trusted to be legal: `spell_out` gives plain moves, and the
-kernel judges each of them when it is played.
+swap places by way of a spare column. `expand` gives the plain moves, and the kernel checks each when it is played.
 
-A step is a kernel move, whose count may span pieces. A swap adds the count that comes back, and the spare column.
+A macro move is a kernel move code, whose count may span pieces, with its cost in plain moves. A swap adds the count
+that comes back, and the spare column.
 """
 
-from typing import Any, TypeAlias
+from typing import Annotated
 
 import numpy as np
 from numpy.typing import NDArray
 
-from spider_agents.planner.nnue.columns import Columns
+from spider_agents.planner.nnue.columns import CachedColumn, ColumnIds
 from spider_gym.kernel import (
     COLUMNS,
-    EVERY_COLUMN,
     LANES,
     MOVE_BITS,
     RUN,
+    STATE,
     State,
+    Vector,
+    as_state,
+    cards_moved,
     count_bits,
     empty_columns,
     int64,
@@ -32,118 +35,141 @@ from spider_gym.kernel import (
     pack_move,
     rank_of,
     resolve,
+    run_below,
+    targets,
     uint64,
     unpack_move,
 )
 
-Steps: TypeAlias = NDArray[np.int32]
-Numbers: TypeAlias = NDArray[np.uint16]  # a position's ten columns
-MAX_STEPS = COLUMNS * (COLUMNS + RUN) + COLUMNS * COLUMNS * RUN  # moves onto cards, to an empty column, and swaps
-MAX_STEP_LENGTH = 256  # plain moves; three sequences of twelve pieces take under 130
-_BACK, _SPARE, _COST = 16, 20, 24
-_NEVER = 1000
+MAX_MACROS = COLUMNS * (COLUMNS + RUN) + COLUMNS * COLUMNS * RUN  # moves onto cards, to an empty column, and swaps
+MAX_MACRO_LENGTH = 256  # plain moves; three sequences of twelve pieces take under 130
+_BACK_SHIFT, _SPARE_SHIFT, _COST_SHIFT = 16, 20, 24
+_IMPOSSIBLE, _MAX_SWAP_COST = 1000, 127
 
 
-def _plan_sequences() -> tuple[NDArray[np.int16], NDArray[np.int16]]:
+class MoveList:
+    # A State that holds the top ranks alone, and as `movable` each top sequence. So the kernel says where that can go.
+    tops: Annotated[Vector[int], "u1", STATE.itemsize]
+    top_cards: Annotated[Vector[int], "u1", LANES]
+    macros: Annotated[Vector[int], "i4", MAX_MACROS]
+
+
+class _Stack:
+    """Sequences still to move, the next one last."""
+
+    moves: Annotated[Vector[int], "i4", 3 * RUN]
+    empties: Annotated[Vector[int], "i4", 3 * RUN]  # a bit for each empty column that the move may use
+
+
+def _solve_sequences() -> tuple[NDArray[np.int16], NDArray[np.int16]]:
     """By empty columns and pieces: the fewest moves for a sequence, and how many of its pieces to park first."""
-    cost, parked = np.full((2, COLUMNS, RUN + 1), _NEVER, np.int16)
+    cost, parked = np.full((2, COLUMNS, RUN + 1), _IMPOSSIBLE, np.int16)
     cost[:, 1] = 1
     for free in range(1, COLUMNS):
         for pieces in range(2, RUN + 1):
             ways = [(2 * cost[free - 1, top] + cost[free - 1, pieces - top], top) for top in range(1, pieces)]
-            cost[free, pieces], parked[free, pieces] = min(*ways, (_NEVER, 0))
+            cost[free, pieces], parked[free, pieces] = min(*ways, (_IMPOSSIBLE, 0))
     return cost, parked
 
 
-_MOVES, _PARKED = _plan_sequences()
-_new_tops = local_record(np.dtype([("cards", "u1", LANES), ("ranks", "u1", LANES)]))
-_new_stack = local_record(np.dtype([("jobs", "i4", (3 * RUN, 2))]))
+_COSTS, _PARKED = _solve_sequences()
+new_move_list, _new_stack = local_record(MoveList), local_record(_Stack)
 
 
 @kernel
-def cost_of(step: int) -> int:
+def cost_of(macro: int) -> int:
     """In plain moves."""
-    return step >> _COST
+    return macro >> _COST_SHIFT
 
 
 @kernel
-def back_of(step: int) -> int:
-    """How many cards a swap brings back; 0 for any other step."""
-    return step >> _BACK & 15
+def back_of(macro: int) -> int:
+    """How many cards a swap brings back; 0 for any other macro move."""
+    return macro >> _BACK_SHIFT & 15
 
 
 @kernel
-def _step(src: int, dst: int, count: int, cost: int) -> int:
-    return pack_move(src, dst, count) | cost << _COST
+def _spare_of(macro: int) -> int:
+    return macro >> _SPARE_SHIFT & 15
 
 
 @kernel
-def _from_top(state: State, column: int, depth: int) -> int:
-    return int64(state.cards[column, uint64(state.height[column] - 1 - depth)])
+def _pack(src: int, dst: int, count: int, cost: int) -> int:
+    return pack_move(src, dst, count) | cost << _COST_SHIFT
 
 
 @kernel
-def list_steps(columns: Columns, numbers: Numbers, steps: Steps, compound: bool) -> int:
-    """Write the steps worth trying, and return how many. A piece is never split into an empty column."""
-    top, under_joins, found = _new_tops(), 0, 0
+def _cost(column: CachedColumn, count: int, free: int) -> int:
+    """The plain moves that it takes to move a column's top `count` cards by way of `free` empty columns."""
+    return int64(_COSTS[uint64(free), column.pieces[uint64(count)]])
+
+
+@kernel
+def generate(columns: Vector[CachedColumn], ids: ColumnIds, out: MoveList, macro_moves: bool) -> int:
+    """Write the moves worth trying to `out.macros`, and return how many.
+
+    Empty columns are alike, so only the leftmost is a target. Neither part of a piece nor a whole column goes there.
+    """
+    tops, under_joins, found = as_state(out.tops), 0, 0
     for place in range(COLUMNS):
-        column = columns[numbers[place]]
-        top.cards[place], top.ranks[place] = column.top, rank_of(column.top)
+        column = columns[ids[place]]
+        out.top_cards[place], tops.rank[place], tops.movable[place] = column.top, rank_of(column.top), column.sequence
         under_joins |= int64(column.under_joins)
-    empties = lanes_within(top.ranks, 0, 1) & EVERY_COLUMN
-    free = count_bits(empties) if compound else 0
+    empties = empty_columns(tops)
+    free = count_bits(empties) if macro_moves else 0
+    # Each move is written, and counted only if it can be made, which spares a branch.
     for src in range(COLUMNS):
-        column, rank = columns[numbers[src]], int64(top.ranks[src])
-        homes = lanes_within(top.ranks, rank + 1, column.length)
+        column, homes = columns[ids[src]], targets(tops, src) & ~empties
         while homes:
             dst = lowest_bit(homes)
             homes &= homes - 1
-            count = int64(top.ranks[uint64(dst)]) - rank
-            cost = int64(_MOVES[uint64(free), column.pieces[uint64(count)]])
-            steps[uint64(found)] = _step(src, dst, count, cost)
-            found += cost < _NEVER
-        ends = int64(column.ends)
+            count = cards_moved(tops, src, uint64(dst))
+            cost = _cost(column, count, free)
+            out.macros[uint64(found)] = _pack(src, dst, count, cost)
+            found += cost < _IMPOSSIBLE
+        ends = int64(column.piece_ends)
         while ends:
             count = lowest_bit(ends)
             ends &= ends - 1
-            cost = int64(_MOVES[uint64(max(free - 1, 0)), column.pieces[uint64(count)]])
-            steps[uint64(found)] = _step(src, lowest_bit(empties), count, cost)
-            found += (empties != 0) & (cost < _NEVER) & (count < column.height)
+            cost = _cost(column, count, max(free - 1, 0))
+            out.macros[uint64(found)] = _pack(src, lowest_bit(empties), count, cost)
+            found += (empties != 0) & (cost < _IMPOSSIBLE) & (count < column.height)
             home = int64(column.cards[uint64(column.height - count)]) + 1
-            if (ends != 0) & compound & (under_joins >> home & 1 != 0):
-                found = _list_swaps(columns, numbers, top, src, count, home, steps, found)
+            if (ends != 0) & macro_moves & (under_joins >> home & 1 != 0):
+                found = _add_swaps(columns, ids, src, count, home, out, found)
     return found
 
 
 @kernel
-def _list_swaps(
-    columns: Columns, numbers: Numbers, top: Any, src: int, count: int, home: int, steps: Steps, found: int
+def _add_swaps(
+    columns: Vector[CachedColumn], ids: ColumnIds, src: int, count: int, home: int, out: MoveList, found: int
 ) -> int:
-    """The swaps that put the top `count` cards of `src`, which lie across suits, on `home`, of their own suit."""
+    """The swaps that put the top `count` cards of `src`, which lie on a join, on `home`, of their own suit."""
+    tops = as_state(out.tops)
     # A spare of the sequence's own suit might complete a run, which would lift off in the middle of the swap.
-    spares = lanes_within(top.ranks, rank_of(home), 1) & ~lanes_within(top.cards, home, 1)
-    empties = lanes_within(top.ranks, 0, 1) & EVERY_COLUMN
-    free = count_bits(empties)
+    spares = lanes_within(tops.rank, rank_of(home), 1) & ~lanes_within(out.top_cards, home, 1)
+    free = count_bits(empty_columns(tops))
     if spares == 0:
-        spares, free = empties, free - 1
+        spares, free = empty_columns(tops), free - 1
     for dst in range(COLUMNS if spares else 0):
-        other, back = columns[numbers[dst]], rank_of(home) - int64(top.ranks[dst])
+        other, back = columns[ids[dst]], rank_of(home) - int64(tops.rank[dst])
         if int64(other.under_joins) >> home & 1:
-            cost = 2 * _MOVES[free, columns[numbers[src]].pieces[count]] + _MOVES[free, other.pieces[back]]
-            if cost < 128:
-                steps[found] = _step(src, dst, count, cost) | back << _BACK | lowest_bit(spares) << _SPARE
+            cost = 2 * _cost(columns[ids[src]], count, free) + _cost(other, back, free)
+            if cost <= _MAX_SWAP_COST:
+                swap = back << _BACK_SHIFT | lowest_bit(spares) << _SPARE_SHIFT
+                out.macros[found] = _pack(src, dst, count, cost) | swap
                 found += 1
     return found
 
 
 @noinline
-def take_step(state: State, step: int) -> int:
-    """Make a step, and return the flips and lifts that follow, as bits of a change."""
-    src, dst, count = unpack_move(step)
-    if back_of(step):
-        move_cards(state, src, step >> _SPARE & 15, count)
-        move_cards(state, dst, src, back_of(step))
-        move_cards(state, step >> _SPARE & 15, dst, count)
+def make_macro(state: State, macro: int) -> int:
+    """Make a macro move at once, and return the flips and lifts that follow, as bits of a change."""
+    src, dst, count = unpack_move(macro)
+    if back_of(macro):
+        move_cards(state, src, _spare_of(macro), count)
+        move_cards(state, dst, src, back_of(macro))
+        move_cards(state, _spare_of(macro), dst, count)
     else:
         move_cards(state, src, dst, count)
     return resolve(state, dst) + resolve(state, src)
@@ -151,38 +177,53 @@ def take_step(state: State, step: int) -> int:
 
 @kernel
 def _count_pieces(state: State, column: int, count: int) -> int:
-    pieces = 1
-    for depth in range(1, count):
-        pieces += _from_top(state, column, depth) != _from_top(state, column, depth - 1) + 1
+    """Among the top `count` cards."""
+    pieces, height = 0, int64(state.height[column])
+    while height > state.height[column] - count:
+        pieces, height = pieces + 1, height - run_below(state, column, height)
     return pieces
 
 
+@kernel
+def _cards_in(state: State, column: int, pieces: int) -> int:
+    """The top `pieces` pieces."""
+    height = int64(state.height[column])
+    for _ in range(pieces):
+        height -= run_below(state, column, height)
+    return state.height[column] - height
+
+
+@kernel
+def _push_detour(stack: _Stack, size: int, src: int, via: int, dst: int, count: int, between: int, empties: int) -> int:
+    """Three moves: `count` cards from `src` to `via`, then `between`, and then those cards on to `dst`."""
+    stack.moves[size], stack.moves[size + 1] = pack_move(via, dst, count), between
+    stack.moves[size + 2] = pack_move(src, via, count)
+    stack.empties[size] = stack.empties[size + 1] = stack.empties[size + 2] = empties & ~(1 << via)
+    return size + 3
+
+
 @noinline
-def spell_out(state: State, step: int, moves: Steps, length: int) -> int:
-    """Append a step's plain moves to `moves[:length]` and return the new length. The cards are carried, and no more."""
-    src, dst, count = unpack_move(step)
-    back, spare, jobs = back_of(step), step >> _SPARE & 15, _new_stack().jobs
-    # A job is a sequence to move, with the empty columns that it may use. The last is done first.
-    jobs[0, 0], jobs[0, 1], waiting = step & MOVE_BITS, empty_columns(state) & ~(1 << dst), 1
-    if back:
-        jobs[0, 0], jobs[1, 0] = pack_move(spare, dst, count), pack_move(dst, src, back)
-        jobs[2, 0], waiting = pack_move(src, spare, count), 3
-        jobs[0, 1] = jobs[1, 1] = jobs[2, 1] = empty_columns(state) & ~(1 << spare)
-    while waiting:
-        waiting -= 1
-        move, empties = int64(jobs[waiting, 0]), int64(jobs[waiting, 1])
+def expand(state: State, macro: int, moves: Vector[int], length: int) -> int:
+    """Append a macro move's plain moves to `moves[:length]`, and return the new length.
+
+    The cards move in `state`, and nothing flips or lifts.
+    """
+    (src, dst, count), stack = unpack_move(macro), _new_stack()
+    stack.moves[0], stack.empties[0], size = macro & MOVE_BITS, empty_columns(state) & ~(1 << dst), 1
+    if back_of(macro):
+        back = pack_move(dst, src, back_of(macro))
+        size = _push_detour(stack, 0, src, _spare_of(macro), dst, count, back, empty_columns(state))
+    while size:
+        size -= 1
+        move, empties = int64(stack.moves[size]), int64(stack.empties[size])
         src, dst, count = unpack_move(move)
         pieces = _count_pieces(state, src, count)
         if pieces == 1:
             move_cards(state, src, dst, count)
             moves[length] = move
             length += 1
-            continue
-        park, top = lowest_bit(empties), 1
-        while _count_pieces(state, src, top + 1) <= _PARKED[count_bits(empties), pieces]:
-            top += 1
-        jobs[waiting, 0], jobs[waiting + 1, 0] = pack_move(park, dst, top), pack_move(src, dst, count - top)
-        jobs[waiting + 2, 0] = pack_move(src, park, top)
-        jobs[waiting, 1] = jobs[waiting + 1, 1] = jobs[waiting + 2, 1] = empties & empties - 1
-        waiting += 3
+        else:
+            parked = _cards_in(state, src, int64(_PARKED[count_bits(empties), pieces]))
+            rest = pack_move(src, dst, count - parked)
+            size = _push_detour(stack, size, src, lowest_bit(empties), dst, parked, rest, empties)
     return length

@@ -1,157 +1,90 @@
-"""From the search's steps to plain moves, with the wasted ones cut."""
+"""The principal variation: from a leaf to its line of macro moves, and from those to plain moves."""
 
-from spider_agents.planner.halving import choose_line
-from spider_agents.planner.movegen import Steps, spell_out, take_step
-from spider_agents.planner.nnue.accumulator import judge
-from spider_agents.planner.nnue.columns import as_index, forget
-from spider_agents.planner.nnue.network import CHANCE, LOGITS, as_rounded
-from spider_agents.planner.search import search
-from spider_agents.planner.workspace import WON, Room, as_terms, new_terms
+from spider_agents.planner.movegen import MAX_MACRO_LENGTH, expand, make_macro
+from spider_agents.planner.nnue.accumulator import evaluate
+from spider_agents.planner.nnue.columns import ColumnCache
+from spider_agents.planner.nnue.network import DEAL_NOW, PLAY_ON, Network
+from spider_agents.planner.params import SearchParams
+from spider_agents.planner.search import NOT_A_LEAF, utility
+from spider_agents.planner.workspace import MAX_LINE_LENGTH, Workspace
 from spider_gym.kernel import (
     COLUMNS,
     DEAL,
-    EVERY_COLUMN,
-    FLIPS_SHIFT,
+    SHOWS_CARDS,
     State,
-    StateBytes,
-    as_state,
-    column_hash,
-    copy_record,
+    Vector,
     copy_state,
     empty_columns,
+    inline,
     int64,
-    is_legal,
-    jit_entry,
     kernel,
     lowest_bit,
-    mix,
     new_state,
     noinline,
     pack_move,
     play,
-    uint64,
-    unpack_move,
-    won,
 )
 
-_SUREST = 5.0  # as a logit
+MAX_PLAIN_MOVES = MAX_LINE_LENGTH * MAX_MACRO_LENGTH
 
 
-@kernel
-def _reveals(change: int) -> bool:
-    return change & (DEAL | EVERY_COLUMN << FLIPS_SHIFT) != 0
-
-
-@kernel
-def _exact_hash(state: State) -> int:
-    """With the columns in their order, since the rest of a line names them."""
-    total = uint64(0)
-    for column in range(COLUMNS):
-        total = mix(total + column_hash(state, column))
-    return total
-
-
-@noinline
-def _ends_at(start: State, moves: Steps, first: int, last: int, dropped: int, merged: int, goal: int) -> bool:
-    """Whether `moves[first : last + 1]`, with one end `dropped` and `merged` for the other, still lead to `goal`."""
-    state = new_state()
-    copy_state(state, start)
-    for index in range(first, last + 1):
-        move = merged if index in (first, last) else int64(moves[index])
-        src, dst, _ = unpack_move(move)
-        if index == dropped or src == dst:
-            continue
-        if not is_legal(state, move) or (_reveals(play(state, move)) and index < last):
-            return False
-    return _exact_hash(state) == goal
+@inline
+def _best_fill(state: State, network: Network, params: SearchParams, cache: ColumnCache) -> int:
+    """The plain move to the leftmost empty column that leaves the best position to deal on."""
+    trial, dst = new_state(), lowest_bit(empty_columns(state))
+    best, best_utility = 0, NOT_A_LEAF
+    for src in range(COLUMNS):
+        for count in range(1, min(int64(state.movable[src]), int64(state.height[src]) - 1) + 1):
+            copy_state(trial, state)
+            head = PLAY_ON if make_macro(trial, pack_move(src, dst, count)) else DEAL_NOW
+            found = utility(evaluate(trial, network, cache), params, head)
+            if found > best_utility:
+                best, best_utility = pack_move(src, dst, count), found
+    return best
 
 
 @noinline
-def shorten(root: State, moves: Steps, length: int) -> int:
-    """Where cards move twice and once, early or late, would do as well, move them once. Returns the new length."""
-    start, state, first = new_state(), new_state(), 0
-    copy_state(start, root)
-    while first < length - 1:
-        src, via, count = unpack_move(int64(moves[first]))
-        copy_state(state, start)
-        play(state, int64(moves[first]))
-        height, last = state.height[via], first + 1
-        while last < length and moves[last] != DEAL and (moves[last] & 15 != via or state.height[via] > height):
-            play(state, int64(moves[last]))
-            last += 1
-        if last < length and moves[last] != DEAL and unpack_move(int64(moves[last]))[2] == count:
-            play(state, int64(moves[last]))
-            goal, dst = _exact_hash(state), unpack_move(int64(moves[last]))[1]
-            merged, dropped = pack_move(src, dst, count), -1
-            for end in (first, last):
-                if dropped < 0 and _ends_at(start, moves, first, last, end, merged, goal):
-                    dropped = end
-            if dropped >= 0:
-                kept = first
-                for index in range(first, length):
-                    if index != first and index != last:
-                        moves[kept], kept = moves[index], kept + 1
-                    elif index != dropped and src != dst:
-                        moves[kept], kept = merged, kept + 1
-                length, first = kept, 0
-                copy_state(start, root)
-                continue
-        play(start, int64(moves[first]))
-        first += 1
-    return length
+def principal_variation(
+    state: State, network: Network, params: SearchParams, workspace: Workspace, leaf: int, line: Vector[int]
+) -> int:
+    """Write the macro moves from the latest search's root to a leaf, make them in `state`, and return how many.
 
-
-@kernel
-def _prefer_leftmost(root: State, moves: Steps, length: int) -> None:
-    """Send part of a run to the leftmost empty column only, as the compact actions do. Later moves follow suit."""
-    state = new_state()
-    copy_state(state, root)
-    for index in range(length - (moves[length - 1] == DEAL)):
-        (src, other, count), leftmost = unpack_move(int64(moves[index])), lowest_bit(empty_columns(state))
-        if state.height[other] == 0 and count < state.movable[src]:
-            for later in range(index, length - (moves[length - 1] == DEAL)):
-                src, dst, count = unpack_move(int64(moves[later]))
-                src = leftmost + other - src if src in (leftmost, other) else src
-                dst = leftmost + other - dst if dst in (leftmost, other) else dst
-                moves[later] = pack_move(src, dst, count)
-        play(state, int64(moves[index]))
-
-
-@jit_entry
-def plan(
-    state_bytes: StateBytes, rounded: StateBytes, given: StateBytes, room: Room, moves: Steps
-) -> tuple[int, float]:
-    """Write the next plain moves for a concealed table, up to the first that shows a card or completes the line.
-
-    Returns how many, and the network's chance to win.
+    Where that line deals, moves that fill the empty columns follow, and DEAL, which is not played. If one of those
+    moves shows a card, the line ends there.
     """
-    root, weights, terms = as_state(state_bytes), as_rounded(rounded), new_terms()
-    copy_record(terms, as_terms(given))
-    forget(room.columns, as_index(room.lookup))
-    # The surer a win is, the less a better position adds to it, and the more a move's point counts.
-    haste = terms.haste / 4 if root.suits == 4 else terms.haste  # There a link in suit takes many moves.
-    terms.move_cost += haste * min(max(LOGITS * judge(root, weights, room)[CHANCE], 0), _SUREST)
-    best, count = search(root, weights, terms, room)
-    if best < 0:
-        return 0, 1.0 * won(root)
-    winning = room.nodes[best].value > WON / 2
-    steps, chance = choose_line(root, weights, terms, room, best, count)
-    state, carried, length = new_state(), new_state(), 0
+    nodes = workspace.nodes
+    length, node_id = int64(nodes[leaf].depth), leaf
+    for index in range(length - 1, -1, -1):
+        line[index], node_id = nodes[node_id].macro, int64(nodes[node_id].parent)
+    for macro in line[:length]:
+        make_macro(state, int64(macro))
+    if not nodes[leaf].dealing:
+        return length
+    while empty_columns(state):
+        line[length] = _best_fill(state, network, params, workspace.cache)
+        length += 1
+        if make_macro(state, int64(line[length - 1])):
+            return length
+    line[length] = DEAL
+    return length + 1
+
+
+@kernel
+def expand_line(root: State, line: Vector[int], moves: Vector[int]) -> int:
+    """Write a line's plain moves, up to the first that shows a card, and return how many."""
+    state, scratch, length = new_state(), new_state(), 0
     copy_state(state, root)
-    for step in room.line[:steps]:
-        if step == DEAL:
+    for macro in line:
+        if macro == DEAL:
             moves[length] = DEAL
             length += 1
         else:
-            copy_state(carried, state)
-            length = spell_out(carried, int64(step), moves, length)
-            take_step(state, int64(step))
-    # A compound move may show a card before it is finished. That is the time to look again.
+            copy_state(scratch, state)
+            length = expand(scratch, int64(macro), moves, length)
+            make_macro(state, int64(macro))
+    # A macro move may show a card before it is finished. That is the time to search again.
     copy_state(state, root)
     for index in range(length):
-        if _reveals(play(state, int64(moves[index]))):
-            length = index + 1
-            break
-    length = shorten(root, moves, length)
-    _prefer_leftmost(root, moves, length)
-    return length, 1.0 if winning else chance
+        if play(state, int64(moves[index])) & SHOWS_CARDS:
+            return index + 1
+    return length

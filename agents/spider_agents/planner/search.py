@@ -1,31 +1,43 @@
 """Best-first search through all that can be done without learning a card. A reveal, a run or a deal ends a line.
 
 Moving sequences about gives countless positions that are about as good as each other, and a plain best-first search
-drowns in them. So positions that differ only in their top sequences are of one *kind*, and a kind loses priority with
-each visit.
+drowns in them. So positions that differ only in their top sequences share a *novelty bucket*, whose visit count lowers
+their priority.
 """
 
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
-from spider_agents.planner.movegen import MAX_STEPS, back_of, cost_of, list_steps
-from spider_agents.planner.nnue.accumulator import Tally, gather, new_tally, outputs_of, take_in, value_of
-from spider_agents.planner.nnue.columns import Columns, Index, as_index, key_after, number_after
-from spider_agents.planner.nnue.features import SUMS_SIZE, Weights, count_runs, lifted_runs
-from spider_agents.planner.nnue.network import CHANCE, DEAL_NOW, PLAY_ON, WORTH_A_POINT, Outputs
-from spider_agents.planner.nnue.simd import exchange
+from spider_agents.planner.movegen import back_of, cost_of, generate, new_move_list
+from spider_agents.planner.nnue.accumulator import (
+    AccumulatorState,
+    load_position,
+    new_accumulator_state,
+    propagate,
+    refresh,
+    update,
+)
+from spider_agents.planner.nnue.columns import (
+    CachedColumn,
+    ColumnCache,
+    ColumnIds,
+    count_cached,
+    hashes_of,
+    id_after,
+    key_after,
+)
+from spider_agents.planner.nnue.features import count_runs, lifted_runs
+from spider_agents.planner.nnue.network import DEAL_NOW, PLAY_ON, VALUE_OF_A_POINT, WIN, Network, NetworkOutputs
+from spider_agents.planner.params import MAX_EXTENSION, SearchParams
 from spider_agents.planner.workspace import (
-    DEEPEST,
-    MAX_BUDGETS,
-    NONE,
+    MAX_DEPTH,
     SLACK,
-    WON,
-    Node,
-    Room,
-    Terms,
-    cleared_sets,
-    most_positions,
+    QueueEntry,
+    TreeNode,
+    Workspace,
+    capacity,
+    cleared_tables,
     pop,
     push,
 )
@@ -33,152 +45,219 @@ from spider_gym.kernel import (
     COLUMNS,
     RUNS,
     State,
+    Vector,
+    can_deal_once_filled,
     copy_record,
     inline,
     insert,
     int64,
     kernel,
-    local_record,
     mix,
     noinline,
     uint64,
     unpack_move,
 )
 
-_HAND_SHARE = 0.3  # of a node's priority: the network learns from the ends of lines only
-_CROWDING = 0.035  # the priority lost, times the root of the visits
+_UTILITY_OF_A_WIN, NOT_A_LEAF = 1e4, -1e18
+_HANDCRAFTED_WEIGHT = 0.3  # in a node's priority, since the network learns from leaves only
+_NOVELTY_PENALTY = 0.035  # the priority lost, times the root of the visit count
 _LEEWAY = 0.03  # A node whose priority has fallen goes back to the queue only if it is this far behind.
 _MAX_VISITS = 2**16 - 1
-_GAIN, _FOLLOW_UP = 0.01, 1.5  # A line that is better by a gain, found at node n, adds this many times n to the budget.
-_new_steps = local_record(np.dtype([("steps", "i4", MAX_STEPS)]))
+_GAIN, _EXTENSION = 0.01, 1.5  # A leaf that is better by a gain, found at node n, adds this many times n to the budget.
+
+
+class SearchResult(NamedTuple):
+    best: int  # the best leaf's node, or -1
+    size: int  # of the tree
+    cut_short: bool  # whether any node was still in the queue
 
 
 @kernel
-def _hashes(columns: Columns, node: Node) -> tuple[int, int]:
-    """Of the position, and of its kind."""
-    position = kind = uint64(0)
-    for place in range(COLUMNS):
-        position, kind = position + columns[node.columns[place]].mixed, kind + columns[node.columns[place]].base
-    return position, kind
+def utility(outputs: NetworkOutputs, params: SearchParams, head: int) -> float:
+    """What the search maximises: a blend of the value and the win output, for PLAY_ON or DEAL_NOW."""
+    return outputs[head] + params.win_weight * (outputs[WIN + head] - outputs[head])
 
 
 @kernel
-def _penalty(visits: int) -> float:
-    return _CROWDING * np.sqrt(np.float32(visits))
+def is_win(node: TreeNode) -> bool:
+    return node.utility > _UTILITY_OF_A_WIN / 2
 
 
 @kernel
-def _next_node(nodes: Any, queue: Any, waiting: int, visits: Any) -> int:
-    """Take the best of the `waiting` nodes from the queue, and count the visit."""
+def _is_leaf(node: TreeNode) -> bool:
+    return node.utility > NOT_A_LEAF / 2
+
+
+@kernel
+def is_all_seen(state: State) -> bool:
+    unseen = int64(state.deals_left)
+    for column in range(COLUMNS):
+        unseen += state.hidden[column]
+    return unseen == 0
+
+
+@kernel
+def _novelty_penalty(visits: int) -> float:
+    penalty: float = _NOVELTY_PENALTY * np.sqrt(np.float32(visits))
+    return penalty
+
+
+@kernel
+def _priority(node: TreeNode, outputs: NetworkOutputs, handcrafted: float, params: SearchParams, slope: float) -> float:
+    learned = (1 - _HANDCRAFTED_WEIGHT) * utility(outputs, params, PLAY_ON)
+    promise = learned + _HANDCRAFTED_WEIGHT * VALUE_OF_A_POINT * handcrafted
+    return promise - slope * node.moves - _novelty_penalty(node.visits)
+
+
+@kernel
+def _select(nodes: Vector[TreeNode], queue: Vector[QueueEntry], queued: int, visit_counts: Vector[int]) -> int:
+    """Take the best node from the queue, and count the visit. Priorities are brought up to date as they come out."""
     while True:
-        priority, number = pop(queue, waiting)
-        node = nodes[uint64(number)]
-        priority += _penalty(node.crowd) - _penalty(visits[node.kind])
-        if waiting == 1 or priority >= queue[0].priority - _LEEWAY:
-            visits[node.kind] = min(visits[node.kind] + 1, _MAX_VISITS)
-            return number
-        node.crowd = visits[node.kind]
-        push(queue, waiting - 1, priority, number)
+        priority, node_id = pop(queue, queued)
+        node = nodes[uint64(node_id)]
+        priority += _novelty_penalty(node.visits) - _novelty_penalty(visit_counts[node.bucket])
+        if queued == 1 or priority >= queue[0].priority - _LEEWAY:
+            visit_counts[node.bucket] = min(visit_counts[node.bucket] + 1, _MAX_VISITS)
+            return node_id
+        node.visits = visit_counts[node.bucket]
+        push(queue, queued - 1, priority, node_id)
 
 
 @kernel
-def _end_line(node: Node, outputs: Outputs, terms: Terms) -> None:
-    output = DEAL_NOW if node.dealing else PLAY_ON
-    value = WON if count_runs(int64(node.lifted)) == RUNS else value_of(outputs, terms, output)
-    node.value = value - terms.move_cost * node.moves - terms.deal_cost * node.dealing
-    node.worth, node.chance = outputs[output], outputs[CHANCE + output]
+def hash_after_macro(columns: Vector[CachedColumn], ids: ColumnIds, position: int, macro: int) -> int:
+    """What the hash `position` becomes with a move, without making the move."""
+    (src, dst, count), back = unpack_move(macro), back_of(macro)
+    source, target = columns[ids[uint64(src)]], columns[ids[uint64(dst)]]
+    after = mix(key_after(source, count, target, back)) + mix(key_after(target, back, source, count))
+    return position - source.position_part - target.position_part + after
+
+
+@kernel
+def _set_root(node: TreeNode, root: State, cache: ColumnCache, visit_counts: Vector[int]) -> int:
+    """Fill in a node that has its columns, and return its hash."""
+    position, bucket = hashes_of(cache, node.columns)
+    node.depth = node.moves = node.visits = 0
+    node.lifted, node.bucket = lifted_runs(root), bucket & uint64(len(visit_counts) - 1)
+    node.dealing, node.utility = can_deal_once_filled(root), NOT_A_LEAF
+    return position
 
 
 @inline
-def _take(
-    step: int, node: Node, before: Tally, tally: Tally, columns: Columns, index: Index, weights: Weights
-) -> tuple[bool, int]:
-    """Take a step in a node and tally it, unless a run lifts. Returns if a line ends, and the change of kind."""
-    (src, dst, count), back = unpack_move(step), back_of(step)
+def _make_move(
+    node: TreeNode,
+    macro: int,
+    network: Network,
+    cache: ColumnCache,
+    visit_counts: Vector[int],
+    before: AccumulatorState,
+    after: AccumulatorState,
+) -> bool:
+    """Turn a copy of a node into its child, and update the accumulator. Returns whether a card flips or a run lifts."""
+    (src, dst, count), back, columns = unpack_move(macro), back_of(macro), cache.columns
     source, target = columns[node.columns[uint64(src)]], columns[node.columns[uint64(dst)]]
-    node.columns[uint64(src)] = number_after(columns, index, source, count, target, back, weights)
-    node.columns[uint64(dst)] = number_after(columns, index, target, back, source, count, weights)
+    node.columns[uint64(src)] = id_after(cache, source, count, target, back, network)
+    node.columns[uint64(dst)] = id_after(cache, target, back, source, count, network)
     left, grown = columns[node.columns[uint64(src)]], columns[node.columns[uint64(dst)]]
-    node.step, node.depth, node.moves = step, node.depth + 1, node.moves + cost_of(step)
+    update(after, before, source, target, left, grown)
+    node.macro, node.depth, node.moves = macro, node.depth + 1, node.moves + cost_of(macro)
     node.lifted += left.lifted + grown.lifted
-    exchange(SUMS_SIZE, tally.sums, before.sums, source.sums, target.sums, left.sums, grown.sums)
-    tally.empties = before.empties + (left.height == 0) - (target.height == 0)
-    tally.hand = before.hand - source.hand - target.hand + left.hand + grown.hand
-    return left.followed | grown.followed != 0, left.base + grown.base - source.base - target.base
+    bucket = uint64(node.bucket) + left.bucket_part + grown.bucket_part - source.bucket_part - target.bucket_part
+    node.bucket = bucket & uint64(len(visit_counts) - 1)
+    node.visits = visit_counts[node.bucket]
+    return left.progressed | grown.progressed != 0
 
 
 @kernel
-def _hash_after(step: int, node: Node, position: int, columns: Columns) -> int:
-    (src, dst, count), back = unpack_move(step), back_of(step)
-    source, target = columns[node.columns[uint64(src)]], columns[node.columns[uint64(dst)]]
-    after = mix(key_after(source, count, target, back)) + mix(key_after(target, back, source, count))
-    return position - source.mixed - target.mixed + after
+def _set_leaf(node: TreeNode, outputs: NetworkOutputs, params: SearchParams) -> None:
+    head = DEAL_NOW if node.dealing else PLAY_ON
+    gross = _UTILITY_OF_A_WIN if count_runs(int64(node.lifted)) == RUNS else utility(outputs, params, head)
+    node.utility = gross - params.move_cost * node.moves - params.deal_cost * node.dealing
+    node.value, node.win_output = outputs[head], outputs[WIN + head]
+
+
+@kernel
+def _should_stop(best: TreeNode, size: int, params: SearchParams, extended: int, limit: int, all_seen: bool) -> bool:
+    if not _is_leaf(best):
+        return size >= limit
+    # A deal cannot be taken back, and with all cards seen the win itself may be in reach: both get the most time.
+    longest = MAX_EXTENSION * params.budget
+    return is_win(best) or size >= (longest if best.dealing or all_seen else min(extended, longest))
 
 
 @noinline
-def explore(root: State, weights: Weights, terms: Terms, room: Room, limit: int, drag: float) -> tuple[int, int, bool]:
-    """The node where the best line ends, or -1; how many nodes there are; and whether any is still to go on from.
+def _best_first(
+    root: State,
+    network: Network,
+    params: SearchParams,
+    workspace: Workspace,
+    limit: int,
+    depth_penalty: float,
+    excluded: int,
+) -> SearchResult:
+    """Grow a tree in `workspace.nodes`.
 
-    While no line has an end, it looks at `limit` positions, which must be at least MAX_BUDGETS budgets. Each move
-    lowers a node's priority by `drag`, which keeps lines short but hides the long ones.
+    While the tree has no leaf it grows to `limit` positions, which must be at least MAX_EXTENSION budgets. Each plain
+    move lowers a node's priority by `depth_penalty`, which keeps lines short but hides the long ones. No line passes
+    through a position that one of `workspace.excluded[:excluded]` leads to.
     """
-    nodes, queue, columns, index, first = room.nodes, room.queue, room.columns, as_index(room.lookup), room.nodes[0]
-    (transpositions, visits), steps = cleared_sets(room, limit), _new_steps().steps
-    unseen, before, tally, last_kind = new_tally(), new_tally(), new_tally(), uint64(len(visits) - 1)
-    cards = hidden = 0
-    for place in range(COLUMNS):
-        cards, hidden = cards + root.height[place], hidden + root.hidden[place]
-    may_deal = root.deals_left > 0 and cards >= COLUMNS  # once its empty columns are filled
-    all_seen = hidden + root.deals_left == 0  # A run then teaches nothing, and the search goes on through it.
+    nodes, queue, cache, moves = workspace.nodes, workspace.queue, workspace.cache, new_move_list()
+    transpositions, visit_counts = cleared_tables(workspace, limit)
+    unseen, before, after = new_accumulator_state(), new_accumulator_state(), new_accumulator_state()
+    may_deal, all_seen = can_deal_once_filled(root), is_all_seen(root)
 
-    take_in(root, weights, room, first.columns, unseen)
-    position, kind = _hashes(columns, first)
+    load_position(root, network, cache, nodes[0].columns, unseen)
+    position = _set_root(nodes[0], root, cache, visit_counts)
     insert(transpositions, position)
-    first.depth = first.moves = first.crowd = 0
-    first.lifted, first.kind, first.dealing, first.value = lifted_runs(root), kind & last_kind, may_deal, NONE
-    count, waiting, best, enough = 1, push(queue, 0, 0.0, 0), 0, terms.budget
-    while waiting and index.count + SLACK < len(columns):
-        number, waiting = _next_node(nodes, queue, waiting, visits), waiting - 1
-        parent = nodes[uint64(number)]
-        position, kind = _hashes(columns, parent)
-        gather(root, weights, columns, parent.columns, int64(parent.lifted), unseen, before)
-        if number == 0 and may_deal:
-            _end_line(first, outputs_of(root, weights, before), terms)
-        for listed in range(list_steps(columns, parent.columns, steps, terms.compound != 0)):
-            if not insert(transpositions, _hash_after(int64(steps[listed]), parent, position, columns)):
+    for masked in workspace.excluded[:excluded]:
+        insert(transpositions, hash_after_macro(cache.columns, nodes[0].columns, position, int64(masked)))
+
+    size, queued, best, extended = 1, push(queue, 0, 0.0, 0), 0, params.budget
+    while queued and count_cached(cache) + SLACK < len(cache.columns):
+        parent_id, queued = _select(nodes, queue, queued, visit_counts), queued - 1
+        parent = nodes[uint64(parent_id)]
+        position = hashes_of(cache, parent.columns)[0]
+        refresh(before, root, network, cache.columns, parent.columns, int64(parent.lifted), unseen)
+        if parent_id == 0 and may_deal:
+            _set_leaf(parent, propagate(root, network, before), params)
+
+        for index in range(generate(cache.columns, parent.columns, moves, params.macro_moves != 0)):
+            macro, child = int64(moves.macros[index]), nodes[uint64(size)]
+            if not insert(transpositions, hash_after_macro(cache.columns, parent.columns, position, macro)):
                 continue
-            child = nodes[uint64(count)]
             copy_record(child, parent)
-            ended, change = _take(int64(steps[listed]), child, before, tally, columns, index, weights)
+            progressed = _make_move(child, macro, network, cache, visit_counts, before, after)
             if child.lifted != parent.lifted:
-                gather(root, weights, columns, child.columns, int64(child.lifted), unseen, tally)
-            outputs = outputs_of(root, weights, tally)
-            child.parent, child.dealing, child.value = number, may_deal and not ended, NONE
-            child.kind, child.crowd = kind + change & last_kind, visits[kind + change & last_kind]
-            if ended or may_deal:
-                _end_line(child, outputs, terms)
-            if child.value > nodes[uint64(best)].value:
-                if child.value > nodes[uint64(best)].value + _GAIN:
-                    enough = min(terms.budget + int64(_FOLLOW_UP * count), MAX_BUDGETS * terms.budget)
-                best = count
-            if (all_seen or not ended) and child.depth < DEEPEST:
-                value = (1 - _HAND_SHARE) * value_of(outputs, terms, PLAY_ON) + _HAND_SHARE * WORTH_A_POINT * tally.hand
-                waiting = push(queue, waiting, value - drag * child.moves - _penalty(child.crowd), count)
-            count += 1
-        # A deal cannot be taken back, and with all cards seen the win itself may be in reach: both get more time.
-        leader = nodes[uint64(best)]
-        most = (
-            limit if leader.value < NONE / 2 else MAX_BUDGETS * terms.budget if leader.dealing or all_seen else enough
-        )
-        if count >= most or leader.value > WON / 2:
+                refresh(after, root, network, cache.columns, child.columns, int64(child.lifted), unseen)
+            outputs = propagate(root, network, after)
+
+            child.parent, child.dealing, child.utility = parent_id, may_deal and not progressed, NOT_A_LEAF
+            if progressed or may_deal:
+                _set_leaf(child, outputs, params)
+            if child.utility > nodes[uint64(best)].utility:
+                if child.utility > nodes[uint64(best)].utility + _GAIN:
+                    extended = params.budget + int64(_EXTENSION * size)
+                best = size
+            # With all cards seen a run teaches nothing, and the search goes on through it.
+            if (all_seen or not progressed) and child.depth < MAX_DEPTH:
+                queued = push(queue, queued, _priority(child, outputs, after.handcrafted, params, depth_penalty), size)
+            size += 1
+
+        if _should_stop(nodes[uint64(best)], size, params, extended, limit, all_seen):
             break
-    return best if nodes[best].value > NONE / 2 else -1, count, waiting > 0
+    return SearchResult(best if _is_leaf(nodes[best]) else -1, size, queued > 0)
 
 
 @inline
-def search(root: State, weights: Weights, terms: Terms, room: Room) -> tuple[int, int]:
-    """Search a concealed table. Returns the node where the best line ends, or -1, and how many nodes there are."""
-    best, count, cut_short = explore(root, weights, terms, room, MAX_BUDGETS * terms.budget, terms.move_cost)
-    if best < 0 and cut_short:  # A four-suit run can be a hundred moves away.
-        best, count, _ = explore(root, weights, terms, room, most_positions(room), 0.0)
-    return best, count
+def search(root: State, network: Network, params: SearchParams, workspace: Workspace, excluded: int) -> SearchResult:
+    """Search a concealed state for the line to play, without the root moves `workspace.excluded[:excluded]`."""
+    limit = MAX_EXTENSION * params.budget
+    result = _best_first(root, network, params, workspace, limit, params.move_cost, int64(excluded))
+    if result.best < 0 and result.cut_short:  # A four-suit run can be a hundred moves away.
+        result = _best_first(root, network, params, workspace, capacity(workspace), 0.0, int64(excluded))
+    return result
+
+
+@inline
+def brief_search(root: State, network: Network, params: SearchParams, workspace: Workspace, limit: int) -> SearchResult:
+    """Search a concealed state only to value it, and give up at `limit` positions."""
+    return _best_first(root, network, params, workspace, int64(limit), 0.0, int64(0))

@@ -1,102 +1,89 @@
-"""A search's terms and its memory."""
+"""A search's memory, allocated once: the tree, its priority queue, the transposition table and the column cache."""
 
-from typing import Any, NamedTuple, TypeAlias
+from typing import Annotated, NamedTuple, Self
 
 import numpy as np
-from numpy.typing import NDArray
 
-from spider_agents.planner.movegen import MAX_STEPS, Steps
-from spider_agents.planner.nnue.columns import COLUMN, INDEX, MAX_COLUMNS, Columns
-from spider_agents.planner.nnue.simd import aligned
-from spider_gym.kernel import COLUMNS, Hashes, StateBytes, int64, kernel, local_record, record_view, uint64
+from spider_agents.planner.movegen import MAX_MACROS
+from spider_agents.planner.nnue.columns import ColumnCache, ColumnIds
+from spider_agents.planner.params import MAX_EXTENSION, PARAMS, ParamsBytes
+from spider_gym.kernel import COLUMNS, Hashes, Vector, dtype_of, int64, kernel, uint64
 
-MAX_BUDGETS = 4  # that one search spends, once a line has an end
-DEEPEST = 120  # steps in a line
-MAX_LINE_LENGTH = DEEPEST + COLUMNS + 1  # with a deal
-SLACK = 2 * MAX_STEPS  # nodes or columns: an expansion is never cut short
-TERMS = np.dtype(
-    [
-        ("budget", "i8"),  # positions to value
-        ("move_cost", "f8"),  # in value, of which a card revealed or a link in suit is about 0.03
-        ("haste", "f8"),  # is added to that for each unit of the logit of the chance to win; less at four suits
-        ("deal_cost", "f8"),  # how much better than the best reveal a deal must look
-        ("chance_share", "f8"),  # of a position's value; the rest is its worth
-        ("rivals", "i8"),  # lines to look ahead from
-        ("glance", "i8"),  # the budget of each search that does so
-        ("compound", "i8"),  # whether steps may be compound moves
-    ]
-)
-NODE = np.dtype(
-    [
-        ("parent", "i4"),
-        ("step", "i4"),
-        ("value", "f4"),  # of the line that ends here, or NONE
-        ("worth", "f4"),  # the two outputs that it is made of
-        ("chance", "f4"),
-        ("columns", "u2", COLUMNS),
-        ("lifted", "u2"),  # as `rows.lifted_runs` counts them
-        ("moves", "i2"),
-        ("kind", "u2"),  # a hash of all that lies under the top sequences
-        ("crowd", "u2"),  # the visits to its kind that its priority allows for
-        ("depth", "u1"),
-        ("dealing", "u1"),  # whether the line that ends here goes on to a deal
-    ],
-    align=True,
-)
-WON, NONE = 1e4, -1e18
-Terms: TypeAlias = Any
-Node: TypeAlias = Any
-as_terms, new_terms = record_view(TERMS), local_record(TERMS)
+MAX_DEPTH = 120  # macro moves
+MAX_LINE_LENGTH = MAX_DEPTH + COLUMNS + 1  # with a deal, and the moves that fill the columns for it
+SLACK = 2 * MAX_MACROS  # spare nodes or columns, so that a node always gets all of its children
 
 
-class Room(NamedTuple):
-    """At most 90 bytes a position, and 160 MB of columns. The columns hold sums, so it serves one set of weights."""
+class TreeNode:
+    """A position, and the line that leads to it. It is a *leaf* if that line may end here: at a reveal, run or deal."""
 
-    nodes: NDArray[np.void]
-    queue: NDArray[np.void]  # a binary heap of the nodes to go on from
+    parent: Annotated[int, "i4"]
+    macro: Annotated[int, "i4"]  # the move from the parent
+    utility: Annotated[float, "f4"]  # of the line that ends here, less its costs; NOT_A_LEAF if none does
+    value: Annotated[float, "f4"]  # the two outputs that the utility is made of
+    win_output: Annotated[float, "f4"]
+    columns: Annotated[ColumnIds, "u2", COLUMNS]
+    lifted: Annotated[int, "u2"]  # as `lifted_runs` counts them
+    moves: Annotated[int, "i2"]  # plain moves from the root
+    bucket: Annotated[int, "u2"]  # its novelty bucket
+    visits: Annotated[int, "u2"]  # the bucket's visit count when the node was queued
+    depth: Annotated[int, "u1"]
+    dealing: Annotated[int, "u1"]  # whether the line that ends here goes on to a deal
+
+
+class QueueEntry:
+    priority: Annotated[float, "f4"]
+    node: Annotated[int, "i4"]
+
+
+class Workspace(NamedTuple):
+    """At most 90 bytes a position, and 160 MB of columns."""
+
+    nodes: Vector[TreeNode]  # the root first
+    queue: Vector[QueueEntry]  # a binary heap of the nodes that have yet to get their children
     transpositions: Hashes
-    visits: NDArray[np.uint16]  # by kind
-    columns: Columns
-    lookup: StateBytes  # one INDEX
-    line: Steps
+    visit_counts: Vector[int]  # by novelty bucket
+    cache: ColumnCache
+    excluded: Vector[int]  # macro moves that the root may not play
+    line: Vector[int]  # the chosen line's macro moves
 
     @classmethod
-    def of(cls, terms: StateBytes, least: int) -> "Room":
-        """For searches on these terms, which look at `least` positions before they give up."""
-        given = terms.view(TERMS)[0]
-        size = max(MAX_BUDGETS * int(max(given["budget"], given["glance"])), least) + SLACK
+    def of(cls, params: ParamsBytes, min_capacity: int) -> Self:
+        """A search gives up once it has filled the capacity, in positions, and found no leaf."""
+        given = params.view(PARAMS)[0]
+        size = max(MAX_EXTENSION * int(max(given["budget"], given["sample_budget"])), min_capacity) + SLACK
         return cls(
-            np.empty(size, NODE),
-            np.empty(size, [("priority", "f4"), ("node", "i4")]),
+            np.empty(size, dtype_of(TreeNode)),
+            np.empty(size, dtype_of(QueueEntry)),
             np.empty(2 << size.bit_length(), np.uint64),
             np.empty(2**16, np.uint16),
-            aligned(min(size // 2 + 2 * SLACK, MAX_COLUMNS), COLUMN),
-            np.zeros(INDEX.itemsize, np.uint8),
+            ColumnCache.of(size // 2 + 2 * SLACK),
+            np.empty(MAX_MACROS, np.int32),
             np.empty(MAX_LINE_LENGTH, np.int32),
         )
 
 
 @kernel
-def most_positions(room: Room) -> int:
-    return len(room.nodes) - SLACK
+def capacity(workspace: Workspace) -> int:
+    return len(workspace.nodes) - SLACK
 
 
 @kernel
-def cleared_sets(room: Room, positions: int) -> tuple[Hashes, NDArray[np.uint16]]:
-    """As much of `transpositions` and `visits` as so many positions need."""
+def cleared_tables(workspace: Workspace, positions: int) -> tuple[Hashes, Vector[int]]:
+    """As much of `transpositions` and `visit_counts` as so many positions need. Each size is a power of two."""
     size = 1
-    while size < 2 * positions + MAX_STEPS:
+    while size < 2 * positions + MAX_MACROS:
         size *= 2
-    transpositions, visits = room.transpositions[:size], room.visits[: size // 4]
+    transpositions, visit_counts = workspace.transpositions[:size], workspace.visit_counts[: size // 4]
     for slot in range(len(transpositions)):
         transpositions[slot] = 0
-    for slot in range(len(visits)):
-        visits[slot] = 0
-    return transpositions, visits
+    for slot in range(len(visit_counts)):
+        visit_counts[slot] = 0
+    return transpositions, visit_counts
 
 
 @kernel
-def push(queue: Any, size: int, priority: float, node: int) -> int:
+def push(queue: Vector[QueueEntry], size: int, priority: float, node: int) -> int:
     """Returns the new size."""
     at = size
     while at and queue[uint64(at - 1 >> 1)].priority < priority:
@@ -106,7 +93,7 @@ def push(queue: Any, size: int, priority: float, node: int) -> int:
 
 
 @kernel
-def pop(queue: Any, size: int) -> tuple[float, int]:
+def pop(queue: Vector[QueueEntry], size: int) -> tuple[float, int]:
     """Remove the best of `size`, and return its priority and its node."""
     best, last, at = (queue[0].priority, int64(queue[0].node)), queue[size - 1], 0
     while 2 * at + 1 < size - 1:

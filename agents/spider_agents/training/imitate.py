@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from stable_baselines3.common.utils import set_random_seed, update_learning_rate
 
-from spider_agents.planner import agent as planner
+from spider_agents import planner
 from spider_agents.policy import network
 from spider_agents.training import demonstrations, policy_run
 from spider_agents.training.policy import SpiderPolicy

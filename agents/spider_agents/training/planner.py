@@ -10,29 +10,32 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 import torch
 
-from spider_agents import tensors
+from spider_agents import planner, tensors
 from spider_agents.parallel import ray as cluster
-from spider_agents.planner import agent as planner
-from spider_agents.planner.learn import RETURNS, add_gradient, first_weights, set_targets
-from spider_agents.planner.nnue.network import Floats, rounded
+from spider_agents.planner import checkpoints
+from spider_agents.planner.learning.gradient import add_gradient, first_weights
+from spider_agents.planner.learning.samples import SAMPLE, Records, is_sound
+from spider_agents.planner.learning.selfplay import GAME, play_games
+from spider_agents.planner.learning.targets import TD_PARAMS, set_targets
+from spider_agents.planner.nnue.network import FlatWeights, NetworkBytes, quantize
 from spider_agents.planner.nnue.simd import aligned
-from spider_agents.planner.selfplay import GAME, SAMPLE, Records, is_sound, play_games
+from spider_agents.planner.params import WIN_WEIGHT, search_params
 from spider_agents.tensors import Tensors
 from spider_agents.training.record import win_rates
 from spider_agents.training.replay_buffer import ReplayBuffer
 from spider_agents.training.run import Report, Run
 from spider_agents.training.settings import PlannerSettings
 from spider_gym.formats.files import FilePath
-from spider_gym.kernel import FIRST_RANDOM_DEAL, LAST_DEAL, StateBytes
+from spider_gym.kernel import FIRST_RANDOM_DEAL, LAST_DEAL
 
-_METADATA = {"format": planner.FORMAT, "version": planner.VERSION}
+_METADATA = {"format": checkpoints.FORMAT, "version": checkpoints.VERSION}
 _AVERAGING = 0.001  # of each update, into the weights that play
 _WARM_UP_UPDATES = 1000  # updates; starting at the full rate undoes what `start_from` has learned
 _ROUNDS_A_POINT = 12
 _REFRESHES = 8  # how often a kept position gets a fresh target
 _MOVE_COST = 0.002
 # A new network's values have yet to spread back to the opening: dealing looks like a short cut to better ones, and its
-# chance to win says little. So over these many steps the cost of a deal falls, and the chance comes to count.
+# win probability says little. So over these many steps the cost of a deal falls, and the win comes to count.
 _WARM_UP_STEPS, _DEAL_COSTS = 3_000_000, (0.3, 0.12)
 _SHARES_A_WORKER = 2
 Played: TypeAlias = tuple[Records, Records]  # games, and their samples
@@ -46,7 +49,7 @@ def train_planner(
     run = Run(folder, PlannerSettings, resume=resume, report=report, **settings)
     weights = first_weights(np.random.default_rng(run.seed()))
     if not resume and (source := run.settings.start_from) is not None:
-        weights = planner.read(tensors.locate(None if source == "planner" else source, "planner.safetensors"))[0]
+        weights = checkpoints.read(tensors.locate(None if source == "planner" else source, "planner.safetensors"))[0]
     with _workers(run.settings) as spread, ThreadPoolExecutor(1) as learner:
         trainer = _Trainer(run, weights, spread, learner)
         with trainer.training():
@@ -71,31 +74,33 @@ def _workers(settings: PlannerSettings) -> Iterator[Spread]:
 
 
 class _Trainer:
-    def __init__(self, run: Run[PlannerSettings], weights: Floats, spread: Spread, learner: ThreadPoolExecutor) -> None:
+    def __init__(
+        self, run: Run[PlannerSettings], weights: FlatWeights, spread: Spread, learner: ThreadPoolExecutor
+    ) -> None:
         self._spread, self._learner = spread, learner
         self._run, self._rng, self._playing = run, np.random.default_rng(run.seed()), aligned(len(weights), np.float32)
         self._learning, self._gradient = aligned(len(weights), np.float32), aligned(len(weights), np.float32)
         self._playing[:] = self._learning[:] = weights
         self._parameter = torch.from_numpy(self._learning)
         self._parameter.grad = torch.from_numpy(self._gradient)
-        # The large eps keeps a row that a batch seldom uses from taking a full step each time it does.
+        # The large eps keeps an embedding that a batch seldom uses from taking a full step each time it does.
         self._adam = torch.optim.AdamW([self._parameter], betas=(0.9, 0.995), eps=1e-4, weight_decay=0.03, fused=True)
         self._buffer = ReplayBuffer(run.settings.buffer_size, SAMPLE)
         self._buffer.added = run.steps  # A resumed run's checkpoint holds them.
         self._since_refresh = self._buffer.capacity
         # Compile now, so that the run's minutes all go to learning.
-        self._set_targets(rounded(self._playing), 0)
-        add_gradient(self._learning, self._play(rounded(self._playing), self._draw(1))[1], self._gradient)
+        self._set_targets(quantize(self._playing), 0)
+        add_gradient(self._learning, self._play(quantize(self._playing), self._draw(1))[1], self._gradient)
 
     @property
     def _in_use(self) -> int:
         """How many of the latest samples are learned from: most of the run so far, as far as the buffer holds them."""
         return min(self._buffer.added * 3 // 4 + 1, self._buffer.capacity)
 
-    def _set_targets(self, weights: StateBytes, count: int) -> None:
+    def _set_targets(self, weights: NetworkBytes, count: int) -> None:
         """Playing costs far more than learning, so old positions are kept, and given fresh targets."""
         settings = self._run.settings
-        returns = np.array([(settings.gamma, settings.td_lambda, settings.win_bonus)], RETURNS)
+        returns = np.array([(settings.gamma, settings.td_lambda, settings.win_bonus)], TD_PARAMS)
         set_targets(weights, self._buffer.ring, self._buffer.added, count, returns)
 
     def _draw(self, count: int) -> Records:
@@ -104,16 +109,16 @@ class _Trainer:
         games["deal"] = self._rng.integers(FIRST_RANDOM_DEAL, LAST_DEAL, count)
         return games
 
-    def _play(self, weights: StateBytes, games: Records) -> Played:
+    def _play(self, weights: NetworkBytes, games: Records) -> Played:
         settings = self._run.settings
         age = 1 if settings.start_from else min(1, self._run.steps / _WARM_UP_STEPS)
         deal_cost = float(np.interp(age, (0, 1), _DEAL_COSTS))
-        changes = {"move_cost": _MOVE_COST, "deal_cost": deal_cost, "chance_share": age * planner.CHANCE_SHARE}
-        terms = planner.search_terms(settings.budget, rivals=1, **changes)
-        played, samples = zip(*self._spread(functools.partial(play_games, weights, terms), games), strict=True)
+        changes = {"move_cost": _MOVE_COST, "deal_cost": deal_cost, "win_weight": age * WIN_WEIGHT}
+        params = search_params(settings.budget, candidates=1, **changes)
+        played, samples = zip(*self._spread(functools.partial(play_games, weights, params), games), strict=True)
         return np.concatenate(played), np.concatenate(samples)
 
-    def _learn_from(self, weights: StateBytes, count: int) -> list[float]:
+    def _learn_from(self, weights: NetworkBytes, count: int) -> list[float]:
         """The losses of the updates that the latest `count` samples pay for."""
         began, settings = time.perf_counter(), self._run.settings
         self._since_refresh += count
@@ -131,7 +136,7 @@ class _Trainer:
         run, losses, count = self._run, [], 0
         rounds: list[Records] = []
         while len(rounds) < _ROUNDS_A_POINT and (not rounds or run.progress < 1):
-            began, weights, games = time.perf_counter(), rounded(self._playing), self._draw(run.settings.games)
+            began, weights, games = time.perf_counter(), quantize(self._playing), self._draw(run.settings.games)
             learning = self._learner.submit(self._learn_from, weights, count) if count else None
             try:
                 games, samples = self._play(weights, games)
@@ -142,7 +147,7 @@ class _Trainer:
             self._buffer.add(samples)
             run.record["steps"] += count  # at once, so that the run's steps are those of its buffer
             rounds.append(games)
-        losses += self._learn_from(rounded(self._playing), count)
+        losses += self._learn_from(quantize(self._playing), count)
         games = np.concatenate(rounds)
         run.record["games"] = run.record.get("games", 0) + len(games)
         run.advance(0, loss=float(np.mean(losses)), **win_rates("win_rate", games["suits"], games["won"]))
@@ -162,7 +167,7 @@ class _Trainer:
     def training(self) -> contextlib.AbstractContextManager[None]:
         return self._run.training(
             _StoredWeights(self._playing),
-            lambda: planner.Planner(self._playing, planner.search_terms(self._run.settings.validation_budget)),
+            lambda: planner.Planner(self._playing, search_params(self._run.settings.validation_budget)),
             metadata=_METADATA,
             learning=_StoredWeights(self._learning),
             adam=self._adam,
@@ -173,13 +178,13 @@ class _Trainer:
 class _StoredWeights(NamedTuple):
     """Flat weights, as a checkpoint holds them."""
 
-    flat: Floats
+    flat: FlatWeights
 
     def state_dict(self) -> Tensors:
-        return planner.named(self.flat)
+        return checkpoints.named(self.flat)
 
     def load_state_dict(self, state: Tensors) -> None:
-        self.flat[:] = planner.flattened(state)
+        self.flat[:] = checkpoints.flattened(state)
 
 
 class _StoredSamples(NamedTuple):

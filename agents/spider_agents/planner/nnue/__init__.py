@@ -1,1 +1,1 @@
-"""The planner's value network, which is updated incrementally as chess's NNUE is."""
+"""The planner's value network: an efficiently updatable neural network (NNUE), as in chess and shogi engines."""

@@ -1,70 +1,105 @@
-"""The network's outputs for a position of stored columns."""
+"""A position's accumulator: refreshed from its ten cached columns, or updated from the two that a move changed."""
 
-from typing import Any, TypeAlias
+from typing import Annotated
 
-import numpy as np
+from spider_agents.planner.nnue.columns import CachedColumn, ColumnCache, ColumnIds, clear, count_cached, id_of
+from spider_agents.planner.nnue.features import ACCUMULATOR_SIZE, accumulate_runs, accumulate_unseen, lifted_runs
+from spider_agents.planner.nnue.network import Network, NetworkOutputs, as_accumulator, forward
+from spider_agents.planner.nnue.simd import CACHE_LINE, add, exchange
+from spider_gym.kernel import COLUMNS, State, Vector, kernel, local_record, noinline, uint64
 
-from spider_agents.planner.movegen import Numbers
-from spider_agents.planner.nnue.columns import Columns, as_index, forget, number_of
-from spider_agents.planner.nnue.features import SUMS_SIZE, Weights, lifted_runs, link_runs, link_unseen
-from spider_agents.planner.nnue.network import CHANCE, Outputs, as_short_sums, run_rounded
-from spider_agents.planner.nnue.simd import LINE, add
-from spider_agents.planner.workspace import Room, Terms
-from spider_gym.kernel import COLUMNS, State, kernel, local_record, noinline, uint64
+_KEPT_COLUMNS = 256  # from one position to the next; more would not stay in the processor's cache
+_TILE = 256  # sums that stay in registers
 
-_KEPT_COLUMNS = 256  # from one table to the next; more would not stay in the processor's cache
-_PART = 256  # sums that stay in registers
-# A position's first layer, or a part of it.
-Tally: TypeAlias = Any
-new_tally = local_record(np.dtype([("sums", "i2", SUMS_SIZE), ("hand", "f8"), ("empties", "i8")]), LINE)
-_new_part = local_record(np.dtype([("sums", "i2", _PART)]), LINE)
-_new_numbers = local_record(np.dtype([("columns", "u2", COLUMNS)]))
+
+class AccumulatorState:
+    """An int16 accumulator, with the two other sums that the network reads."""
+
+    accumulator: Annotated[Vector[int], "i2", ACCUMULATOR_SIZE]
+    handcrafted: Annotated[float, "f8"]
+    empties: Annotated[int, "i8"]
+
+
+class _Tile:
+    sums: Annotated[Vector[int], "i2", _TILE]
+
+
+class _Position:
+    ids: Annotated[ColumnIds, "u2", COLUMNS]
+
+
+new_accumulator_state = local_record(AccumulatorState, CACHE_LINE)
+new_position, _new_tile = local_record(_Position), local_record(_Tile, CACHE_LINE)
 
 
 @noinline
-def take_in(state: State, weights: Weights, room: Room, numbers: Numbers, unseen: Tally) -> None:
-    """Write a table's columns to `numbers`, and tally what is unseen. Earlier numbers may lose their meaning."""
-    index = as_index(room.lookup)
-    if index.count > _KEPT_COLUMNS:
-        forget(room.columns, index)
+def load_position(state: State, network: Network, cache: ColumnCache, ids: ColumnIds, unseen: AccumulatorState) -> None:
+    """Write a state's columns to `ids`, and its unseen cards to a zeroed accumulator. Earlier ids may go stale."""
+    if count_cached(cache) > _KEPT_COLUMNS:
+        clear(cache)
     for place in range(COLUMNS):
-        numbers[place] = number_of(room.columns, index, state, place, weights)
-    unseen.hand = link_unseen(state, weights, as_short_sums(unseen.sums), False)
+        ids[place] = id_of(cache, state, place, network)
+    unseen.handcrafted = accumulate_unseen(state, network, as_accumulator(unseen.accumulator), False)
 
 
 @noinline
-def gather(
-    root: State, weights: Weights, columns: Columns, numbers: Numbers, lifted: int, unseen: Tally, tally: Tally
+def refresh(
+    target: AccumulatorState,
+    root: State,
+    network: Network,
+    columns: Vector[CachedColumn],
+    ids: ColumnIds,
+    lifted: int,
+    unseen: AccumulatorState,
 ) -> None:
-    """Tally a position that shows no card that `root` does not."""
-    for start in range(0, SUMS_SIZE, _PART):
-        total = _new_part().sums
-        add(_PART, total, unseen.sums[start:])
+    """Sum the accumulator of a position that shows no card that `root` does not."""
+    for start in range(0, ACCUMULATOR_SIZE, _TILE):
+        tile = _new_tile().sums
+        add(_TILE, tile, unseen.accumulator[start:])
         for place in range(COLUMNS):
-            add(_PART, total, columns[numbers[place]].sums[start:])
-        for at in range(_PART):
-            tally.sums[uint64(start + at)] = total[at]
-    link_runs(root, lifted, weights, as_short_sums(tally.sums), False)
-    tally.empties, tally.hand = 0, unseen.hand
+            add(_TILE, tile, columns[ids[place]].accumulator[start:])
+        for at in range(_TILE):
+            target.accumulator[uint64(start + at)] = tile[at]
+    accumulate_runs(root, lifted, network, as_accumulator(target.accumulator), False)
+    target.empties, target.handcrafted = 0, unseen.handcrafted
     for place in range(COLUMNS):
-        tally.empties += columns[numbers[place]].height == 0
-        tally.hand += columns[numbers[place]].hand
-
-
-@noinline
-def outputs_of(root: State, weights: Weights, tally: Tally) -> Outputs:
-    return run_rounded(root, weights, as_short_sums(tally.sums), tally.empties, tally.hand)
-
-
-@noinline
-def judge(state: State, weights: Weights, room: Room) -> Outputs:
-    numbers, unseen, tally = _new_numbers().columns, new_tally(), new_tally()
-    take_in(state, weights, room, numbers, unseen)
-    gather(state, weights, room.columns, numbers, lifted_runs(state), unseen, tally)
-    return outputs_of(state, weights, tally)
+        target.empties += columns[ids[place]].height == 0
+        target.handcrafted += columns[ids[place]].handcrafted
 
 
 @kernel
-def value_of(outputs: Outputs, terms: Terms, output: int) -> float:
-    """What the search chooses by, for PLAY_ON or DEAL_NOW."""
-    return outputs[output] + terms.chance_share * (outputs[CHANCE + output] - outputs[output])
+def update(
+    after: AccumulatorState,
+    before: AccumulatorState,
+    src: CachedColumn,
+    dst: CachedColumn,
+    new_src: CachedColumn,
+    new_dst: CachedColumn,
+) -> None:
+    """The incremental update, for a move that lifts no run."""
+    exchange(
+        ACCUMULATOR_SIZE,
+        after.accumulator,
+        before.accumulator,
+        src.accumulator,
+        dst.accumulator,
+        new_src.accumulator,
+        new_dst.accumulator,
+    )
+    after.empties = before.empties + (new_src.height == 0) - (dst.height == 0)
+    kept = before.handcrafted - src.handcrafted - dst.handcrafted
+    after.handcrafted = kept + new_src.handcrafted + new_dst.handcrafted
+
+
+@noinline
+def propagate(root: State, network: Network, position: AccumulatorState) -> NetworkOutputs:
+    return forward(root, network, as_accumulator(position.accumulator), position.empties, position.handcrafted)
+
+
+@noinline
+def evaluate(state: State, network: Network, cache: ColumnCache) -> NetworkOutputs:
+    """The outputs for a concealed state, from scratch."""
+    ids, unseen, position = new_position().ids, new_accumulator_state(), new_accumulator_state()
+    load_position(state, network, cache, ids, unseen)
+    refresh(position, state, network, cache.columns, ids, lifted_runs(state), unseen)
+    return propagate(state, network, position)

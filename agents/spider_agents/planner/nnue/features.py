@@ -1,19 +1,22 @@
-"""The value network's first layer. As in chess's NNUE it is a sum of rows, so a move changes two columns' share alone.
+"""The network's first layer: a sum of feature embeddings, so that a move changes the share of two columns alone.
 
-A *piece* is a face-up same-suit run. It offers its top card as a home, and needs the card above its highest one. Rows
-that describe it, and how deeply it is buried, go to four kinds of sum: the table's, a rank's, a suit's and a card's.
-The ranks share their weights, as do the suits and the cards, and they are pooled after the ReLU. So the network can
-see "this rank has no home" and "this suit is nearly whole", and the names of suits make no difference.
+A *piece* is a face-up same-suit run. It *offers* its top card as a home, and *needs* the card above its highest one.
+Under a piece lies nothing, a face-down card, a *join* (the next rank, in another suit) or a *break* (any other rank).
 
-Tables here are concealed. A card that a line of moves has flipped is face up and unknown: 0. The same code serves the
-float32 weights that learn and the int16 ones that play.
+Each piece's embeddings go to four parts of the accumulator: the whole table's, a rank's, a suit's and a card's. The
+ranks share their weights, as do the suits and the cards, and they are pooled after the ReLU. So the network can see
+"this rank has no home" and "this suit is nearly whole", and the names of suits make no difference.
+
+States here are concealed. A card that a line of moves has flipped is face up and unknown: 0. The same code serves the
+float32 weights that learn and the int16 ones that play. With `backward`, it carries the accumulator's gradient to the
+embeddings.
 """
 
-from typing import Any, TypeAlias
+from typing import Annotated, Any
 
 import numpy as np
 
-from spider_agents.planner.nnue.simd import add, add_gated, subtract
+from spider_agents.planner.nnue.simd import Tensor, add, add_gated, subtract
 from spider_gym.kernel import (
     DEALS,
     HIGHEST_CARD,
@@ -21,8 +24,10 @@ from spider_gym.kernel import (
     RUN,
     RUNS,
     State,
+    Vector,
     card_of,
     count_unseen,
+    dtype_of,
     int64,
     kernel,
     local_record,
@@ -34,74 +39,108 @@ from spider_gym.kernel import (
 
 TABLE_WIDTH, RANK_WIDTH, SUIT_WIDTH, CARD_WIDTH = 64, 32, 16, 8
 POOLED = TABLE_WIDTH + RANK_WIDTH + SUIT_WIDTH + CARD_WIDTH
-RANKS_AT, SUITS_AT, CARDS_AT = TABLE_WIDTH, TABLE_WIDTH + RANK_WIDTH, POOLED - CARD_WIDTH
-RANK_SLOTS = KING + 1  # from the ace up; the last is what a king needs
+_RANKS_AT, _SUITS_AT, _CARDS_AT = TABLE_WIDTH, TABLE_WIDTH + RANK_WIDTH, POOLED - CARD_WIDTH
+_RANK_SLOTS = KING + 1  # from the ace up; the last is what a king needs
 _FOUR_CARDS = 4 * CARD_WIDTH
+STAGES = DEALS + 1  # A stage is the number of deals left.
 MAX_EMPTIES = 5  # more count as this many
 
-ON_NOTHING, ON_FACE_DOWN, ON_JOIN, ON_BREAK = range(4)
-_BEDS, _DEPTHS, _DOWN = 4, 12, 6
-# How deeply a piece is buried, by the breaks in rank above it (0 to 4) and the other changes of suit (0 to 3).
+_ON_NOTHING, _ON_FACE_DOWN, _ON_JOIN, _ON_BREAK = range(4)
+_BASES, _DEPTHS, _DOWN = 4, 12, 6
+# How deeply a piece is buried, by the breaks (0 to 4) and the joins (0 to 3) above it.
 _DEPTH = np.array([[0, 1, 2, 3], [4, 5, 6, 6], [7, 8, 8, 8], [9, 9, 10, 10], [11, 11, 11, 11]], np.uint8)
-
-ROWS = {
-    "table_stage": (3, DEALS + 1, TABLE_WIDTH),  # suit count, deals left
-    "table_runs": (RUNS + 1, TABLE_WIDTH),
-    "table_empty": (DEALS + 1, MAX_EMPTIES + 1, TABLE_WIDTH),
-    "table_column": (2, _DOWN, 8, 6, TABLE_WIDTH),  # just flipped, face down, pieces, breaks
-    "table_piece": (_DEPTHS, _BEDS, _DOWN, TABLE_WIDTH),
-    "table_ranks": (2, _BEDS, RUN, RUN, TABLE_WIDTH),  # covered, bed, top rank, highest rank
-    "table_break": (2, RUN, RUN, TABLE_WIDTH),  # under another break, the rank above it, the rank below
-    "rank_itself": (RANK_SLOTS, RANK_WIDTH),
-    "rank_unseen": (DEALS + 1, RUNS + 1, RANK_WIDTH),
-    "rank_offers": (_DEPTHS, _BEDS, 3, RANK_WIDTH),  # and none, few or many face down
-    "rank_blocked": (2, 2, 4, 3, RANK_WIDTH),  # under a king, needed by a card on it, breaks above, and below
-    "rank_needs": (_DEPTHS, _BEDS, _DOWN, RANK_WIDTH),
-    "rank_frees": (2, 3, 4, 3, 3, RANK_WIDTH),  # under a king, breaks above, and below, face down, pieces to move
-    "card_unseen": (4, RUNS + 1, CARD_WIDTH),  # suit count, with a spare row to fill a cache line
-    "card_offers": (_DEPTHS, _BEDS, CARD_WIDTH),
-    "card_needs": (_DEPTHS, _BEDS, 2, CARD_WIDTH),
-    "card_inside": (_DEPTHS, CARD_WIDTH),  # a piece's cards other than its top one
-    "suit_left": (4, RUNS + 1, SUIT_WIDTH),  # likewise; runs still to complete
-    "suit_piece": (_DEPTHS, RUN, 2, SUIT_WIDTH),  # length, headed by a king
-}
-_SUMS = {
-    "table": (TABLE_WIDTH,),
-    "ranks": (RANK_SLOTS, RANK_WIDTH),
-    "cards": (RANK_SLOTS, 4, CARD_WIDTH),
-    "suits": (4, SUIT_WIDTH),
-}
-_POOLS = {"table": (TABLE_WIDTH,), "cards": (4, CARD_WIDTH), "suits": (4, SUIT_WIDTH), "pooled": (POOLED,)}
-Weights: TypeAlias = Any
-Sums: TypeAlias = Any
-_new_counts = local_record(np.dtype([("unseen", "u1", HIGHEST_CARD + 1)]))
-
-# The hand score is added to the outputs, so that play is sensible from the first game.
+# The points of the handcrafted evaluation. It is added to the outputs, so that play is sensible from the first game.
 _FACE_DOWN, _JOIN, _BREAK, _IN_USE, _EMPTY, _DEAL_LEFT = -1.5, -1, -2, -1, 3, -12
 
 
-def record_of(shapes: dict[str, Any], kind: str) -> list[Any]:
-    return [(name, kind, shape) for name, shape in shapes.items()]
+class Embeddings:
+    """Named as in a file of weights: the part of the accumulator, and then the feature."""
+
+    table_stage: Annotated[Tensor, "f4", (3, STAGES, TABLE_WIDTH)]  # suit count, stage
+    table_runs: Annotated[Tensor, "f4", (RUNS + 1, TABLE_WIDTH)]
+    table_empty: Annotated[Tensor, "f4", (STAGES, MAX_EMPTIES + 1, TABLE_WIDTH)]
+    table_column: Annotated[Tensor, "f4", (2, _DOWN, 8, 6, TABLE_WIDTH)]  # just flipped, face down, pieces, breaks
+    table_piece: Annotated[Tensor, "f4", (_DEPTHS, _BASES, _DOWN, TABLE_WIDTH)]
+    table_ranks: Annotated[Tensor, "f4", (2, _BASES, RUN, RUN, TABLE_WIDTH)]  # covered, base, top rank, highest rank
+    table_break: Annotated[Tensor, "f4", (2, RUN, RUN, TABLE_WIDTH)]  # under another break, the rank above, and below
+    rank_itself: Annotated[Tensor, "f4", (_RANK_SLOTS, RANK_WIDTH)]
+    rank_unseen: Annotated[Tensor, "f4", (STAGES, RUNS + 1, RANK_WIDTH)]
+    rank_offers: Annotated[Tensor, "f4", (_DEPTHS, _BASES, 3, RANK_WIDTH)]  # and none, few or many face down
+    # Under a king, needed by a card on it, breaks above, and below.
+    rank_blocked: Annotated[Tensor, "f4", (2, 2, 4, 3, RANK_WIDTH)]
+    rank_needs: Annotated[Tensor, "f4", (_DEPTHS, _BASES, _DOWN, RANK_WIDTH)]
+    # Under a king, breaks above, and below, face down, pieces to move.
+    rank_frees: Annotated[Tensor, "f4", (2, 3, 4, 3, 3, RANK_WIDTH)]
+    card_unseen: Annotated[Tensor, "f4", (4, RUNS + 1, CARD_WIDTH)]  # suit count, with a spare to fill a cache line
+    card_offers: Annotated[Tensor, "f4", (_DEPTHS, _BASES, CARD_WIDTH)]
+    card_needs: Annotated[Tensor, "f4", (_DEPTHS, _BASES, 2, CARD_WIDTH)]
+    card_inside: Annotated[Tensor, "f4", (_DEPTHS, CARD_WIDTH)]  # a piece's cards other than its top one
+    suit_left: Annotated[Tensor, "f4", (4, RUNS + 1, SUIT_WIDTH)]  # suit count likewise, runs still to complete
+    suit_piece: Annotated[Tensor, "f4", (_DEPTHS, RUN, 2, SUIT_WIDTH)]  # length, headed by a king
 
 
-def sums_of(kind: str) -> np.dtype[Any]:
-    return np.dtype(record_of(_SUMS, kind))
+class Accumulator:
+    """The sums of the active features' embeddings, before the ReLU."""
+
+    table: Annotated[Tensor, "f4", TABLE_WIDTH]
+    ranks: Annotated[Tensor, "f4", (_RANK_SLOTS, RANK_WIDTH)]
+    cards: Annotated[Tensor, "f4", (_RANK_SLOTS, 4, CARD_WIDTH)]
+    suits: Annotated[Tensor, "f4", (4, SUIT_WIDTH)]
 
 
-def pools_of(kind: str) -> np.dtype[Any]:
-    return np.dtype(record_of(_POOLS, kind))
+class Pools:
+    """`pooled` feeds the hidden layer. The rest are steps on the way, which the gradient needs."""
+
+    table: Annotated[Tensor, "f4", TABLE_WIDTH]
+    cards: Annotated[Tensor, "f4", (4, CARD_WIDTH)]
+    suits: Annotated[Tensor, "f4", (4, SUIT_WIDTH)]
+    pooled: Annotated[Vector[float], "f4", POOLED]
 
 
-SUMS_SIZE = sums_of("u1").itemsize
+class _Piece:
+    length: Annotated[int, "u4"]
+    suit: Annotated[int, "u4"]
+    offers: Annotated[int, "u4"]  # a rank, from 0
+    needs: Annotated[int, "u4"]  # likewise
+    base: Annotated[int, "u4"]  # what it lies on
+    beneath: Annotated[int, "u4"]  # the rank that it lies on, if that is face up
+    depth: Annotated[int, "u4"]
+
+
+class _Walk:
+    """What a walk down a column has passed, and what still lies below."""
+
+    pieces: Annotated[int, "i8"]
+    joins: Annotated[int, "i8"]
+    breaks: Annotated[int, "i8"]
+    joined: Annotated[int, "i8"]  # pieces since the last break, which would move with the next piece
+    needed: Annotated[int, "i8"]  # a bit for each rank that a sequence above needs
+    breaks_below: Annotated[int, "i8"]
+    face_down: Annotated[int, "i8"]
+
+
+class _Counts:
+    unseen: Annotated[Vector[int], "u1", HIGHEST_CARD + 1]
+
+
+def in_int16(record: type, part: type | None = None) -> np.dtype[Any]:
+    """A record's layout with its fields in int16: all of them, or those that it inherits from `part`."""
+    layout, quantized = dtype_of(record), dtype_of(part or record).names or ()
+    return np.dtype(
+        [(name, "i2" if name in quantized else layout[name].base, layout[name].shape) for name in layout.names or ()]
+    )
+
+
+ACCUMULATOR_SIZE = in_int16(Accumulator).itemsize // 2
+_new_piece, _new_walk, _new_counts = local_record(_Piece), local_record(_Walk), local_record(_Counts)
 
 
 @kernel
-def _link(width: int, total: Any, row: Any, backward: bool) -> None:
-    """Add a row to a sum; or, going backward, a sum's gradient to the row's."""
+def _add(width: int, total: Tensor, embedding: Tensor, backward: bool) -> None:
     if backward:
-        add(width, row, total)
+        add(width, embedding, total)
     else:
-        add(width, total, row)
+        add(width, total, embedding)
 
 
 @kernel
@@ -110,69 +149,112 @@ def _at_most(count: int, most: int) -> int:
 
 
 @kernel
-def link_column(state: State, column: int, weights: Weights, sums: Sums, backward: bool) -> float:
-    """Add a column's rows to the sums, and return its hand score."""
-    cards, hidden, height = state.cards[column], int64(state.hidden[column]), int64(state.height[column])
-    flipped = int64(height > 0 and cards[uint64(height - 1)] == 0)
-    height, down, few_down = height - flipped, _at_most(hidden, _DOWN - 1), _at_most(hidden + 1 >> 1, 2)
-    below = 0  # breaks in rank
+def _count_breaks(cards: Vector[int], hidden: int, height: int) -> int:
+    breaks = 0
     for index in range(hidden + 1, height):
-        below += rank_of(cards[uint64(index - 1)]) != rank_of(cards[uint64(index)]) + 1
-    joins = breaks = pieces = together = needed = 0
-    hand = _FACE_DOWN * hidden + (_IN_USE if state.height[column] else _EMPTY)
-    while height > hidden:
-        length, top = run_below(state, column, height), int64(cards[uint64(height - 1)])
-        height -= length
-        suit, low, need = uint64(suit_of(top)), uint64(rank_of(top) - 1), uint64(rank_of(top) - 1 + length)
-        high, under_king = need - uint64(1), uint64(needed >> KING)
-        if height > hidden:
-            beneath = uint64(rank_of(cards[uint64(height - 1)]) - 1)
-            bed = uint64(ON_JOIN if beneath == need else ON_BREAK)
-            if bed == ON_BREAK:
-                _link(TABLE_WIDTH, sums.table, weights.table_break[uint64(breaks > 0), high, beneath], backward)
-        else:
-            bed = uint64(ON_FACE_DOWN if hidden else ON_NOTHING)
-            hand -= _IN_USE * (hidden == 0 and need == KING)
-        depth = _DEPTH[_at_most(breaks, 4), _at_most(joins, 3)]
-        _link(TABLE_WIDTH, sums.table, weights.table_piece[depth, bed, down], backward)
-        _link(TABLE_WIDTH, sums.table, weights.table_ranks[uint64(pieces > 0), bed, low, high], backward)
-        _link(RANK_WIDTH, sums.ranks[low], weights.rank_offers[depth, bed, few_down], backward)
-        if together == 0:
-            blocked = weights.rank_blocked[under_king, uint64(needed >> int64(low) & 1)]
-            _link(RANK_WIDTH, sums.ranks[low], blocked[_at_most(breaks, 3), _at_most(below, 2)], backward)
-        _link(RANK_WIDTH, sums.ranks[need], weights.rank_needs[depth, bed, down], backward)
-        if bed != ON_JOIN:
-            frees = weights.rank_frees[under_king, _at_most(breaks, 2), _at_most(below, 3)]
-            _link(RANK_WIDTH, sums.ranks[need], frees[few_down, _at_most(together, 2)], backward)
-            needed |= 1 << int64(need)
-        size = _at_most(length, RUN - 1)  # A loaded position can have a whole run buried in it.
-        _link(SUIT_WIDTH, sums.suits[suit], weights.suit_piece[depth, size, uint64(need == KING)], backward)
-        _link(CARD_WIDTH, sums.cards[low, suit], weights.card_offers[depth, bed], backward)
-        _link(CARD_WIDTH, sums.cards[need, suit], weights.card_needs[depth, bed, uint64(hidden > 0)], backward)
-        for rank in range(rank_of(top), rank_of(top) + length - 1):
-            _link(CARD_WIDTH, sums.cards[uint64(rank), suit], weights.card_inside[depth], backward)
-        pieces, joins, together = pieces + 1, joins + (bed == ON_JOIN), (together + 1) * (bed == ON_JOIN)
-        breaks, below = breaks + (bed == ON_BREAK), below - (bed == ON_BREAK)
-    _link(TABLE_WIDTH, sums.table, weights.table_column[flipped, down, min(pieces, 7), min(breaks, 5)], backward)
-    return hand + _JOIN * joins + _BREAK * breaks
+        breaks += rank_of(cards[uint64(index - 1)]) != rank_of(cards[uint64(index)]) + 1
+    return breaks
 
 
 @kernel
-def link_unseen(state: State, weights: Weights, sums: Sums, backward: bool) -> float:
-    """The rows that no move changes until the next card is seen, and their hand score."""
-    unseen, kind = _new_counts().unseen, state.suits // 2
+def _read_piece(state: State, column: int, height: int, walk: _Walk, piece: _Piece) -> None:
+    """Describe the piece whose top card is the column's card number `height`, from 1."""
+    cards, length = state.cards[column], run_below(state, column, height)
+    top = int64(cards[uint64(height - 1)])
+    piece.length, piece.suit = length, suit_of(top)
+    piece.offers, piece.needs = rank_of(top) - 1, rank_of(top) - 1 + length
+    piece.depth = _DEPTH[_at_most(walk.breaks, 4), _at_most(walk.joins, 3)]
+    if height - length > walk.face_down:
+        piece.beneath = rank_of(cards[uint64(height - length - 1)]) - 1
+        piece.base = _ON_JOIN if piece.beneath == piece.needs else _ON_BREAK
+    else:
+        piece.base = _ON_FACE_DOWN if walk.face_down else _ON_NOTHING
+
+
+@kernel
+def _add_to_table(piece: _Piece, walk: _Walk, embeddings: Embeddings, total: Tensor, backward: bool) -> None:
+    highest, down = uint64(int64(piece.needs) - 1), _at_most(walk.face_down, _DOWN - 1)
+    if piece.base == _ON_BREAK:
+        _add(TABLE_WIDTH, total, embeddings.table_break[uint64(walk.breaks > 0), highest, piece.beneath], backward)
+    _add(TABLE_WIDTH, total, embeddings.table_piece[piece.depth, piece.base, down], backward)
+    covered = uint64(walk.pieces > 0)
+    _add(TABLE_WIDTH, total, embeddings.table_ranks[covered, piece.base, piece.offers, highest], backward)
+
+
+@kernel
+def _add_to_ranks(piece: _Piece, walk: _Walk, embeddings: Embeddings, ranks: Tensor, backward: bool) -> None:
+    offered, needed, under_king = ranks[piece.offers], ranks[piece.needs], uint64(walk.needed >> KING)
+    down, few_down = _at_most(walk.face_down, _DOWN - 1), _at_most(walk.face_down + 1 >> 1, 2)
+    _add(RANK_WIDTH, offered, embeddings.rank_offers[piece.depth, piece.base, few_down], backward)
+    if walk.joined == 0:
+        blocked = embeddings.rank_blocked[under_king, uint64(walk.needed >> int64(piece.offers) & 1)]
+        _add(RANK_WIDTH, offered, blocked[_at_most(walk.breaks, 3), _at_most(walk.breaks_below, 2)], backward)
+    _add(RANK_WIDTH, needed, embeddings.rank_needs[piece.depth, piece.base, down], backward)
+    if piece.base != _ON_JOIN:
+        frees = embeddings.rank_frees[under_king, _at_most(walk.breaks, 2), _at_most(walk.breaks_below, 3)]
+        _add(RANK_WIDTH, needed, frees[few_down, _at_most(walk.joined, 2)], backward)
+
+
+@kernel
+def _add_to_suit(piece: _Piece, walk: _Walk, embeddings: Embeddings, acc: Accumulator, backward: bool) -> None:
+    """And to the suit's cards."""
+    suit, depth, base = piece.suit, piece.depth, piece.base
+    length = _at_most(int64(piece.length), RUN - 1)  # A loaded position can have a whole run buried in it.
+    _add(SUIT_WIDTH, acc.suits[suit], embeddings.suit_piece[depth, length, uint64(piece.needs == KING)], backward)
+    _add(CARD_WIDTH, acc.cards[piece.offers, suit], embeddings.card_offers[depth, base], backward)
+    needs = embeddings.card_needs[depth, base, uint64(walk.face_down > 0)]
+    _add(CARD_WIDTH, acc.cards[piece.needs, suit], needs, backward)
+    for rank in range(int64(piece.offers) + 1, int64(piece.needs)):
+        _add(CARD_WIDTH, acc.cards[uint64(rank), suit], embeddings.card_inside[depth], backward)
+
+
+@kernel
+def _walk_past(piece: _Piece, walk: _Walk) -> None:
+    is_join, is_break = piece.base == _ON_JOIN, piece.base == _ON_BREAK
+    if not is_join:
+        walk.needed |= 1 << int64(piece.needs)
+    walk.pieces, walk.joins, walk.joined = walk.pieces + 1, walk.joins + is_join, (walk.joined + 1) * is_join
+    walk.breaks, walk.breaks_below = walk.breaks + is_break, walk.breaks_below - is_break
+
+
+@kernel
+def accumulate_column(state: State, column: int, embeddings: Embeddings, acc: Accumulator, backward: bool) -> float:
+    """Add a column's features, piece by piece from the top, and return its handcrafted evaluation."""
+    cards, hidden, height = state.cards[column], int64(state.hidden[column]), int64(state.height[column])
+    flipped = int64(height > 0 and cards[uint64(height - 1)] == 0)
+    height -= flipped
+    piece, walk = _new_piece(), _new_walk()
+    walk.face_down, walk.breaks_below = hidden, _count_breaks(cards, hidden, height)
+    while height > hidden:
+        _read_piece(state, column, height, walk, piece)
+        _add_to_table(piece, walk, embeddings, acc.table, backward)
+        _add_to_ranks(piece, walk, embeddings, acc.ranks, backward)
+        _add_to_suit(piece, walk, embeddings, acc, backward)
+        _walk_past(piece, walk)
+        height -= int64(piece.length)
+    whole = embeddings.table_column[flipped, _at_most(hidden, _DOWN - 1), min(walk.pieces, 7), min(walk.breaks, 5)]
+    _add(TABLE_WIDTH, acc.table, whole, backward)
+    king_at_bottom = piece.base == _ON_NOTHING and piece.needs == KING  # where it belongs, so the column is no loss
+    use = _EMPTY if state.height[column] == 0 else 0 if king_at_bottom else _IN_USE
+    return _FACE_DOWN * hidden + use + _JOIN * walk.joins + _BREAK * walk.breaks
+
+
+@kernel
+def accumulate_unseen(state: State, embeddings: Embeddings, acc: Accumulator, backward: bool) -> float:
+    """Add the features that no move changes until the next card is seen, and return their handcrafted evaluation."""
+    unseen, suit_count = _new_counts().unseen, state.suits // 2
     count_unseen(state, unseen)
-    _link(TABLE_WIDTH, sums.table, weights.table_stage[kind, state.deals_left], backward)
-    for slot in range(RANK_SLOTS):
-        _link(RANK_WIDTH, sums.ranks[slot], weights.rank_itself[slot], backward)
+    _add(TABLE_WIDTH, acc.table, embeddings.table_stage[suit_count, state.deals_left], backward)
+    for slot in range(_RANK_SLOTS):
+        _add(RANK_WIDTH, acc.ranks[slot], embeddings.rank_itself[slot], backward)
     for slot in range(KING):
         total = 0
         for suit in range(4):
             if state.copies[suit]:
                 count = unseen[card_of(slot + 1, suit)]
-                _link(CARD_WIDTH, sums.cards[slot, suit], weights.card_unseen[kind, count], backward)
+                _add(CARD_WIDTH, acc.cards[slot, suit], embeddings.card_unseen[suit_count, count], backward)
                 total += count
-        _link(RANK_WIDTH, sums.ranks[slot], weights.rank_unseen[state.deals_left, total], backward)
+        _add(RANK_WIDTH, acc.ranks[slot], embeddings.rank_unseen[state.deals_left, total], backward)
     return _DEAL_LEFT * int64(state.deals_left)
 
 
@@ -191,40 +273,40 @@ def count_runs(lifted: int) -> int:
 
 
 @kernel
-def link_runs(state: State, lifted: int, weights: Weights, sums: Sums, backward: bool) -> None:
-    """The rows of the runs that have `lifted` from this table's pack."""
-    _link(TABLE_WIDTH, sums.table, weights.table_runs[count_runs(lifted)], backward)
+def accumulate_runs(state: State, lifted: int, embeddings: Embeddings, acc: Accumulator, backward: bool) -> None:
+    """Add the features of the runs that have `lifted` from this state's pack."""
+    _add(TABLE_WIDTH, acc.table, embeddings.table_runs[count_runs(lifted)], backward)
     for suit in range(4):
         if state.copies[suit]:
             left = int64(state.copies[suit]) - (lifted >> 4 * suit & 15)
-            _link(SUIT_WIDTH, sums.suits[suit], weights.suit_left[state.suits // 2, left], backward)
+            _add(SUIT_WIDTH, acc.suits[suit], embeddings.suit_left[state.suits // 2, left], backward)
 
 
 @kernel
-def pool(sums: Sums, empties_row: Any, pools: Any) -> None:
-    """Fill zeroed pools. What its cards add up to counts against a suit, which can so ask that none be missing."""
-    add(TABLE_WIDTH, pools.table, sums.table)
-    add(TABLE_WIDTH, pools.table, empties_row)
+def pool(acc: Accumulator, empties_embedding: Tensor, pools: Pools) -> None:
+    """Fill zeroed pools. The sum of a suit's cards counts against the suit, which can so ask that none be missing."""
+    add(TABLE_WIDTH, pools.table, acc.table)
+    add(TABLE_WIDTH, pools.table, empties_embedding)
     add_gated(TABLE_WIDTH, pools.pooled, pools.table, pools.table)
-    for slot in range(RANK_SLOTS):
-        add_gated(RANK_WIDTH, pools.pooled[RANKS_AT:], sums.ranks[slot], sums.ranks[slot])
-        add_gated(_FOUR_CARDS, pools.cards, sums.cards[slot], sums.cards[slot])
+    for slot in range(_RANK_SLOTS):
+        add_gated(RANK_WIDTH, pools.pooled[_RANKS_AT:], acc.ranks[slot], acc.ranks[slot])
+        add_gated(_FOUR_CARDS, pools.cards, acc.cards[slot], acc.cards[slot])
     for suit in range(4):
         total, cards = pools.suits[suit], pools.cards[suit]
-        add(SUIT_WIDTH, total, sums.suits[suit])
+        add(SUIT_WIDTH, total, acc.suits[suit])
         subtract(CARD_WIDTH, total, cards)
-        add_gated(SUIT_WIDTH, pools.pooled[SUITS_AT:], total, total)
-        add_gated(CARD_WIDTH, pools.pooled[CARDS_AT:], cards, cards)
+        add_gated(SUIT_WIDTH, pools.pooled[_SUITS_AT:], total, total)
+        add_gated(CARD_WIDTH, pools.pooled[_CARDS_AT:], cards, cards)
 
 
 @kernel
-def unpool(sums: Sums, pools: Any, errors: Any, sum_errors: Sums) -> None:
-    """`pool` in reverse, from `errors.pooled`. The row of the empty columns has the table's errors."""
-    add_gated(TABLE_WIDTH, sum_errors.table, errors.pooled, pools.pooled)
+def pool_backward(acc: Accumulator, pools: Pools, errors: Pools, acc_errors: Accumulator) -> None:
+    """The gradient of `pool`, from `errors.pooled`. That of the empty columns' embedding is `acc_errors.table`."""
+    add_gated(TABLE_WIDTH, acc_errors.table, errors.pooled, pools.pooled)
     for suit in range(4):
-        add_gated(SUIT_WIDTH, sum_errors.suits[suit], errors.pooled[SUITS_AT:], pools.suits[suit])
-        add(CARD_WIDTH, errors.cards[suit], errors.pooled[CARDS_AT:])
-        subtract(CARD_WIDTH, errors.cards[suit], sum_errors.suits[suit])
-    for slot in range(RANK_SLOTS):
-        add_gated(RANK_WIDTH, sum_errors.ranks[slot], errors.pooled[RANKS_AT:], sums.ranks[slot])
-        add_gated(_FOUR_CARDS, sum_errors.cards[slot], errors.cards, sums.cards[slot])
+        add_gated(SUIT_WIDTH, acc_errors.suits[suit], errors.pooled[_SUITS_AT:], pools.suits[suit])
+        add(CARD_WIDTH, errors.cards[suit], errors.pooled[_CARDS_AT:])
+        subtract(CARD_WIDTH, errors.cards[suit], acc_errors.suits[suit])
+    for slot in range(_RANK_SLOTS):
+        add_gated(RANK_WIDTH, acc_errors.ranks[slot], errors.pooled[_RANKS_AT:], acc.ranks[slot])
+        add_gated(_FOUR_CARDS, acc_errors.cards[slot], errors.cards, acc.cards[slot])

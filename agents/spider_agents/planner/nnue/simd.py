@@ -1,10 +1,10 @@
-"""Short vectors as single operations. Nothing is reassociated or fused, so every machine gets the same bits.
+"""SIMD operations on short vectors. Nothing is reassociated or fused, so every machine gets the same bits.
 
 Each `width` is a constant. Operations take float32 or int16 arrays alike, unless they say otherwise.
 """
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 from llvmlite import ir
@@ -13,16 +13,23 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 from numpy.typing import DTypeLike, NDArray
 
-LINE = 64  # bytes in a cache line, and in the widest registers
+CACHE_LINE = 64  # bytes in a cache line, and in the widest registers
 _INDEX = ir.IntType(32)
-_operation: Callable[[Any], Any] = intrinsic(prefer_literal=True)
+_operation: Callable[[Any], Callable[..., None]] = intrinsic(prefer_literal=True)
+_reduction: Callable[[Any], Callable[..., float]] = intrinsic(prefer_literal=True)
+
+
+class Tensor(Protocol):
+    """An array that is indexed down to a vector, which only the operations here read and write."""
+
+    def __getitem__(self, index: int | slice | tuple[int, ...], /) -> "Tensor": ...
 
 
 def aligned(count: int, dtype: DTypeLike) -> NDArray[Any]:
     """Zeros that start on a cache line: a vector that lies across two takes twice as long to load."""
     size = count * np.dtype(dtype).itemsize
-    memory = np.zeros(size + LINE, np.uint8)
-    return memory[-memory.ctypes.data % LINE :][:size].view(dtype)
+    memory = np.zeros(size + CACHE_LINE, np.uint8)
+    return memory[-memory.ctypes.data % CACHE_LINE :][:size].view(dtype)
 
 
 class _Operands:
@@ -117,7 +124,7 @@ def add_gated(_: Any, width: Any, target: Any, source: Any, gate: Any) -> Any:
     return types.void(width, target, source, gate), generate
 
 
-@_operation
+@_reduction
 def dot(_: Any, width: Any, left: Any, right: Any) -> Any:
     """In float32, for a width that is a power of two."""
 
@@ -137,8 +144,8 @@ def exchange(_: Any, width: Any, target: Any, source: Any, out1: Any, out2: Any,
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
         operands = _Operands(context, builder, signature, args)
-        for start in range(0, width.literal_value, LINE // 2):
-            total, *parts = (operands.load(index, LINE // 2, start) for index in range(2, 7))
+        for start in range(0, width.literal_value, CACHE_LINE // 2):
+            total, *parts = (operands.load(index, CACHE_LINE // 2, start) for index in range(2, 7))
             for apply, part in zip([builder.sub] * 2 + [builder.add] * 2, parts, strict=True):
                 total = apply(total, part)
             operands.store(1, total, start)
@@ -154,7 +161,7 @@ def add_product(_: Any, height: Any, width: Any, target: Any, vector: Any, matri
     """
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        operands, lanes, columns = _Operands(context, builder, signature, args), LINE // 4, width.literal_value
+        operands, lanes, columns = _Operands(context, builder, signature, args), CACHE_LINE // 4, width.literal_value
         wide, pair = ir.VectorType(_INDEX, 2 * lanes), ir.VectorType(ir.IntType(16), 2 * lanes)
         starts, zeros = range(0, columns, lanes), ir.VectorType(_INDEX, lanes)(None)
         # Two pairs of rows a turn, each with sums of its own, so that no sum waits for the one before.

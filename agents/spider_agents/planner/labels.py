@@ -1,0 +1,176 @@
+"""The planner as a teacher: the good actions in a position that a pupil reached, among those that its mask allows."""
+
+from typing import Annotated
+
+import numpy as np
+from numpy.typing import NDArray
+
+from spider_agents.planner.decision import decide
+from spider_agents.planner.movegen import expand, generate, make_macro, new_move_list
+from spider_agents.planner.nnue.accumulator import evaluate, load_position, new_accumulator_state, new_position
+from spider_agents.planner.nnue.network import DEAL_NOW, PLAY_ON, Network, NetworkBytes, as_network
+from spider_agents.planner.params import ParamsBytes, SearchParams, as_params
+from spider_agents.planner.peephole import shorten
+from spider_agents.planner.search import NOT_A_LEAF, utility
+from spider_agents.planner.workspace import Workspace
+from spider_gym.kernel import (
+    ACTION_SETS,
+    COLUMNS,
+    DEAL,
+    EVERY_COLUMN,
+    State,
+    StateBytes,
+    Vector,
+    as_state,
+    can_deal_once_filled,
+    copy_state,
+    count_bits,
+    empty_columns,
+    hash_after,
+    inline,
+    int64,
+    jit_entry,
+    kernel,
+    local_record,
+    new_state,
+    noinline,
+    position_hash,
+    to_move,
+    uint64,
+    unpack_move,
+    won,
+)
+
+ACTION_COUNT = ACTION_SETS["compact"]
+_FILL_BONUS = 100.0  # more than any two utilities differ by
+
+
+class _Allowed:
+    """The actions of a mask. Moves that lead to one position, as moves to any empty column do, count as the same."""
+
+    count: Annotated[int, "i8"]
+    actions: Annotated[Vector[int], "i8", ACTION_COUNT]
+    successors: Annotated[Vector[int], "u8", ACTION_COUNT]  # the hash of the position that each leads to
+    root_hash: Annotated[int, "u8"]
+    column_hashes: Annotated[NDArray[np.uint64], "u8", COLUMNS]
+
+
+_new_allowed = local_record(_Allowed)
+
+
+@noinline
+def _successor(root: State, allowed: _Allowed, move: int) -> int:
+    return uint64(0) if move == DEAL else hash_after(root, allowed.root_hash, allowed.column_hashes, move)
+
+
+@kernel
+def _list_allowed(root: State, mask: Vector[bool], allowed: _Allowed) -> None:
+    allowed.count, allowed.root_hash = 0, position_hash(root, allowed.column_hashes)
+    for action in range(ACTION_COUNT):
+        if mask[action]:
+            allowed.actions[allowed.count] = action
+            allowed.successors[allowed.count] = _successor(root, allowed, to_move(root, action))
+            allowed.count += 1
+
+
+@kernel
+def _is_allowed(root: State, allowed: _Allowed, move: int) -> bool:
+    successor, found = _successor(root, allowed, move), False
+    for index in range(allowed.count):
+        found |= allowed.successors[index] == successor
+    return found
+
+
+@noinline
+def _mark(root: State, allowed: _Allowed, move: int, good: Vector[bool]) -> bool:
+    """Mark the allowed actions that do what a move does, and say whether there is one."""
+    successor, found = _successor(root, allowed, move), False
+    for index in range(allowed.count):
+        if allowed.successors[index] == successor:
+            good[allowed.actions[index]] = found = True
+    return found
+
+
+@inline
+def _exclude_masked(
+    root: State, allowed: _Allowed, network: Network, params: SearchParams, workspace: Workspace, moves: Vector[int]
+) -> int:
+    """Write to `workspace.excluded` the root's macro moves that begin with a masked move, and return how many.
+
+    The search then avoids the positions that they lead to at every depth, as `avoid_repeats` would make it.
+    """
+    ids, listed, scratch, excluded = new_position().ids, new_move_list(), new_state(), 0
+    load_position(root, network, workspace.cache, ids, new_accumulator_state())
+    for index in range(generate(workspace.cache.columns, ids, listed, params.macro_moves != 0)):
+        copy_state(scratch, root)
+        expand(scratch, int64(listed.macros[index]), moves, int64(0))
+        if not _is_allowed(root, allowed, int64(moves[0])):
+            workspace.excluded[excluded] = listed.macros[index]
+            excluded += 1
+    return excluded
+
+
+@kernel
+def _mark_line(root: State, allowed: _Allowed, line: Vector[int], good: Vector[bool]) -> bool:
+    """Mark each move that a line could as well begin with: one whose columns no earlier move touches.
+
+    The planner's order among such moves is arbitrary, so a pupil could not learn it.
+    """
+    touched, found = 0, False
+    for move in line:
+        src, dst, _ = unpack_move(int64(move))
+        columns = EVERY_COLUMN if move == DEAL else 1 << src | 1 << dst
+        if columns & touched == 0:
+            found |= _mark(root, allowed, int64(move), good)
+        touched |= columns
+    return found
+
+
+@inline
+def _best_single_move(
+    root: State, allowed: _Allowed, network: Network, params: SearchParams, workspace: Workspace
+) -> int:
+    """The allowed move after which the network likes the position best. Before a deal, one that fills a column."""
+    dealing, empties, trial = can_deal_once_filled(root), count_bits(empty_columns(root)), new_state()
+    best, best_utility = 0, NOT_A_LEAF
+    for index in range(allowed.count):
+        move = to_move(root, allowed.actions[index])
+        copy_state(trial, root)
+        progressed = move != DEAL and make_macro(trial, move) != 0
+        head = DEAL_NOW if dealing and not progressed else PLAY_ON
+        found = utility(evaluate(trial, network, workspace.cache), params, head)
+        if dealing and count_bits(empty_columns(trial)) < empties:
+            found += _FILL_BONUS
+        if index == 0 or found > best_utility:
+            best, best_utility = move, found
+    return best
+
+
+@jit_entry
+def write_labels(
+    states: StateBytes,  # [B, STATE], concealed
+    masks: NDArray[np.bool_],  # [B, ACTION_COUNT], of legal actions alone
+    network_bytes: NetworkBytes,
+    params_bytes: ParamsBytes,
+    workspace: Workspace,
+    moves: Vector[int],  # room for a line
+    good: NDArray[np.bool_],  # [B, ACTION_COUNT], all False
+    win_probabilities: NDArray[np.float64],  # [B]
+) -> None:
+    network, params, allowed = as_network(network_bytes), as_params(params_bytes), _new_allowed()
+    for row in range(len(states)):
+        root = as_state(states[row])
+        _list_allowed(root, masks[row], allowed)
+        if allowed.count == 0:
+            win_probabilities[row] = won(root)
+            continue
+        excluded = _exclude_masked(root, allowed, network, params, workspace, moves)
+        length, win_probabilities[row] = decide(root, network, params, workspace, excluded, moves)
+        first = int64(moves[0])
+        if _mark_line(root, allowed, moves[: shorten(root, moves, length)], good[row]):
+            continue
+        # The short cut is masked, so the line begins as it was found.
+        if length and _mark(root, allowed, first, good[row]):
+            continue
+        # The game is lost, or the best line deals at once and the mask forbids its way of doing so.
+        _mark(root, allowed, _best_single_move(root, allowed, network, params, workspace), good[row])
