@@ -4,7 +4,6 @@ import os
 import tempfile
 from pathlib import Path
 from typing import Any
-from unittest import mock
 
 # Ray reads these on import. Without the first, it takes the machine's network address in place of 127.0.0.1.
 os.environ.update(RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0", RAY_USAGE_STATS_ENABLED="0")
@@ -45,8 +44,10 @@ class MaskedModule(TorchRLModule, ValueFunctionAPI):
 def start_ray(home: str) -> None:
     # Even with usage reporting off, Ray queries cloud metadata addresses, unless it finds this file and has no TPU.
     Path(home, "ray_bootstrap_config.yaml").write_text("{}")
-    with mock.patch.dict(os.environ, HOME=home):
-        ray.init(address="local", num_cpus=1, resources={"TPU": 0}, include_dashboard=False)
+    variable, own_home = "USERPROFILE" if os.name == "nt" else "HOME", str(Path.home())
+    os.environ[variable] = home  # Ray's processes inherit it, and look for the file there.
+    ray.init(address="local", num_cpus=1, resources={"TPU": 0}, include_dashboard=False)
+    os.environ[variable] = own_home
 
 
 def main() -> None:

@@ -1,7 +1,7 @@
 """The published tables on datasets and Ray. Importing this adds them to `tables.TABLES`."""
 
 import store
-from tables import SUITS, _table, published
+from tables import _table, published
 
 
 @published
@@ -15,31 +15,13 @@ def dataset_memory() -> str:
 
 @published
 def ray_overhead() -> str:
-    if not (run := store.load("ray_overhead")):
-        return "No result is stored."
-    local, ray, feed = run["local_seconds"], run["ray_seconds"], run["feed"]
-    evaluation = f"`{run['agent']}`, {SUITS[str(run['suits'])]}, {run['games']:,} games, {run['workers']} workers"
-    in_games = [run["games"] * run[key] / run["workers"] for key in ("seconds_per_game", "seconds_per_game_on_ray")]
-    times = [
-        ["the whole run", f"{local:.1f} s", f"{ray:.1f} s", f"{ray / local - 1:+.1%}"],
-        ["a worker's time in games", *(f"{seconds:.1f} s" for seconds in in_games), ""],
-        [
-            "their ratio",
-            f"{local / in_games[0]:.3f}",
-            f"{ray / in_games[1]:.3f}",
-            f"{ray / in_games[1] / (local / in_games[0]) - 1:+.1%}",
-        ],
-    ]
-    busy = []
-    for seconds in sorted({0.01, run["seconds_per_game"], 20}):
-        tasks_a_game = min(seconds / feed["task_seconds"], 1)
-        cost = 1 / feed["games_a_second"] + tasks_a_game / feed["tasks_a_second"]
-        busy.append([f"{seconds:.3g}", f"{seconds / cost:,.0f}"])
-    return "\n\n".join(
-        [
-            _table([evaluation, "local workers", f"Ray {run['ray']}", "overhead"], times),
-            f"The driver fed {feed['games_a_second']:,.0f} games a second ({feed['games']:,} games), or"
-            f" {feed['tasks_a_second']:,.0f} empty tasks a second ({feed['tasks']:,} tasks).",
-            _table(["seconds a game", "workers that one driver keeps busy"], busy),
-        ]
+    run, busy = store.load("ray_overhead"), []
+    for seconds in (0.01, 0.1, 1, 20):
+        tasks_a_game = min(seconds / run["task_seconds"], 1)
+        cost = 1 / run["games_a_second"] + tasks_a_game / run["tasks_a_second"]
+        busy.append([f"{seconds:g}", f"{seconds / cost:,.0f}"])
+    rates = (
+        f"On Ray {run['ray']} with {run['workers']} workers, the driver fed {run['games_a_second']:,.0f} games a second"
+        f" ({run['games']:,} games), or {run['tasks_a_second']:,.0f} empty tasks a second ({run['tasks']:,} tasks)."
     )
+    return rates + "\n\n" + _table(["seconds a game", "workers that one driver keeps busy"], busy)

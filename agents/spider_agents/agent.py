@@ -1,21 +1,22 @@
 """What an agent is."""
 
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from typing import Any, Protocol, TypeAlias, runtime_checkable
 
 from spider_gym import View, checks
 from spider_gym.game.moves import AnyMove
 
 MAX_NAME_LENGTH = 1000
-Chooser: TypeAlias = Callable[[View], AnyMove | None]
+Chooser: TypeAlias = Callable[[View], AnyMove | Awaitable[AnyMove | None] | None]
 
 
 @runtime_checkable
 class Agent(Protocol):
     """A player that sees only a View.
 
-    It may also have a `name`, for tables and replays; a `patience`, which replaces the evaluation's default; and an
-    `annotation`, a dict of "value" and "text" or None, which is read after each `act` and put in the replay.
+    It may also have a `name`, for tables and replays; a `patience`, which replaces the evaluation's default; an
+    `annotation`, a dict of `Replay.annotate`'s keywords or None, which is read after each `act` and put in the replay;
+    and a `fingerprint`, text that tells a results log when the agent is no longer the one whose games it holds.
     """
 
     def reset(self, seed: int, /) -> None:
@@ -25,14 +26,22 @@ class Agent(Protocol):
         """A legal Move, DEAL, or None to give up."""
 
 
+class AsyncAgent(Protocol):
+    """An Agent whose `act`, and `reset` if it likes, are coroutines. `evaluate` awaits them."""
+
+    def reset(self, seed: int, /) -> Awaitable[None] | None: ...
+
+    def act(self, view: View, /) -> Awaitable[AnyMove | None]: ...
+
+
 class _FunctionAgent:
-    def __init__(self, choose: Chooser) -> None:
+    def __init__(self, choose: Callable[[View], Any]) -> None:
         self._choose, self.name = choose, name_of(choose)
 
     def reset(self, seed: int) -> None:
         """A plain function takes no seed."""
 
-    def act(self, view: View) -> AnyMove | None:
+    def act(self, view: View) -> Any:
         return self._choose(view)
 
 
@@ -57,3 +66,8 @@ def as_agent(player: Any) -> Agent:
 def name_of(player: object) -> str:
     name = getattr(player, "name", None) or getattr(player, "__name__", None) or type(player).__name__
     return str(name)[:MAX_NAME_LENGTH]
+
+
+def shortened(text: str, length: int) -> str:
+    """Text of at most `length` characters. It loses its middle, as a remark or a path tells most at its ends."""
+    return text if len(text) <= length else f"{text[: length // 3]}...{text[length // 3 + 3 - length :]}"

@@ -1,8 +1,10 @@
 """The `spider-gym` command."""
 
+import io
 import sys
+import warnings
 from collections.abc import Sequence
-from typing import Annotated
+from typing import Annotated, Any
 
 MISTAKE = 2
 INTERRUPTED = 130
@@ -11,6 +13,8 @@ try:
     import typer
 
     import spider_gym
+    from spider_agents.evaluation.failures import AgentExit
+    from spider_agents.parallel.messages import WorkerFailure, describe
     from spider_app.cli import bench, dataset, evaluate, hint, play, solve, train, watch
     from spider_app.cli.arguments import SuitsGroup
     from spider_app.cli.common import note, note_on_compiling
@@ -18,7 +22,20 @@ try:
 except KeyboardInterrupt:  # The imports take long enough for a change of mind.
     raise SystemExit(INTERRUPTED) from None
 
-app = typer.Typer(cls=SuitsGroup, add_completion=False, context_settings={"help_option_names": ["-h", "--help"]})
+
+class _Commands(SuitsGroup):
+    """Typer takes some exceptions for a wish to stop, and says nothing. From a user's code they are failures."""
+
+    def invoke(self, ctx: Any) -> Any:
+        try:
+            return super().invoke(ctx)
+        except (EOFError, BrokenPipeError, typer.Exit, typer.Abort) as error:
+            if isinstance(error, EOFError) or hasattr(error, "__notes__"):
+                raise ValueError("; ".join([describe(error), *getattr(error, "__notes__", ())])) from error
+            raise
+
+
+app = typer.Typer(cls=_Commands, add_completion=False, context_settings={"help_option_names": ["-h", "--help"]})
 app.add_typer(train.app, name="train")
 app.command("eval")(evaluate.evaluate)
 app.command()(watch.watch)
@@ -44,25 +61,32 @@ def _root(
     """Spider Solitaire as a reinforcement-learning environment: train, evaluate and watch agents."""
 
 
-def _describe(error: Exception) -> str:
+def _message(error: Exception) -> str:
     if isinstance(error, typer.TyperException):
         context = getattr(error, "ctx", None)
         return error.format_message() + (f" (see {context.command_path} --help)" if context else "")
     if isinstance(error, OSError) and error.strerror:
         return f"{error.filename}: {error.strerror}" if error.filename else error.strerror
-    return "; ".join([str(error) or type(error).__name__, *getattr(error, "__notes__", ())])
+    return str(error) or type(error).__name__
+
+
+def _say(message: object, *_: object, **__: object) -> None:
+    note("spider-gym: " + " ".join(str(message).split()))
 
 
 def main(args: Sequence[str] | None = None) -> int:
     """Run a command and return its exit status. A user's mistake gives one line on stderr."""
     args = sys.argv[1:] if args is None else args
+    if isinstance(sys.stdout, io.TextIOWrapper):  # A pipe on Windows is cp1252, and a name may be in any script.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        with note_on_compiling():
+        with note_on_compiling(), warnings.catch_warnings():
+            warnings.showwarning = _say
             status = typer.main.get_command(app).main(args or ["--help"], "spider-gym", standalone_mode=False)
     except (KeyboardInterrupt, typer.Abort):
         return INTERRUPTED
-    except (ValueError, OSError, MissingExtra, typer.TyperException) as error:
+    except (ValueError, OSError, MissingExtra, AgentExit, WorkerFailure, typer.TyperException) as error:
         if type(error).__name__ != "NoArgsIsHelpError":  # Typer keeps that class private. It has shown the help.
-            note("spider-gym: " + " ".join(_describe(error).split()))
+            _say("; ".join([_message(error), *getattr(error, "__notes__", ())]))
         return MISTAKE
     return status if isinstance(status, int) else 0

@@ -15,11 +15,11 @@ from numba.core import event
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 
-from spider_agents.evaluation.workers import MAX_WORKERS
+from spider_agents.parallel import MAX_WORKERS
 
 RayOption = Annotated[
     str | None,
-    typer.Option("--ray", metavar="ADDRESS", help="Play on a Ray cluster: HOST:PORT, auto, or local to start one."),
+    typer.Option("--ray", metavar="ADDRESS", help="Play on a Ray cluster: HOST:PORT or auto."),
 ]
 SuitCountsOption = Annotated[
     list[int] | None, typer.Option(metavar="N...", help="Suit counts, as in --suits 1 2 4.", show_default="2")

@@ -17,7 +17,8 @@ from spider_agents.datasets.recordings import Recordings
 from spider_agents.evaluation.evaluate import VALIDATION_DEALS, make_runner
 from spider_agents.evaluation.results import MAX_GAMES
 from spider_agents.evaluation.runner import Runner
-from spider_agents.evaluation.workers import Workers, make_pool, play_batches
+from spider_agents.evaluation.scheduling import play_batches
+from spider_agents.parallel import Pool, make_pool
 from spider_agents.registry import AGENTS
 from spider_app.cli.agents import AGENT_HELP, EnvOption, SampleOption, is_replay, load_agents
 from spider_app.cli.common import (
@@ -98,8 +99,8 @@ def dataset(
             replay = _load(file, allow_benchmark)
             if not suits or replay.final().suits in suit_counts:
                 recordings.add(index, replay)
-        with make_pool(workers, ray, runners) as hired:
-            for index, replay in _play(runners, deals, hired, progress):
+        with make_pool(workers, ray, runners) as pool:
+            for index, replay in _play(runners, deals, pool, progress):
                 recordings.add(len(files) + index, replay)
         if not recordings.games:
             raise ValueError("there is nothing to write: no game has a move and one of the suit counts asked for")
@@ -132,13 +133,11 @@ def _load(file: Path, allow_benchmark: bool) -> Replay:
     return replay
 
 
-def _play(
-    runners: Sequence[Runner], deals: range, workers: Workers, progress: Progress
-) -> Iterator[tuple[int, Replay]]:
+def _play(runners: Sequence[Runner], deals: range, pool: Pool, progress: Progress) -> Iterator[tuple[int, Replay]]:
     """Each game as it finishes, with its place among all of them."""
     for number, runner in enumerate(runners):
         task = progress.add_task(f"{label(runner.name)}, {suit_words(runner.suits)}", total=len(deals))
-        with contextlib.closing(play_batches(runner, runner.batches(deals), workers)) as played:
+        with contextlib.closing(play_batches(runner, runner.batches(deals), pool)) as played:
             for batch, results in played:
                 yield from enumerate((result.replay for result in results), number * len(deals) + batch.start)
                 progress.advance(task, len(results))

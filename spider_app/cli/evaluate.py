@@ -16,7 +16,7 @@ from spider_agents.evaluation.evaluate import BENCHMARK_DEALS, make_runner, run
 from spider_agents.evaluation.log import LogSection, ResultsLog
 from spider_agents.evaluation.runner import Runner
 from spider_agents.evaluation.starts import Start
-from spider_agents.evaluation.workers import Workers, make_pool
+from spider_agents.parallel import Pool, make_pool
 from spider_app.cli import deal_sets, exports, plot, tables
 from spider_app.cli.agents import AGENT_HELP, EnvOption, SampleOption, load_agents
 from spider_app.cli.common import (
@@ -108,8 +108,8 @@ def evaluate(
                 (runner, results_log.section(runner, starts[count], spec.fingerprint()) if results_log else None)
             )
         try:
-            with make_pool(workers, ray, [runner for runner, _ in plans]) as hired:
-                evaluations = _play(plans, starts, hired)
+            with make_pool(workers, ray, [runner for runner, _ in plans]) as pool:
+                evaluations = _play(plans, starts, pool)
         except KeyboardInterrupt:
             if results is not None:
                 note(f"The finished games are in {results}. The same command goes on from there.")
@@ -138,12 +138,12 @@ def evaluate(
 
 
 def _play(
-    plans: Sequence[tuple[Runner, LogSection | None]], starts: dict[int, list[Start]], workers: Workers
+    plans: Sequence[tuple[Runner, LogSection | None]], starts: dict[int, list[Start]], pool: Pool
 ) -> list[Evaluation]:
     evaluations = []
     with progress_bar() as progress:
         task = progress.add_task("", total=sum(len(starts[runner.suits]) for runner, _ in plans))
         for runner, section in plans:
             progress.update(task, description=f"{tables.label(runner.name)}, {tables.suit_words(runner.suits)}")
-            evaluations.append(run(runner, starts[runner.suits], workers, lambda _: progress.advance(task), section))
+            evaluations.append(run(runner, starts[runner.suits], pool, lambda _: progress.advance(task), section))
     return evaluations

@@ -59,7 +59,7 @@ def watch(
         deal = _SHORT_DEALS[0] + secrets.randbelow(_SHORT_DEALS[1] - _SHORT_DEALS[0]) if deal is None else deal
         (spec,) = load_agents([source], env, sample)
         runner = make_runner(spec.agent, 2 if suits is None else suits, seed or 0, "forfeit", "agent", STEP_LIMIT)
-        (game,) = run(dataclasses.replace(runner, name=source), [checks.deal_number(deal)], 1).games
+        (game,) = run(dataclasses.replace(runner, name=source), [checks.deal_number(deal)]).games
         replay = game.replay
         if game.error is not None:
             replay.annotate(-1, text=game.error)

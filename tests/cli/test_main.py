@@ -36,6 +36,16 @@ def test_a_usage_error_is_one_line(refused, words, message):
     assert message in refused(words)
 
 
+@pytest.mark.parametrize(
+    "failure", ["EOFError", "BrokenPipeError(32, 'x')", "SystemExit(0)", "OSError(5, 'x')", "__import__('typer').Exit"]
+)
+@pytest.mark.parametrize("command", ["eval mine:agent", "watch mine:agent --deal 0"])
+def test_an_agents_failure_is_never_silent(refused, mine, command, failure):
+    mine(f"def agent(view): raise {failure}")
+    line = refused(command)
+    assert "mine:agent failed at move 1 of 2-suit deal 0" in line and line.endswith("mine.py, line 1\n")
+
+
 def test_ctrl_c_is_quiet(cli, mine):
     mine("def agent(view): raise KeyboardInterrupt")
     assert cli("eval mine:agent") == (130, "", "")

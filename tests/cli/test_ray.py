@@ -12,21 +12,21 @@ import sys
 import tempfile
 import threading
 import time
-from unittest import mock
 
 import minari
 import numpy as np
 import pytest
 import ray
 
+import ray_cluster
 import spider_gym
 from spider_agents import evaluate, make
-from spider_agents.evaluation import workers
 from spider_agents.parallel import ray as cluster
 from spider_agents.planner import checkpoints
 from spider_agents.tensors import BUNDLED
 from spider_gym import IllegalMove
 
+pytestmark = pytest.mark.slow
 DEALS = range(10_000, 10_012)
 OWN_AGENT = """
 import os
@@ -58,7 +58,7 @@ def home():
 
 @pytest.fixture(scope="module")
 def pool(home):
-    with cluster.connect("local", 2) as pool:
+    with ray_cluster.started(2), cluster.connect("auto") as pool:
         yield pool
 
 
@@ -71,15 +71,15 @@ def elsewhere(pool, tmp_path):
     for name, text in files.items():
         (tmp_path / name).write_text(text)
 
-    def run(words):
+    def run(words, **variables):
         command = [sys.executable, "-P", "-m", "spider_app.cli", *words.split()]
-        loopback = os.environ | {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "PYTHONPATH": "library"}
+        loopback = os.environ | ray_cluster.LOOPBACK | {"PYTHONPATH": "library"} | variables
         return subprocess.run(command, cwd=tmp_path, env=loopback, capture_output=True, text=True, timeout=600)
 
     return run
 
 
-def test_a_local_ray_keeps_to_loopback_and_has_no_process_for_dashboard_or_usage(pool):
+def test_the_tests_own_ray_keeps_to_loopback_and_has_no_process_for_dashboard_or_usage(pool):
     import psutil  # Ray brings it.
 
     pool.map(abs, range(4))
@@ -102,7 +102,7 @@ def test_map_keeps_the_order_and_loads_what_is_shared_once_a_worker(pool):
         weights[1] += 1  # counts the tasks that this copy has served
         return weights[0] + number, weights[1]
 
-    assert pool.cpus == 2
+    assert pool.size == 2
     for round_ in (100, 200):
         weights = np.zeros(250_000, np.float32)
         weights[0] = round_
@@ -145,7 +145,7 @@ def test_a_killed_worker_loses_no_game_and_repeats_none(pool, tmp_path):
 
 
 def test_quick_games_share_tasks(pool, monkeypatch):
-    monkeypatch.setattr(workers, "TASK_SECONDS", 1000)
+    monkeypatch.setattr(cluster.RayPool, "task_seconds", 1000)
 
     class Marking:
         def reset(self, seed):
@@ -209,8 +209,11 @@ def test_an_agents_error_reaches_the_caller_as_itself(pool):
     lock = threading.Lock()
     with pytest.raises(ValueError, match="cannot be sent to workers"):
         evaluate(lambda view: lock and None, deals=[1], ray="auto")
+    with pytest.raises(RuntimeError, match="SystemExit: 0") as caught:
+        evaluate(lambda view: sys.exit(0), deals=[1], ray="auto")
+    assert "deal 1" in caught.value.__notes__[0]
     with pytest.raises(ValueError, match='give the address "auto"'):
-        evaluate(make("random"), deals=[1], ray="local")
+        evaluate(make("random"), deals=[1], ray=ray.get_runtime_context().gcs_address)
 
 
 def test_another_version_on_a_worker_is_refused(pool, monkeypatch):
@@ -243,6 +246,15 @@ def test_a_users_folder_and_checkpoint_reach_a_cluster(elsewhere, tmp_path):
     assert "runtime_resources" in theirs[-1].annotations[0]["text"]  # an uploaded copy played
 
 
+def test_a_submitted_jobs_own_folder_and_variables_stand(elsewhere, tmp_path):
+    # What Ray's job supervisor gives the command of `ray job submit --working-dir .`, whose server the tests lack.
+    job = {"runtime_env": {"working_dir": str(tmp_path), "env_vars": {"OMP_NUM_THREADS": "2"}}}
+    address = ray.get_runtime_context().gcs_address
+    words = "eval own:Agent --games 1 --validation --max-steps 3 --ray auto"
+    done = elsewhere(words, RAY_JOB_CONFIG_JSON_ENV_VAR=json.dumps(job), RAY_ADDRESS=address)
+    assert done.returncode == 0, done.stderr
+
+
 def test_a_worker_without_spider_gym_is_named(elsewhere, tmp_path):
     # The upload hides the installed package on the worker. The driver has imported it before it looks in this folder.
     (tmp_path / "spider_gym.py").write_text("import no_spider_gym")
@@ -269,13 +281,22 @@ def test_a_malformed_address_is_refused(refused, address):
     assert "HOST:PORT" in refused(f"eval random --ray {address}")
 
 
-def test_a_ray_that_fails_to_start_gets_one_line(refused, monkeypatch):
+def test_no_address_makes_us_start_a_ray(cli, refused, monkeypatch):
+    def init(address, **settings):
+        assert address == "auto"  # With no RAY_ADDRESS, Ray then joins a cluster or raises.
+        raise ConnectionError("Could not find any running Ray instance.")
+
+    monkeypatch.setattr(ray, "init", init)
     monkeypatch.setattr(ray, "is_initialized", lambda: False)
     monkeypatch.setattr(ray, "shutdown", lambda: None)  # The other tests' Ray stays up.
-    monkeypatch.setattr(ray, "init", mock.Mock(side_effect=Exception("timed out")))
-    assert "Ray did not start (timed out)" in refused("eval random --ray local")
+    monkeypatch.delenv("RAY_ADDRESS", raising=False)
+    assert "no Ray cluster runs here" in refused("eval random --ray auto")
+    monkeypatch.setenv("RAY_ADDRESS", "local")
+    assert "HOST:PORT, not 'local'" in refused("eval random --ray auto")
+    status, _, err = cli("eval random --games 1 --ray local --workers 1")
+    assert (status, "runs on local workers (1) and starts no Ray" in err) == (0, True)
 
 
 def test_a_missing_extra_is_named(refused, monkeypatch):
     monkeypatch.setitem(sys.modules, "ray", None)
-    assert 'pip install ".[ray]"' in refused("eval random --ray local")
+    assert 'pip install ".[ray]"' in refused("eval random --ray auto")

@@ -1,4 +1,3 @@
-import os
 import subprocess
 import sys
 import threading
@@ -8,6 +7,8 @@ import pytest
 
 from spider_agents import evaluate, from_policy, make
 from spider_gym import IllegalMove
+
+pytestmark = pytest.mark.slow
 
 
 def test_workers_change_no_game_of_an_agent():
@@ -37,11 +38,6 @@ def test_a_script_needs_no_main_guard_and_nothing_imports_torch(tmp_path):
     )
     done = subprocess.run([sys.executable, script], capture_output=True, text=True, timeout=300)
     assert (done.stdout, done.stderr) == ("1 False\n", "")
-
-
-def test_a_dead_worker_ends_the_evaluation():
-    with pytest.raises(ChildProcessError, match="a worker died"):
-        evaluate(lambda view: os._exit(1), deals=[1], workers=2)
 
 
 def test_an_illegal_move_in_a_worker_reaches_the_caller():

@@ -1,25 +1,32 @@
 """An agent on a fixed list of deals, each played to its end."""
 
 import contextlib
+import logging
 from collections.abc import Callable, Sequence
 from typing import Any, Literal
 
-from spider_agents.agent import Agent, Chooser, as_agent, name_of
-from spider_agents.evaluation.log import LogSection
+from spider_agents.agent import Agent, AsyncAgent, Chooser, as_agent, name_of
+from spider_agents.evaluation.concurrency import MAX_CONCURRENCY, play_concurrently
+from spider_agents.evaluation.failures import Attribution
+from spider_agents.evaluation.log import LogSection, ResultsLog
 from spider_agents.evaluation.results import MAX_GAMES, Evaluation, GameResult
 from spider_agents.evaluation.runner import Runner
+from spider_agents.evaluation.scheduling import play_batches
 from spider_agents.evaluation.starts import Start, check_deals
-from spider_agents.evaluation.workers import Workers, make_pool, play_batches
+from spider_agents.parallel import Pool, make_pool
+from spider_agents.parallel.local import InProcess
 from spider_gym import Game, checks
+from spider_gym.formats.files import FilePath
 from spider_gym.kernel import NEVER
 from spider_gym.mdp.options import STEP_LIMIT, Options
 
 BENCHMARK_DEALS = range(10_000)
 VALIDATION_DEALS = range(10_000, 20_000)
+_LOG = logging.getLogger("spider_agents")
 
 
 def evaluate(
-    agent: Agent | Chooser,
+    agent: Agent | AsyncAgent | Chooser,
     suits: int | None = None,
     deals: Sequence[int | Game] = range(1000),
     seed: int = 0,
@@ -30,10 +37,12 @@ def evaluate(
     max_steps: int | None = STEP_LIMIT,
     on_game: Callable[[GameResult], object] | None = None,
     ray: str | None = None,
+    concurrency: int = 1,
+    results: FilePath | None = None,
 ) -> Evaluation:
     """Play each of `deals` once. Deals 0 to 9,999 are the benchmark; tune on 10,000 to 19,999.
 
-    - `agent`: an Agent, or a plain function of a view.
+    - `agent`: an Agent, or a plain function of a view. Either may be async.
     - `suits`: by default, that of the Games in `deals`, or else 2.
     - `deals`: deal numbers, or Games, each played on from its position now and left unchanged.
     - `seed`: each game's seed for the agent comes from this and the game's index.
@@ -43,7 +52,9 @@ def evaluate(
       own `patience`, or else the environment's 100. None turns it off.
     - `max_steps`: a game ends after this many moves. None turns it off.
     - `on_game`: called in this process with each finished game, in no fixed order, as for a progress bar.
-    - `ray`: play on the Ray cluster at "HOST:PORT" or "auto", or on a new "local" one. The results are the same.
+    - `ray`: play on the Ray cluster at "HOST:PORT" or "auto". The results are the same.
+    - `concurrency`: how many games are in play at once in this process, each with a copy of the agent.
+    - `results`: a file that keeps each finished game, and from which the same call resumes.
     """
     if checks.is_list(deals) and len(deals[: MAX_GAMES + 1]) > MAX_GAMES:
         raise ValueError(f"an evaluation keeps every replay, so it plays at most {MAX_GAMES:,} deals: split the list")
@@ -51,20 +62,37 @@ def evaluate(
         raise ValueError(f"deals must list deal numbers: give range({deals}) for that many, or [{deals}] for that one")
     if on_game is not None and not callable(on_game):
         raise ValueError(f"on_game must be a function of a finished game, not {checks.show(on_game)}")
+    check_concurrency(concurrency, workers, ray)
     starts, suits = check_deals(deals, suits)
     runner = make_runner(agent, suits, seed, on_illegal, patience, max_steps)
-    with make_pool(workers, ray, [runner]) as hired:
-        return run(runner, starts, hired, on_game)
+    section = None
+    if results is not None:
+        section = ResultsLog(results).section(runner, starts, str(getattr(agent, "fingerprint", "")))
+        if held := sum(len(batch.deals) for batch in runner.batches(starts) if batch in section.finished):
+            # The file cannot see a change in the agent's code, so the user is told what it stands in for.
+            _LOG.warning("%s holds %d of the %d games of %s", results, held, len(starts), runner.name)
+    with make_pool(workers, ray, [runner]) as pool:
+        return run(runner, starts, pool, on_game, section, concurrency)
+
+
+def check_concurrency(concurrency: Any, workers: Any, ray: Any) -> None:
+    if checks.integer("concurrency", concurrency, 1, MAX_CONCURRENCY) > 1 and (workers not in (None, 1) or ray):
+        raise ValueError(
+            "concurrency is for an agent that waits, and plays in this process; workers and ray are for one that"
+            " computes: give only one kind"
+        )
 
 
 def make_runner(agent: Any, suits: Any, seed: Any, on_illegal: Any, patience: Any, max_steps: Any) -> Runner:
     """The runner for an evaluation's arguments, which are checked here."""
     agent = as_agent(agent)
-    if isinstance(patience, str) and patience == "agent":
-        patience = getattr(agent, "patience", Options.patience)
+    with Attribution(type(agent).__name__, lambda: "as its name and patience were read"):
+        name = name_of(agent)
+        if isinstance(patience, str) and patience == "agent":
+            patience = getattr(agent, "patience", Options.patience)
     return Runner(
         agent,
-        name_of(agent),
+        name,
         checks.suit_count(suits),
         checks.integer("seed", seed, 0),
         None if patience is None else checks.integer("patience, unless None,", patience, 1, NEVER),
@@ -76,9 +104,10 @@ def make_runner(agent: Any, suits: Any, seed: Any, on_illegal: Any, patience: An
 def run(
     runner: Runner,
     deals: Sequence[Start],
-    workers: Workers,
+    pool: Pool | None = None,
     on_game: Callable[[GameResult], object] | None = None,
     section: LogSection | None = None,
+    concurrency: int = 1,
 ) -> Evaluation:
     """Play the batches that `section` does not hold yet, and add them to it."""
     games: dict[int, GameResult] = {}
@@ -95,7 +124,11 @@ def run(
             finish(batch.start, section.finished[batch])
         else:
             unplayed.append(batch)
-    with contextlib.closing(play_batches(runner, unplayed, workers)) as played:
+    if concurrency > 1:
+        played = play_concurrently(runner, unplayed, concurrency, drain=section is not None)
+    else:
+        played = play_batches(runner, unplayed, pool or InProcess())
+    with contextlib.closing(played):
         for batch, results in played:
             if section is not None:
                 section.add(batch, results)

@@ -1,6 +1,6 @@
-"""The results file, from which an evaluation resumes.
+"""The results log, from which an evaluation resumes.
 
-It is JSON Lines, and only grows. The first line names the format. A line with "terms" opens the account of one agent
+It is JSON Lines, and only grows. The first line names the format. A line with "terms" opens the section of one agent
 at one suit count, and a line with "games" adds a finished batch to it. A kill can cut off the last line alone, which
 is then dropped.
 """
@@ -13,7 +13,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from spider_agents.evaluation.results import ENDINGS, GameResult
+from spider_agents.evaluation.results import ENDINGS, MAX_LINE_LENGTH, GameResult, json_line, numbered_lines
 from spider_agents.evaluation.runner import Batch, Runner
 from spider_agents.evaluation.starts import Start, start_of
 from spider_agents.policy.agent import PolicyAgent
@@ -25,7 +25,6 @@ from spider_gym.game.scoring import as_scoring
 
 FORMAT = "spider-gym-results"
 VERSION = 1
-MAX_LINE_LENGTH = files.MAX_BYTES
 
 # A move is written as its source, its target and its count in hexadecimal.
 _WORDS = {
@@ -35,18 +34,14 @@ _WORDS = {
 _MOVES = {word: move for move, word in _WORDS.items()}
 
 
-def _line(entry: dict[str, Any]) -> bytes:
-    return json.dumps(entry, separators=(",", ":")).encode() + b"\n"
-
-
 class LogSection:
     """One agent's finished batches at one suit count."""
 
     def __init__(
-        self, results_log: "ResultsLog", agent: str, suits: int, terms: dict[str, Any], *, written: bool
+        self, results_log: "ResultsLog", agent: str, suits: int, config: dict[str, Any], *, written: bool
     ) -> None:
         self._results_log, self._agent, self._suits, self._written = results_log, agent, suits, written
-        self.terms = terms  # all that the games depend on, besides the batch
+        self.config = config  # all that the games depend on, besides the batch
         self.finished: dict[Batch, list[GameResult]] = {}
 
     def add(self, batch: Batch, results: list[GameResult]) -> None:
@@ -65,13 +60,13 @@ class LogSection:
             for start, game in zip(batch.deals, results, strict=True)
         ]
         if not self._written:
-            self._results_log.append(key | {"terms": self.terms})
+            self._results_log.append(key | {"terms": self.config})
             self._written = True
         self._results_log.append(key | {"start": batch.start, "games": games})
 
     def restore(self, entry: dict[str, Any]) -> None:
         """Take in a line that `add` wrote. Every move is played again, so only legal games load."""
-        scoring, starts, results = as_scoring(self.terms["env_options"].get("scoring")), [], []
+        scoring, starts, results = as_scoring(self.config["env_options"].get("scoring")), [], []
         for stored in entry["games"]:
             if "position" in stored:
                 game = Game.from_dict(stored["position"], scoring=scoring)
@@ -107,23 +102,18 @@ class ResultsLog:
             raise ValueError(f"cannot resume from {path}: {error}") from None
 
     def _entries(self) -> Iterator[tuple[int, Any]]:
-        with self._path.open("rb") as file:
-            for number, line in enumerate(iter(lambda: file.readline(MAX_LINE_LENGTH + 1), b""), 1):
-                if len(line) > MAX_LINE_LENGTH:
-                    raise ValueError(f"line {number} is longer than the limit of {MAX_LINE_LENGTH // 2**20} MB")
-                if line.isspace():
-                    continue
-                try:
-                    entry = files.parse_json(line)
-                except ValueError as error:
-                    if not self._has_header:
-                        entry = None
-                    elif line.endswith(b"\n"):
-                        raise ValueError(_damaged(number, error)) from None
-                    else:
-                        self._torn_at = file.tell() - len(line)
-                        return
-                yield number, entry
+        for number, line in numbered_lines(self._path):
+            try:
+                entry = files.parse_json(line)
+            except ValueError as error:
+                if not self._has_header:
+                    entry = None
+                elif line.endswith(b"\n"):
+                    raise ValueError(_damaged(number, error)) from None
+                else:
+                    self._torn_at = self._path.stat().st_size - len(line)
+                    return
+            yield number, entry
 
     def _take(self, number: int, entry: Any) -> None:
         if not self._has_header:
@@ -134,8 +124,8 @@ class ResultsLog:
             agent, suits = entry["agent"], checks.suit_count(entry["suits"])
             if "terms" in entry:
                 opened = LogSection(self, agent, suits, dict(entry["terms"]), written=True)
-                if self._sections.setdefault((agent, suits), opened).terms != opened.terms:
-                    raise ValueError(f"it gives {agent} other terms than an earlier line")
+                if self._sections.setdefault((agent, suits), opened).config != opened.config:
+                    raise ValueError(f"it gives {agent} other settings than an earlier line")
             elif (agent, suits) in self._sections:
                 self._sections[agent, suits].restore(entry)
             else:
@@ -146,12 +136,12 @@ class ResultsLog:
             raise ValueError(_damaged(number, "a field is missing or is of the wrong type")) from None
 
     def section(self, runner: Runner, deals: Sequence[Start], fingerprint: str) -> LogSection:
-        """The account for an evaluation, unless the file holds games of that name that were played on other terms.
+        """The section for an evaluation, unless the file holds games of that name that had other settings.
 
         `fingerprint` stands for the agent's code, weights and options.
         """
         first = deals[0]
-        terms = {
+        config = {
             "seed": runner.seed,
             "first_deal": first if isinstance(first, int) else "position " + _digest(first),
             "patience": runner.patience,
@@ -159,17 +149,17 @@ class ResultsLog:
             "env_options": runner.agent.env_options if isinstance(runner.agent, PolicyAgent) else {},
             "fingerprint": fingerprint,
         }
-        terms = json.loads(json.dumps(terms, default=_plain))
-        fresh = LogSection(self, runner.name, runner.suits, terms, written=False)
+        config = json.loads(json.dumps(config, default=_plain))
+        fresh = LogSection(self, runner.name, runner.suits, config, written=False)
         section = self._sections.setdefault((runner.name, runner.suits), fresh)
-        for name, ours in terms.items():
-            theirs = section.terms.get(name)
+        for name, ours in config.items():
+            theirs = section.config.get(name)
             if theirs != ours:
                 what = f"with {name} {checks.show(theirs)}, not {checks.show(ours)}"
                 what = "before its weights, code or options changed" if name == "fingerprint" else what
                 raise ValueError(
                     f"{self._path} holds games that {runner.name} played {what}:"
-                    " repeat the first command, or name a new results file"
+                    " repeat the first call or command, or name a new results file"
                 )
         if runner.on_illegal == "raise":  # A stored forfeit is played again, and raises.
             section.finished = {
@@ -178,13 +168,13 @@ class ResultsLog:
         return section
 
     def append(self, entry: dict[str, Any]) -> None:
-        line = _line(entry)
+        line = json_line(entry)
         if len(line) > MAX_LINE_LENGTH:
             raise ValueError(
                 f"a batch of games takes over {MAX_LINE_LENGTH // 2**20} MB in {self._path}: lower max_steps"
             )
         if not self._has_header:
-            files.write_atomically(self._path, _line({"format": FORMAT, "version": VERSION}))
+            files.write_atomically(self._path, json_line({"format": FORMAT, "version": VERSION}))
             self._has_header = True
         try:
             with self._path.open("a+b") as file:

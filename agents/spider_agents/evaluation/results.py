@@ -17,7 +17,7 @@ from spider_gym.game.replay import MAX_MOVES
 FORMAT = "spider-gym-evaluation"
 VERSION = 1
 MAX_GAMES = 1_000_000
-MAX_LINE_LENGTH = files.MAX_BYTES
+MAX_LINE_LENGTH = 256 * 2**20  # A game of 1,000 moves with the longest remarks, escaped, takes half of that.
 ENDINGS = ("won", "no moves", "gave up", "patience", "step limit", "illegal")
 
 
@@ -37,10 +37,10 @@ class GameResult:
 
     @classmethod
     def _of(cls, replay: Replay, seconds: float, error: str | None = None) -> Self:
-        game = replay._final
+        game = replay.final()
         assert replay.ending is not None
         return cls(
-            game.deal, game.won, game.completed, game.score, len(game._log), seconds, replay.ending, error, replay
+            game.deal, game.won, game.completed, game.score, game.move_count, seconds, replay.ending, error, replay
         )
 
     def _to_line(self) -> bytes:

@@ -1,27 +1,32 @@
 """Plays games to their ends: one at a time for an agent, and many at once for a policy."""
 
 import time
-import traceback
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+import warnings
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import CancelledError
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from spider_agents.agent import Agent
+from spider_agents.agent import Agent, shortened
+from spider_agents.evaluation.failures import Attribution, own_line
 from spider_agents.evaluation.results import GameResult
 from spider_agents.evaluation.starts import Start, begin
+from spider_agents.parallel.event_loop import resolved
 from spider_agents.policy.agent import PolicyAgent
 from spider_gym import UNDO, Game, IllegalMove, Replay
 from spider_gym.game import annotations
 from spider_gym.game.moves import encode
 from spider_gym.game.scoring import as_scoring
 from spider_gym.kernel import move_codes
+from spider_gym.mdp.endings import StepCounter
 from spider_gym.mdp.live import LiveEpisodes
 from spider_gym.mdp.options import Options
 
 POLICY_BATCH = 250
 MAX_ERROR_LENGTH = 500
+_MAX_NAMED = 4
 
 
 class Batch(NamedTuple):
@@ -33,7 +38,7 @@ class Batch(NamedTuple):
 
 @dataclass(frozen=True)
 class Runner:
-    """An agent and the terms that it plays under. This is what a worker is sent."""
+    """An agent and the limits that it plays under. This is what a worker is sent."""
 
     agent: Agent
     name: str
@@ -42,52 +47,79 @@ class Runner:
     patience: int | None
     max_steps: int | None
     on_illegal: str
+    cancelled: Callable[[], bool] = bool  # asked before each move: whether the game is no longer wanted
+    _warned: set[str] = field(default_factory=set)  # the fields of annotations that have been left out
 
     def batches(self, deals: Sequence[Start]) -> Iterator[Batch]:
         size = POLICY_BATCH if isinstance(self.agent, PolicyAgent) else 1
         return (Batch(start, tuple(deals[start : start + size])) for start in range(0, len(deals), size))
 
     def play(self, batch: Batch) -> list[GameResult]:
+        games = list(enumerate(batch.deals, batch.start))
         # 32 bits, as some generators take no more.
-        self.agent.reset(int(np.random.SeedSequence(self.seed, spawn_key=[batch.start]).generate_state(1)[0]))
+        seed = int(np.random.SeedSequence(self.seed, spawn_key=[batch.start]).generate_state(1)[0])
+        with Attribution(self.name, lambda: f"in reset, before {self.name_games(games)}"):
+            resolved(self.agent.reset(seed))
         if isinstance(self.agent, PolicyAgent):
             return self._play_together(self.agent, batch)
-        return [self._play_alone(index, deal) for index, deal in enumerate(batch.deals, batch.start)]
+        return [self._play_alone(index, deal) for index, deal in games]
+
+    def name_games(self, games: Iterable[tuple[int, Start | None]]) -> str:
+        """Games, each given by its index and its start, for an error message."""
+        names = [f"deal {deal}" if isinstance(deal, int) else f"game {i + 1:,} (counting from 1)" for i, deal in games]
+        more = f" and {len(names) - _MAX_NAMED:,} more" * (len(names) > _MAX_NAMED)
+        return f"{self.suits}-suit {', '.join(names[:_MAX_NAMED])}{more}"
+
+    def _place(self, index: int, game: Game) -> str:
+        return f"at move {game.move_count + 1:,} of {self.name_games([(index, game.deal)])}"
 
     def _play_alone(self, index: int, deal: Start) -> GameResult:
-        game, error, began = begin(deal, self.suits), None, time.perf_counter()
-        notes: dict[int, Mapping[str, Any]] = {}
-        try:
-            ending = self._play_out(game, notes)
-        except IllegalMove as refusal:
-            ending, error = "illegal", self._forfeit(index, game, refusal)
-        except Exception as failure:
-            frame = traceback.extract_tb(failure.__traceback__)[-1]
-            failure.add_note(f"{self.name} failed {_place(index, game)}, in {frame.filename}, line {frame.lineno}")
-            raise
+        game, refusal, began = begin(deal, self.suits), None, time.perf_counter()
+        notes: dict[int, Any] = {}
+        with Attribution(self.name, lambda: self._place(index, game)):
+            try:
+                ending = self._play_out(game, notes)
+            except IllegalMove as error:
+                ending, refusal = "illegal", error
+        reason = None if refusal is None else self._forfeit(index, game, refusal)
         seconds, replay = time.perf_counter() - began, Replay(game, agent=self.name, ending=ending)
         for t, note in notes.items():
-            replay.annotate(t, **{key: note.get(key) for key in annotations.FIELDS})
-        return GameResult._of(replay, seconds, error)
+            self._annotate(replay, t, note)
+        return GameResult._of(replay, seconds, reason)
 
-    def _play_out(self, game: Game, notes: dict[int, Mapping[str, Any]]) -> str:
+    def _play_out(self, game: Game, notes: dict[int, Any]) -> str:
         """Play until the environment would end the episode, or the agent gives up, and return the ending."""
-        steps = idle = 0
-        while game.legal_moves():
-            if idle == self.patience:
-                return "patience"
-            if steps == self.max_steps:
-                return "step limit"
-            move = self.agent.act(game.view())
+        counter = StepCounter(self.patience, self.max_steps)
+        while (ending := counter.ending(game)) is None:
+            if self.cancelled():
+                raise CancelledError
+            move = resolved(self.agent.act(game.view()))
             if isinstance(note := getattr(self.agent, "annotation", None), Mapping):
-                notes[steps] = dict(note)
+                notes[counter.steps] = dict(note)
             if move is None:
                 return "gave up"
             if encode(move) == move_codes.UNDO:
                 raise IllegalMove(f"an agent cannot play {UNDO!r}: it would have seen hidden cards")
-            idle = 0 if any(game.play(move)) else idle + 1
-            steps += 1
-        return "won" if game.won else "no moves"
+            counter.count(game.play(move))
+        return ending
+
+    def _annotate(self, replay: Replay, t: int, note: dict[str, Any]) -> None:
+        """An annotation changes no result, so a bad one costs no game: long text is cut, and a bad field left out."""
+        if isinstance(text := note.get("text"), str):
+            note["text"] = shortened(text, annotations.MAX_TEXT_LENGTH)
+        for key in annotations.FIELDS:
+            try:
+                if note.get(key) is not None:
+                    replay.annotate(t, **{key: note[key]})
+            except ValueError as error:
+                if key not in self._warned:
+                    self._warned.add(key)
+                    where = f"move {t + 1:,}" + f" of deal {replay.deal}" * (replay.deal is not None)
+                    warnings.warn(
+                        f'{self.name}\'s "{key}" is left out of the replay at {where}, and wherever else it is as bad:'
+                        f" {error}",
+                        stacklevel=1,
+                    )
 
     def _play_together(self, agent: PolicyAgent, batch: Batch) -> list[GameResult]:
         deals, scoring = batch.deals, as_scoring(agent.env_options.get("scoring"))
@@ -96,8 +128,16 @@ class Runner:
         games = LiveEpisodes(starts, options, self.max_steps)
         began = time.perf_counter()  # after the reset, which may compile
         forfeits: dict[int, tuple[Replay, str]] = {}
+
+        def place() -> str:
+            named = self.name_games((batch.start + row, deals[row]) for row in games.rows.tolist())
+            return f"at move {games.game(games.rows[0]).move_count + 1:,} of {named}"
+
         while len(live := games.rows):
-            actions = agent.choose(games.observations(), games.masks())
+            if self.cancelled():
+                raise CancelledError
+            with Attribution(self.name, place):
+                actions = agent.choose(games.observations(), games.masks())
             for row in games.step(actions).tolist():
                 game, action = games.game(row), int(actions[live.searchsorted(row)])
                 error = self._forfeit(batch.start + row, game, _refusal(game, action))
@@ -112,16 +152,12 @@ class Runner:
     def _forfeit(self, index: int, game: Game, refusal: IllegalMove) -> str:
         """The reason to record for an illegal move, unless those raise."""
         if self.on_illegal == "raise":
+            line = f", in {own}" if (own := own_line(refusal)) else ""
             raise IllegalMove(
-                f"{self.name} made an illegal move {_place(index, game)}: {refusal}."
+                f"{self.name} made an illegal move {self._place(index, game)}: {refusal}{line}."
                 ' To count such games as lost, use on_illegal="forfeit" (--on-illegal forfeit)'
             ) from refusal
         return str(refusal)[:MAX_ERROR_LENGTH]
-
-
-def _place(index: int, game: Game) -> str:
-    which = f"game {index + 1:,} (counting from 1)" if game.deal is None else f"deal {game.deal}"
-    return f"at move {len(game._log) + 1:,} of {game.suits}-suit {which}"
 
 
 def _refusal(game: Game, action: int) -> IllegalMove:

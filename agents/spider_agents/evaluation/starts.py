@@ -12,7 +12,7 @@ Start: TypeAlias = int | str
 
 def start_of(game: Game) -> Start:
     """A game's position now, without its history."""
-    return game.deal if game.deal is not None and not game._log else json.dumps(game.to_dict())
+    return game.deal if game.deal is not None and not game.move_count else json.dumps(game.to_dict())
 
 
 def begin(start: Start, suits: int, scoring: Scoring | None = None) -> Game:

@@ -1,7 +1,9 @@
-"""Finds the user's own code behind an agent, which a cluster's machines do not have."""
+"""The Ray runtime environment of our workers: one thread each, and the user's own code, which a cluster lacks."""
 
 import contextlib
 import io
+import json
+import os
 import site
 import sys
 import sysconfig
@@ -12,7 +14,10 @@ from typing import Any
 
 import cloudpickle
 
-_OURS = ("spider_gym", "spider_agents", "spider_app")
+from spider_agents.parallel.pool import ONE_THREAD
+
+OUR_PACKAGES = ("spider_gym", "spider_agents", "spider_app")
+_JOB_CONFIG = "RAY_JOB_CONFIG_JSON_ENV_VAR"  # set for the command that `ray job submit` runs
 
 
 class _Tracer(cloudpickle.Pickler):  # type: ignore[misc]
@@ -29,23 +34,36 @@ class _Tracer(cloudpickle.Pickler):  # type: ignore[misc]
         return super().reducer_override(item)
 
 
-def own_code(agents: Iterable[object]) -> dict[str, Any]:
+def runtime_env(agents: Iterable[object]) -> dict[str, Any]:
+    """What to give `ray.init`. Ray refuses a key or variable that a submitted job sets too, so the job's own stand."""
+    job = json.loads(os.environ.get(_JOB_CONFIG, "{}")).get("runtime_env") or {}
+    code = {key: value for key, value in _own_code(agents).items() if key not in job}
+    variables = {name: value for name, value in ONE_THREAD.items() if name not in job.get("env_vars", {})}
+    return code | {"env_vars": variables}
+
+
+def is_installed(path: Path) -> bool:
+    """Whether a file or folder is part of Python or of an installed package."""
+    libraries = [sysconfig.get_path("stdlib"), site.getusersitepackages(), *site.getsitepackages()]
+    return any(path.resolve().is_relative_to(Path(library).resolve()) for library in libraries)
+
+
+def _own_code(agents: Iterable[object]) -> dict[str, Any]:
     """The part of a Ray runtime environment that uploads the modules that `agents` need and that are not installed.
 
     The folder that holds the first goes whole, for its sibling modules and its data. Others go by themselves.
     """
     tracer = _Tracer()
     for agent in agents:
-        with contextlib.suppress(Exception):  # `pack` reports it, by the agent's name.
+        with contextlib.suppress(Exception, SystemExit):  # `pack` reports it, by the agent's name.
             tracer.dump(agent)
-    libraries = [sysconfig.get_path("stdlib"), site.getusersitepackages(), *site.getsitepackages()]
     folders = {}
     for name in tracer.packages:
         module = sys.modules.get(name)
         place = next(iter(getattr(module, "__path__", ())), None) or getattr(module, "__file__", None)
-        if place is not None and name not in (*_OURS, "__main__"):  # A script's own definitions are in the pickle.
+        if place is not None and name not in (*OUR_PACKAGES, "__main__"):  # A script's definitions are in the pickle.
             folder = Path(place).parent.resolve()
-            if not any(folder.is_relative_to(Path(library).resolve()) for library in libraries):
+            if not is_installed(folder):
                 folders[module] = folder
     if not folders:
         return {}

@@ -3,7 +3,6 @@
 import contextlib
 import functools
 import time
-from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple, TypeAlias
 
@@ -11,7 +10,7 @@ import numpy as np
 import torch
 
 from spider_agents import planner, tensors
-from spider_agents.parallel import ray as cluster
+from spider_agents.parallel import Pool, make_pool
 from spider_agents.planner import checkpoints
 from spider_agents.planner.learning.gradient import add_gradient, first_weights
 from spider_agents.planner.learning.samples import SAMPLE, Records, is_sound
@@ -39,7 +38,6 @@ _MOVE_COST = 0.002
 _WARM_UP_STEPS, _DEAL_COSTS = 3_000_000, (0.3, 0.12)
 _SHARES_A_WORKER = 2
 Played: TypeAlias = tuple[Records, Records]  # games, and their samples
-Spread: TypeAlias = Callable[[Callable[[Records], Played], Records], list[Played]]
 
 
 def train_planner(
@@ -50,34 +48,19 @@ def train_planner(
     weights = first_weights(np.random.default_rng(run.seed()))
     if not resume and (source := run.settings.start_from) is not None:
         weights = checkpoints.read(tensors.locate(None if source == "planner" else source, "planner.safetensors"))[0]
-    with _workers(run.settings) as spread, ThreadPoolExecutor(1) as learner:
-        trainer = _Trainer(run, weights, spread, learner)
+    with make_pool(run.settings.workers, run.settings.ray, threads=True) as pool, ThreadPoolExecutor(1) as learner:
+        trainer = _Trainer(run, weights, pool, learner)
         with trainer.training():
             while run.progress < 1:
                 trainer.update()
     return run.record
 
 
-@contextlib.contextmanager
-def _workers(settings: PlannerSettings) -> Iterator[Spread]:
-    """A function that shares out games among threads, or Ray's workers."""
-
-    def share(games: Records, workers: int) -> list[Records]:
-        return np.array_split(games, min(len(games), _SHARES_A_WORKER * workers))
-
-    if settings.ray is None:
-        with ThreadPoolExecutor(settings.workers or 1) as threads:
-            yield lambda play, games: list(threads.map(play, share(games, settings.workers or 1)))
-    else:
-        with cluster.connect(settings.ray, settings.workers) as pool:
-            yield lambda play, games: pool.map(play, share(games, pool.cpus), "self-play")
-
-
 class _Trainer:
     def __init__(
-        self, run: Run[PlannerSettings], weights: FlatWeights, spread: Spread, learner: ThreadPoolExecutor
+        self, run: Run[PlannerSettings], weights: FlatWeights, pool: Pool, learner: ThreadPoolExecutor
     ) -> None:
-        self._spread, self._learner = spread, learner
+        self._pool, self._learner = pool, learner
         self._run, self._rng, self._playing = run, np.random.default_rng(run.seed()), aligned(len(weights), np.float32)
         self._learning, self._gradient = aligned(len(weights), np.float32), aligned(len(weights), np.float32)
         self._playing[:] = self._learning[:] = weights
@@ -115,7 +98,9 @@ class _Trainer:
         deal_cost = float(np.interp(age, (0, 1), _DEAL_COSTS))
         changes = {"move_cost": _MOVE_COST, "deal_cost": deal_cost, "win_weight": age * WIN_WEIGHT}
         params = search_params(settings.budget, candidates=1, **changes)
-        played, samples = zip(*self._spread(functools.partial(play_games, weights, params), games), strict=True)
+        shares = np.array_split(games, min(len(games), _SHARES_A_WORKER * self._pool.size))
+        play = functools.partial(play_games, weights, params)
+        played, samples = zip(*self._pool.map(play, shares, "self-play"), strict=True)
         return np.concatenate(played), np.concatenate(samples)
 
     def _learn_from(self, weights: NetworkBytes, count: int) -> list[float]:

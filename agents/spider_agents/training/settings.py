@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
 from spider_agents.evaluation.evaluate import VALIDATION_DEALS
-from spider_agents.evaluation.workers import MAX_WORKERS
+from spider_agents.parallel import MAX_WORKERS
 from spider_agents.policy.network import MAX_WIDTH
 from spider_agents.training.declarations import Check, declared, integer, number, optional, setting, text
 from spider_gym import checks
@@ -275,7 +275,7 @@ class PlannerSettings(Settings):
     ray: str | None = setting(
         None,
         optional(text),
-        "Play on a Ray cluster: `HOST:PORT`, `auto` or `local`.",
+        "Play on a Ray cluster: `HOST:PORT` or `auto`.",
         adjustable=True,
         metavar="ADDRESS",
     )
