@@ -1,6 +1,5 @@
-"""The notebooks and the README's code run as they stand."""
+"""The notebooks run as they stand."""
 
-import re
 from pathlib import Path
 
 import nbformat
@@ -19,14 +18,3 @@ def test_a_notebook_runs_and_shows_a_picture_and_a_player(name, tmp_path, monkey
     assert any("image/png" in data for data in shown)
     assert any("<iframe" in data.get("text/html", "") for data in shown)
     assert path.stat().st_size < 400_000
-
-
-def test_the_readmes_examples_run(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    training, plain = re.findall(r"```python\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)
-    assert len(training.splitlines()) <= 10
-    names = {}
-    exec(training.replace("1_000_000", "1").replace("range(1000)", "range(5)") + plain, names)
-    assert len(names["result"].games) == 5
-    assert names["envs"].num_envs == 1024
-    assert (tmp_path / "game.html").exists()

@@ -34,3 +34,26 @@ jobs:
       - name: Install a browser
         run: .venv/bin/playwright install --with-deps chromium
       - run: make ${{ matrix.targets }}
+
+  # The Makefile assumes a POSIX layout, so these run pytest directly.
+  other-systems:
+    name: ${{ matrix.os }}
+    runs-on: ${{ matrix.os }}
+    timeout-minutes: 45
+    strategy:
+      fail-fast: false
+      matrix:
+        os: [windows-2025, macos-15]
+    env:
+      NUMBA_BOUNDSCHECK: "1"
+    steps:
+      - uses: actions/checkout@v6
+        with:
+          persist-credentials: false
+      - uses: actions/setup-python@v6
+        with:
+          python-version: "3.11"
+          cache: pip
+          cache-dependency-path: constraints.txt
+      - run: python -m pip install --constraint constraints.txt --editable ".[dev]"
+      - run: python -m pytest --numprocesses auto --dist loadscope -m "not slow"

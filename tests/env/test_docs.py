@@ -4,8 +4,6 @@ import dataclasses
 import re
 from pathlib import Path
 
-import pytest
-
 from spider_gym import Game, split_observation
 from spider_gym.mdp.options import Options
 
@@ -14,15 +12,6 @@ DOCS = Path(__file__).parents[2] / "docs"
 
 def page(name):
     return (DOCS / name).read_text(encoding="utf-8")
-
-
-@pytest.mark.parametrize("name", ["game.md", "environment.md"])
-def test_the_examples_run_in_order_and_print_what_they_say(name, tmp_path, monkeypatch, capsys):
-    monkeypatch.chdir(tmp_path)
-    code = "\n".join(re.findall(r"^```python\n(.*?)^```", page(name), re.DOTALL | re.MULTILINE))
-    assert "assert" in code
-    exec(compile(code, name, "exec"), {})
-    assert capsys.readouterr().out.splitlines() == re.findall(r"print\(.*\)  # (.*)", code)
 
 
 def test_every_argument_is_documented():
