@@ -2,11 +2,13 @@
 
 import contextlib
 import itertools
+import os
 import sqlite3
 import time
 from collections.abc import Iterator
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import NamedTuple
+from urllib.parse import quote
 
 from spider_gym import Game, Move, Replay
 from spider_gym.game.moves import AnyMove
@@ -51,6 +53,11 @@ class Save(NamedTuple):
         return self.moves.count(" ")
 
     @property
+    def is_unplayed(self) -> bool:
+        """Whether it was left with no move. Such a row is no game: it is kept to show that its deal has been seen."""
+        return bool(self.ending) and not self.moves
+
+    @property
     def assist_list(self) -> list[str]:
         return self.assists.split(",") if self.assists else []
 
@@ -72,7 +79,7 @@ class Save(NamedTuple):
         return game
 
     def replay(self) -> Replay:
-        replay = Replay(self.game(), agent="human", ending=self.ending)
+        replay = Replay(self.game(), agent="human", ending=None if self.is_unplayed else self.ending)
         replay.assists = self.assist_list
         return replay
 
@@ -143,18 +150,23 @@ class Saves:
         return next(iter(self._select("WHERE id = ? AND ending IS NOT ?", number, DAMAGED)), None)
 
     def all(self) -> list[Save]:
-        """Every sound game, oldest first."""
-        return self._select("WHERE ending IS NOT ? ORDER BY id", DAMAGED)
+        """Every sound game that was played or is in progress, oldest first."""
+        return [save for save in self._select("WHERE ending IS NOT ? ORDER BY id", DAMAGED) if not save.is_unplayed]
 
     def has_deal(self, deal: int) -> bool:
         return bool(self._select("WHERE deal = ? LIMIT 1", deal))
+
+
+def read_only_uri(path: PurePath) -> str:
+    """SQLite gets the path as the system spells it. `as_uri` makes a network path's server a host, which it refuses."""
+    return f"file:{quote(os.fsencode(path), safe='')}?mode=ro"
 
 
 def _damage(path: Path) -> str | None:
     """What is wrong with the file, if anything. It is only read."""
     if not path.exists():
         return None
-    with contextlib.closing(sqlite3.connect(f"{path.resolve().as_uri()}?mode=ro", uri=True, timeout=1)) as db:
+    with contextlib.closing(sqlite3.connect(read_only_uri(path), uri=True, timeout=1)) as db:
         try:
             (version,) = db.execute("PRAGMA user_version").fetchone()
             if version > VERSION:

@@ -1,4 +1,4 @@
-"""The routes between the page and the games. They are internal, and may change in any release.
+"""The routes between the page and the games. A release may add to them, and takes nothing away.
 
 Every handler runs on the event loop, so from one `await` to the next it has the games to itself.
 """
@@ -12,7 +12,7 @@ from starlette.applications import Starlette
 from starlette.middleware import Middleware
 from starlette.middleware.trustedhost import TrustedHostMiddleware
 from starlette.requests import Request
-from starlette.responses import HTMLResponse, JSONResponse, Response
+from starlette.responses import HTMLResponse, JSONResponse, PlainTextResponse, Response
 from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 
@@ -124,7 +124,8 @@ class Questions:
     async def games(self, body: Body) -> Body:
         saves = self._games.saves.all()
         listed = [summary(save) | {"secret": self._games.is_secret(save)} for save in saves[-LISTED_GAMES:]]
-        return {"records": records(saves), "games": listed[::-1], "count": len(saves)}
+        held_back = sum(map(self._games.is_secret, saves))
+        return {"records": records(saves), "games": listed[::-1], "count": len(saves), "held_back": held_back}
 
     async def export(self, body: Body) -> Body:
         """Write a replay beside the saves. So a game in progress can be exported, and the page not see its cards."""
@@ -146,8 +147,10 @@ class Downloads:
         return _attachment(exports.replay_bytes(save), exports.file_name(save), "application/json")
 
     async def archive(self, request: Request) -> Response:
-        saves = [save for save in self._games.saves.all() if not self._games.is_secret(save)]
-        return _attachment(await asyncio.to_thread(exports.archive, saves), "spider-games.zip", "application/zip")
+        saves, is_secret = self._games.saves.all(), self._games.is_secret
+        given, held_back = [save for save in saves if not is_secret(save)], list(filter(is_secret, saves))
+        content = await asyncio.to_thread(exports.archive, given, held_back)
+        return _attachment(content, "spider-games.zip", "application/zip")
 
     async def watch(self, request: Request) -> Response:
         """The replay player: the game alone, with its review, or beside the planner's or the solver's."""
@@ -187,8 +190,10 @@ def make_app(games: Games, coach: Coach, hosts: Sequence[str]) -> Starlette:
     async def refuse(request: Request, error: Exception) -> Response:
         if isinstance(error, OutOfDate):
             return JSONResponse({"error": str(error), "state": games.state()}, 409)
-        words = str(error).encode(errors="replace").decode()
-        return JSONResponse({"error": words}, 422 if isinstance(error, ValueError) else 503)
+        words, status = str(error).encode(errors="replace").decode(), 422 if isinstance(error, ValueError) else 503
+        if "text/html" in request.headers.get("accept", ""):  # A link was followed, so a person reads this.
+            return PlainTextResponse(f"{words[:1].upper()}{words[1:]}.", status)
+        return JSONResponse({"error": words}, status)
 
     mimetypes.add_type("text/javascript", ".js")  # Windows may say otherwise, and browsers then refuse the script.
     questions, downloads = Questions(games, coach), Downloads(games, coach)

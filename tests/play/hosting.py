@@ -91,6 +91,10 @@ def greedy_game(suits, deal):
     return game
 
 
+def first_moves(suits, deal, count):
+    return greedy_game(suits, deal).replay().moves[:count]
+
+
 @functools.cache
 def _first(suits, wanted):
     game = next(game for game in (greedy_game(suits, deal) for deal in itertools.count()) if wanted(game))

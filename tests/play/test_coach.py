@@ -112,6 +112,26 @@ def test_a_review_asks_once_for_each_position_and_blames_no_undo():
     assert [(fall["t"], fall["revealed"]) for fall in result["falls"]] == [(1, True)]
 
 
+@pytest.mark.parametrize(
+    ("moves", "falls", "undone_deals"),
+    [
+        ([DEAL, UNDO, DEAL], [(2, 2, 1)], [1]),
+        ([DEAL, UNDO], [(0, 1, 1)], [1]),
+        ([DEAL, DEAL, UNDO, UNDO, DEAL], [(4, 2, 1), (1, 1, 1)], [1, 2]),
+    ],
+)
+def test_a_review_lists_a_repeated_move_once_and_counts_its_undos(moves, falls, undone_deals):
+    study = review.Review(saved(moves))
+    chances = {50: 0.999, 40: 0.4, 30: 0.3}
+    study.learn({key: Opinion([], chances[len(view["stock"])]) for key, view in study.waiting(50).items()})
+    result = study.to_dict()
+    assert [(fall["t"], fall["tries"], fall["undone"]) for fall in result["falls"]] == falls
+    assert result["undone_deals"] == undone_deals
+    remarks = json.dumps(study.replay().to_dict())
+    assert "from >99% to 40%" in remarks
+    assert ("It was undone" in remarks) == (moves != [DEAL, UNDO, DEAL])
+
+
 def test_a_review_has_a_longest_game():
     with pytest.raises(ValueError, match="up to 5,000 moves"):
         review.Review(saved([DEAL, UNDO] * 2501))

@@ -166,6 +166,21 @@ def test_a_game_that_is_left_is_a_loss_unless_it_was_untouched(server):
     assert [record["played"] for record in answer["records"]] == [0, 1, 0]
 
 
+def test_a_game_with_no_move_is_not_listed_counted_or_called_given_up(server):
+    server.start(2, 7, [DEAL])
+    server.start(2, 8)
+    server.ask("hint")
+    server.start(2, 9)
+    number = server.ask("give_up")["state"]["id"]
+    answer = server.ask("games")
+    assert [game["deal"] for game in answer["games"]] == ["7"]
+    assert answer["count"] == answer["records"][1]["played"] == 1
+    assert len(zipfile.ZipFile(io.BytesIO(server.http.get("/games.zip").content)).namelist()) == 1
+    assert server.http.get(f"/games/{number}.json").json()["ending"] is None
+    server.start(2, 9)
+    assert server.state["assists"] == ["seen deal"]
+
+
 def test_a_game_exports_as_a_replay_with_its_help(server):
     game = server.start(2, 7, [DEAL, UNDO, DEAL])
     number = server.ask("give_up")["state"]["id"]
@@ -190,6 +205,10 @@ def test_no_earlier_try_gives_away_the_deal_that_is_being_played(server, suits):
             assert "deal 7 is being played" in server.http.get(f"/games/{number}{ending}").json()["error"]
     archive = zipfile.ZipFile(io.BytesIO(server.http.get("/games.zip").content))
     assert archive.namelist() == [f"game-{other}-1suit-deal-6.json"]
+    assert archive.comment == b"Games held back while deal 7 is in play: 2"
+    assert server.ask("games")["held_back"] == 2
+    followed = server.http.get(f"/games/{earlier}", headers={"Accept": "text/html,*/*"})
+    assert (followed.status_code, followed.text[:22]) == (422, "Deal 7 is being played")
     server.ask("give_up")
     assert server.http.get(f"/games/{earlier}.json").is_success
 

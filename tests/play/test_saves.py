@@ -2,14 +2,15 @@
 
 import contextlib
 import io
+import os
 import sqlite3
 import zipfile
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 
 import pytest
 
 from play.hosting import serving
-from spider_app.play.saves import FILE_NAME, Saves
+from spider_app.play.saves import FILE_NAME, Saves, read_only_uri
 from spider_gym import DEAL, UNDO, Game
 
 VERSION_1 = Path(__file__).parents[1] / "fixtures" / "saves-v1.sql"
@@ -35,6 +36,18 @@ def test_a_game_resumes_with_its_time_and_its_undo_history(tmp_path):
         assert server.state == before
         assert before["seconds"] == 31.5
         assert server.ask("move", move="undo")["state"]["view"] == Game(4, 7).view().to_dict() | {"score": 496}
+
+
+@pytest.mark.skipif(os.name != "posix", reason="stands in for Windows with a file whose name has backslashes")
+@pytest.mark.parametrize("folder", [r"\\server\share\Zoë's 100% #1", r"C:\Users\me"])
+def test_sqlite_is_given_a_windows_path_as_it_is_spelled(saved, folder, monkeypatch):
+    path = PureWindowsPath(folder, FILE_NAME)
+    monkeypatch.chdir(saved.parent)
+    saved.rename(str(path))
+    with contextlib.closing(sqlite3.connect(read_only_uri(path), uri=True)) as db:
+        assert db.execute("SELECT count(*) FROM games").fetchone() == (3,)
+        with pytest.raises(sqlite3.OperationalError, match="readonly"):
+            db.execute("DELETE FROM games")
 
 
 def test_version_1_saves_load_for_ever(saved):
