@@ -6,7 +6,10 @@ import shutil
 from pathlib import Path
 
 import pytest
-from playwright.sync_api import sync_playwright
+from playwright.sync_api import expect, sync_playwright
+
+from browser.playing import PATIENCE_MS, says
+from play.hosting import serving
 
 NAMES = ("chromium", "chromium-browser", "google-chrome", "chrome")
 
@@ -54,6 +57,41 @@ def visit(chromium, tmp_path):
         return page
 
     yield visit
+    for context in contexts:
+        context.close()
+    assert not faults
+
+
+@pytest.fixture(scope="module")
+def server(tmp_path_factory):
+    with serving(tmp_path_factory.mktemp("saves")) as client:
+        yield client
+
+
+@pytest.fixture
+def tab(chromium):
+    """Open the browser game. A script error, or a request to anywhere else, fails the test.
+
+    With `planner=False` the page's request to warm the planner up is answered here, which spares a process.
+    """
+    contexts, faults = [], []
+
+    def tab(url, *, width=900, height=640, motion=False, planner=True, **options):
+        viewport, motion = {"width": width, "height": height}, "no-preference" if motion else "reduce"
+        contexts.append(chromium.new_context(viewport=viewport, reduced_motion=motion, **options))
+        contexts[-1].on("weberror", lambda error: faults.append(error.error))
+        contexts[-1].on("request", lambda request: "//127.0.0.1:" in request.url or faults.append(request.url))
+        if not planner:
+            contexts[-1].route("**/api/planner", lambda route: route.fulfill(json={}))
+        page = contexts[-1].new_page()
+        page.set_default_timeout(PATIENCE_MS)
+        page.goto(url)
+        says(page, "deal", "#about")
+        return page
+
+    expect.set_options(timeout=PATIENCE_MS)
+    yield tab
+    expect.set_options(timeout=None)
     for context in contexts:
         context.close()
     assert not faults

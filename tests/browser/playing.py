@@ -9,6 +9,8 @@ from browser.reading import seen, visible
 # A busy machine is slow, not wrong. And the planner and the solver may have to be compiled.
 PATIENCE_MS, THINKING_MS = 20_000, 180_000
 STOCK = re.compile("^Stock")
+PHONE = {"width": 360, "height": 640, "has_touch": True, "is_mobile": True}
+PHONE_SIDEWAYS = PHONE | {"width": 640, "height": 360}
 
 _POINTS = """([src, dst, count]) => {
   const box = (element) => element.getBoundingClientRect();
@@ -41,11 +43,11 @@ def play_by_mouse(page, move):
         drag(page, move)
 
 
-def swipe(page, move):
-    """Drag with a finger."""
-    (x0, y0), (x1, y1) = points(page, move)
+def swipe(page, start, end):
+    """Move a finger between two points in small steps."""
+    (x0, y0), (x1, y1) = start, end
     screen = page.context.new_cdp_session(page)
-    for kind, part in [("touchStart", 0), ("touchMove", 0.5), ("touchMove", 1), ("touchEnd", None)]:
+    for kind, part in [("touchStart", 0), *(("touchMove", k / 10) for k in range(1, 11)), ("touchEnd", None)]:
         touches = [] if part is None else [{"x": x0 + part * (x1 - x0), "y": y0 + part * (y1 - y0)}]
         screen.send("Input.dispatchTouchEvent", {"type": kind, "touchPoints": touches})
     screen.detach()
@@ -57,6 +59,11 @@ def button(page, name):
 
 def says(page, words, where="#message", timeout=PATIENCE_MS):
     expect(page.locator(where)).to_contain_text(words, timeout=timeout)
+
+
+def is_in_sight(locator):
+    """All of it can be seen, but for a rounded pixel, with no scrolling."""
+    expect(locator).to_be_in_viewport(ratio=0.97)
 
 
 def has_made(page, moves):

@@ -7,12 +7,13 @@ from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import expect
 
 from browser.playing import (
-    PATIENCE_MS,
+    PHONE,
     STOCK,
     THINKING_MS,
     button,
     drag,
     has_made,
+    is_in_sight,
     play_by_mouse,
     points,
     says,
@@ -20,45 +21,11 @@ from browser.playing import (
     swipe,
 )
 from browser.reading import seen, visible
-from play.hosting import command, greedy_game, serving, stuck_game, won_game
+from play.hosting import command, first_moves, greedy_game, serving, stuck_game, won_game
 from spider_app.play.hints import best_spot, movable
 from spider_gym import DEAL, UNDO, Game, Move, Replay
 
-PHONE = {"width": 360, "height": 640, "has_touch": True, "is_mobile": True}
-
-
-@pytest.fixture(scope="module")
-def server(tmp_path_factory):
-    with serving(tmp_path_factory.mktemp("saves")) as client:
-        yield client
-
-
-@pytest.fixture
-def tab(chromium):
-    """Open the game. A script error, or a request to anywhere else, fails the test."""
-    contexts, faults = [], []
-
-    def tab(url, *, width=900, height=640, motion=False, **options):
-        viewport, motion = {"width": width, "height": height}, "no-preference" if motion else "reduce"
-        contexts.append(chromium.new_context(viewport=viewport, reduced_motion=motion, **options))
-        contexts[-1].on("weberror", lambda error: faults.append(error.error))
-        contexts[-1].on("request", lambda request: "//127.0.0.1:" in request.url or faults.append(request.url))
-        page = contexts[-1].new_page()
-        page.set_default_timeout(PATIENCE_MS)
-        page.goto(url)
-        says(page, "deal", "#about")
-        return page
-
-    expect.set_options(timeout=PATIENCE_MS)
-    yield tab
-    expect.set_options(timeout=None)
-    for context in contexts:
-        context.close()
-    assert not faults
-
-
-def first_moves(suits, deal, count):
-    return greedy_game(suits, deal).replay().moves[:count]
+pytestmark = pytest.mark.slow
 
 
 def test_a_whole_game_is_won_by_mouse(tab, tmp_path):
@@ -91,7 +58,7 @@ def test_a_finger_drags_taps_and_deals_on_a_small_phone(tab, server):
     game = server.start(2, 3, first_moves(2, 3, 20))
     page = tab(server.url, **PHONE)
     run = max((move for move in game.legal_moves() if move != DEAL), key=lambda move: move.count)
-    swipe(page, run)
+    swipe(page, *points(page, run))
     game.play(run)
     shows(page, game)
 
@@ -260,16 +227,6 @@ def test_a_shared_link_offers_its_deal_and_text_stays_text(tab, server):
     assert page.evaluate("navigator.clipboard.readText()") == f"{server.url}?suits=4&deal={2**63 - 1}"
 
 
-def test_a_dead_end_is_announced_with_the_ways_out(tab, server):
-    suits, deal, moves = stuck_game()
-    game, page = server.start(suits, deal, moves), tab(server.url)
-    says(page, "No useful move is left.")
-    expect(page.locator("#offers button")).to_have_text(["Undo", "Restart", "New game", "Give up"])
-    page.locator("#offers").get_by_text("Undo").click()
-    game.play(UNDO)
-    shows(page, game)
-
-
 def test_a_damaged_save_is_reported_in_the_page(tab, tmp_path):
     (tmp_path / "saves.sqlite3").write_text("scribble" * 100)
     with serving(tmp_path) as server:
@@ -371,3 +328,30 @@ def test_questions_and_review_work_and_axe_finds_no_fault(tab, server):
     with page.expect_popup() as popup:
         page.get_by_role("link", name="Watch move by move").tap()
     expect(popup.value.locator(".value")).to_contain_text("value")
+
+
+def test_a_review_says_that_a_deal_was_undone_and_shows_its_answers(tab, server):
+    server.start(2, 200_002, [DEAL, UNDO, DEAL])
+    server.ask("give_up")
+    page, held = tab(server.url, width=1280, height=800), []
+    page.route("**/api/review", lambda route: held.append(route), times=1)
+    button(page, "Review").click()
+    agent, solver = page.locator("#review-questions .answer").all()
+    button(page, "How did the agent do on this deal?").click()
+    expect(agent).to_contain_text("Watch it", timeout=THINKING_MS)
+
+    held[0].continue_()  # The list of falls now arrives, above the answer.
+    falls = page.locator("#falls li")
+    expect(falls).to_contain_text(["You: deal. Played twice here, and undone once."], timeout=THINKING_MS)
+    expect(falls).to_have_count(1)
+    expect(page.locator("#chart").get_by_text("deal")).to_have_text(["deal", "deal, undone"])
+    is_in_sight(agent)
+
+    page.locator("#review-dialog").evaluate("(dialog) => (dialog.scrollTop = 0)")
+    button(page, "Could this deal be won?").click()
+    expect(solver).to_contain_text("Seeing all cards", timeout=THINKING_MS)
+    is_in_sight(solver)
+
+    page.set_viewport_size({"width": 640, "height": 360})
+    falls.get_by_role("button").click()
+    is_in_sight(page.locator("#review-table"))

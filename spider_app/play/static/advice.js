@@ -43,7 +43,7 @@ function suggest(aside, chance = null) {
   const move = suggested();
   const words = move === "deal" ? "Deal from the stock." : `Move ${moveWords(move, game.state.view.columns)}.`;
   board.suggest(move);
-  say(words, { aside, chance, offers: { "Play it": playSuggestion } });
+  say(words, { aside, chance, offers: { "Play it": playSuggestion }, tool: plan ? ui.deep : ui.hint });
 }
 
 /** Drop whatever help is under way. */
@@ -55,17 +55,19 @@ export function callOff() {
   board.unmark();
 }
 
-/** Run `task`, which must stop when the function that it is given turns false. */
+/** Run `task`, which must stop when the function that it is given turns false. At a dead end there is no help to give. */
 async function run(task) {
   putBack();
   callOff();
   const mine = (errand = {});
+  const wanted = () => errand === mine;
   try {
-    await task(() => errand === mine);
+    const stuck = await game.isStuck();
+    if (wanted()) await (stuck ? say("No hint or agent can help from here.") : task(wanted));
   } catch (error) {
-    if (errand === mine) game.refused(error);
+    if (wanted()) game.refused(error);
   }
-  if (errand === mine) [errand, agentPlays] = [null, false];
+  if (wanted()) [errand, agentPlays] = [null, false];
 }
 
 export function hint() {
@@ -83,8 +85,8 @@ export function hint() {
 }
 
 /** The planner's opinion of the position, or null if it is no longer wanted. */
-async function consult(wanted, agent, offers) {
-  if (!warm) say(WARMING, { tone: "busy", offers });
+async function consult(wanted, agent, buttons = {}) {
+  if (!warm) say(WARMING, { tone: "busy", ...buttons });
   await warmUp();
   const at = await game.inTurn(() => game.state.at);
   if (!wanted()) return null;
@@ -121,16 +123,16 @@ export function deepHint() {
 }
 
 export function takeOver() {
-  const offers = { Stop: callOff };
+  const stop = { offers: { Stop: callOff }, tool: ui.ask };
   return run(async (wanted) => {
     agentPlays = true;
-    say("The planner is playing.", { tone: "busy", offers });
+    say("The planner is playing.", { tone: "busy", ...stop });
     ui.offers.firstChild.focus();
     while (!game.state.ending) {
-      const advice = await consult(wanted, true, offers);
+      const advice = await consult(wanted, true, stop);
       if (!advice) return;
       if (!advice.moves.length) return sayNoWay(advice.chance);
-      say("The planner is playing.", { aside: "It sees the visible cards only.", chance: advice.chance, offers });
+      say("The planner is playing.", { aside: "It sees the visible cards only.", chance: advice.chance, ...stop });
       for (const move of advice.moves) {
         if (!wanted() || !(await game.play(move, { agent: true }))) return;
         await new Promise((resolve) => setTimeout(resolve, move === "deal" ? 2 * AGENT_MS : AGENT_MS));

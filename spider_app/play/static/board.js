@@ -20,6 +20,11 @@ function named(position, view) {
   };
 }
 
+/** The ids of the card that a move lifts and of the card, if any, that it lands on. */
+export function endsOf([src, dst, count], { columns }) {
+  return [columns[src].at(-count), ...columns[dst].slice(-1)].map(({ id }) => id);
+}
+
 class Board {
   position = null;
   boxes = null;
@@ -34,9 +39,17 @@ class Board {
     };
     this.table = new CardTable(ui.table, deck, { rows: 6.3, narrowest: 48, finger: 27, onShow });
     this.table.setFourColour(fourColours.on);
-    this.controls = new Controls(ui.table.querySelector(".cloth"));
+    const cloth = ui.table.querySelector(".cloth");
+    this.controls = new Controls(cloth);
+    const sizes = new ResizeObserver(() => ui.table.classList.toggle("scrolls", cloth.offsetHeight > ui.table.offsetHeight));
+    for (const element of [cloth, ui.table]) sizes.observe(element);
     // The buttons speak for these piles.
     for (const slot of ui.table.querySelectorAll(".slot:not(.foundation)")) slot.setAttribute("aria-hidden", "true");
+  }
+
+  /** Whether a column is too long for the table. */
+  get scrolls() {
+    return ui.table.classList.contains("scrolls");
   }
 
   /** Show `state`, which `step` led to, or which was freshly dealt, or neither. */
@@ -61,9 +74,13 @@ class Board {
 
   #step(step, view) {
     const dealer = new Dealer(this.position);
-    const { midway } = step.undo ? dealer.backward(step) : dealer.forward(step);
+    const { moved, midway } = step.undo ? dealer.backward(step) : dealer.forward(step);
     this.position = named(dealer.position(), view);
-    if (!step.lifted.length || step.undo || isCalm()) return this.#finish(GLIDE_MS);
+    if (!step.lifted.length || step.undo || isCalm()) {
+      this.#finish(GLIDE_MS);
+      if (this.scrolls && step.move !== "deal" && !step.lifted.length) this.table.scrollTo([moved[0].id], GLIDE_MS);
+      return;
+    }
 
     // The run is seen whole before it flies.
     const names = new Map([...this.position.columns, ...this.position.foundations].flat().map((card) => [card.id, card.name]));
@@ -109,13 +126,17 @@ class Board {
     for (const card of this.cards(src, count)) card.animate({ translate: ["0", "-5px", "5px", "-3px", "3px", "0"] }, 280);
   }
 
-  /** Mark a move's cards and their target, and slide them there and back. */
+  /** Bring a move's cards and their target into view, mark them, and slide them there and back. */
   suggest(move) {
     this.settle();
     this.unmark();
-    if (move === "deal") return this.controls.mark([], "stock");
+    if (move === "deal") {
+      ui.table.scrollTop = 0;
+      return this.controls.mark([], "stock");
+    }
     const [src, dst, count] = move;
     this.table.highlight(this.position.columns[src].slice(-count).map(({ id }) => id));
+    this.table.scrollTo(endsOf(move, this.position), GLIDE_MS);
     this.controls.mark([], dst);
     if (isCalm()) return;
     const [from, to] = [this.boxes.columns[src], this.boxes.columns[dst]];

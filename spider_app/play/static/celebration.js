@@ -61,7 +61,7 @@ export function celebrate(state, justNow) {
   const yours = !state.assists.includes("agent");
   ui.victoryTitle.textContent = yours ? "You won!" : "Won, with the planner";
   ui.victoryFigures.textContent = resultWords(state);
-  ui.victoryRecords.textContent = `${helpWords(state)}.`;
+  ui.victoryRecords.textContent = `${yours ? "" : "It counts as a loss in your statistics. "}${helpWords(state)}.`;
   if (yours) showRecords(state).catch((error) => game.refused(error));
   if (justNow) ui.victoryTitle.focus();
   if (justNow && !isCalm()) timer = setTimeout(wreath, 1000, true);

@@ -3,7 +3,7 @@
 import { percent } from "./words.js";
 
 /** Draw the chances known so far in a game of `length` moves. Returns a numbered badge for each fall. */
-export function drawChart(root, { chances, deals, falls }, length) {
+export function drawChart(root, { chances, deals, undone_deals: undone, falls }, length) {
   const scale = [0.2, 0.5].find((most) => chances.length && Math.max(...chances) <= most) ?? 1;
   const [x, y] = [(t) => (100 * t) / (length || 1), (chance) => 100 * (1 - chance / scale)];
   const addLabel = (className, text, left, top) => {
@@ -17,12 +17,15 @@ export function drawChart(root, { chances, deals, falls }, length) {
     addSvg(svg, "line", { x1: 0, x2: 100, y1: y(level), y2: y(level) });
     addLabel("level", `${100 * level}%`, 0, y(level));
   }
-  let labelled = -Infinity;
-  for (const t of deals) {
-    addSvg(svg, "line", { class: "deal", x1: x(t), x2: x(t), y1: 0, y2: 100 });
-    if (((x(t) - labelled) * root.clientWidth) / 100 < 30) continue;
-    labelled = x(t);
-    addLabel("", "deal", x(t), -7);
+  // Where labels would overlap, the deals that stood keep theirs.
+  const labels = [];
+  for (const t of [...deals.filter((t) => !undone.includes(t)), ...undone]) {
+    const [kind, text, width] = undone.includes(t) ? ["deal undone", "deal, undone", 80] : ["deal", "deal", 30];
+    addSvg(svg, "line", { class: kind, x1: x(t), x2: x(t), y1: 0, y2: 100 });
+    const middle = (x(t) * root.clientWidth) / 100;
+    if (labels.some((label) => Math.abs(label.middle - middle) < (label.width + width) / 2)) continue;
+    labels.push({ middle, width });
+    addLabel("", text, x(t), -7);
   }
   addLabel("time", "start", 0, 100);
   addLabel("time last", `move ${length}`, 100, 100);

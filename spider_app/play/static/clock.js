@@ -9,7 +9,7 @@ let playing = false;
 
 export const seconds = () => banked + (since === null ? 0 : (performance.now() - since) / 1000);
 
-/** Told when the clock stops, so that the time is not lost with the tab. */
+/** Sends "save" at each new second and when the clock stops, so that no time is lost with the tab or the server. */
 export const clock = new EventTarget();
 
 function update() {
@@ -17,8 +17,9 @@ function update() {
   banked = seconds();
   since = playing && !document.hidden && !openDialog() ? performance.now() : null;
   const text = duration(banked);
-  if (ui.time.textContent !== text) ui.time.textContent = text;
-  if (wasRunning && since === null && playing) clock.dispatchEvent(new Event("stop"));
+  const ticked = ui.time.textContent !== text;
+  if (ticked) ui.time.textContent = text;
+  if (wasRunning && (ticked || since === null)) clock.dispatchEvent(new Event("save"));
 }
 
 export function setClock(time, running) {
@@ -29,4 +30,4 @@ export function setClock(time, running) {
 setInterval(update, 250);
 document.addEventListener("visibilitychange", update);
 document.addEventListener("covered", update);
-addEventListener("pagehide", () => playing && clock.dispatchEvent(new Event("stop")));
+addEventListener("pagehide", () => playing && clock.dispatchEvent(new Event("save")));

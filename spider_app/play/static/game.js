@@ -13,14 +13,16 @@ class Game extends EventTarget {
   #queue = Promise.resolve();
   #tabs = new BroadcastChannel("spider");
   #retry = null; // set while the server is away
+  #stuck = Promise.resolve(false);
 
   constructor() {
     super();
     this.#tabs.onmessage = () => this.refresh();
     document.addEventListener("visibilitychange", () => !document.hidden && this.refresh());
-    clock.addEventListener("stop", () => {
-      // If this fails, the next move carries the time.
-      ask("clock", { at: this.state.at, seconds: seconds() }, { keepalive: true }).catch(() => {});
+    clock.addEventListener("save", () => {
+      // If the server refuses, the next second or the next move carries the time.
+      const saving = ask("clock", { at: this.state.at, seconds: seconds() }, { keepalive: true });
+      saving.catch((error) => error.offline && this.refused(error));
     });
   }
 
@@ -36,7 +38,21 @@ class Game extends EventTarget {
     const goesOn = state.id === this.state?.id && state.deal === this.state.deal && !state.ending;
     setClock(goesOn ? Math.max(seconds(), state.seconds) : state.seconds, state.length > 0 && !state.ending);
     this.state = state;
+    this.#stuck = this.#askIfStuck(state);
     this.#tell("change", detail);
+  }
+
+  async #askIfStuck({ at, ending, legal }) {
+    if (ending || legal.includes("deal")) return false;
+    // After the next frame, to leave the processor to the move. A failure here shows with the next move.
+    await new Promise((resolve) => requestAnimationFrame(() => setTimeout(resolve)));
+    const answer = await ask("stuck").catch(() => null);
+    return answer?.at === at && answer.stuck;
+  }
+
+  /** Resolves to whether no useful move is left in the position that is on the table now. */
+  isStuck() {
+    return this.#stuck;
   }
 
   /** Requests go one at a time, so that each is made from the answer to the last. */

@@ -2,6 +2,7 @@
 
 import { board } from "./board.js";
 import { game } from "./game.js";
+import { openDialog } from "./page.js";
 import { rest, say } from "./status.js";
 
 const { controls } = board;
@@ -56,7 +57,9 @@ export function pressColumn(column) {
   });
 }
 
-controls.root.addEventListener("keydown", (event) => {
+// From anywhere but a card, an arrow enters the table as it would from the stock.
+document.addEventListener("keydown", (event) => {
+  if (!board.position || openDialog()) return;
   const { src, count } = controls.cardsAt(event.target) ?? { src: null };
   const faces = src === null ? 0 : board.position.columns[src].filter(({ up }) => up).length;
   const target = {
@@ -67,6 +70,7 @@ controls.root.addEventListener("keydown", (event) => {
   }[event.key];
   if (!target || event.altKey || event.ctrlKey || event.metaKey) return;
   event.preventDefault();
+  board.settle();
   target().focus();
 });
 

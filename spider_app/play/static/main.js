@@ -7,7 +7,7 @@ import { celebrate } from "./celebration.js";
 import { game } from "./game.js";
 import { holding, pressColumn, putBack } from "./keyboard.js";
 import { offerSharedDeal, restart, reviewThisGame, showNewGame } from "./new-game.js";
-import { fourColours, muted, openDialog, showDialog, ui } from "./page.js";
+import { fourColours, muted, openDialog, paused, showDialog, ui, whenClosed } from "./page.js";
 import "./pointer.js";
 import { addQuestions } from "./questions.js";
 import { sound } from "./sounds.js";
@@ -17,6 +17,7 @@ import { dealWords, helpWords, sentence } from "./words.js";
 
 const undo = () => game.play("undo");
 const report = (error) => game.refused(error);
+let atDeadEnd = false;
 
 function showAssists() {
   ui.helped.hidden = !game.state.assists.length;
@@ -36,29 +37,36 @@ function announce({ move, lifted, revealed, undo }, { view, ending }) {
   sound(lifted.length ? "run" : move === "deal" ? "deal" : revealed.length ? "flip" : "move");
 }
 
-async function checkStuck() {
-  const { at, stuck } = await ask("stuck");
-  if (!stuck || at !== game.state.at) return;
-  advice.callOff();
-  setStanding("No useful move is left.", {
-    tone: "urgent",
-    aside: "No series of moves turns up a card, completes a run or allows a deal.",
-    offers: { Undo: undo, Restart: restart, "New game": showNewGame, "Give up": reviewThisGame },
-  });
-  rest();
-}
-
-function noteWhereThingsStand({ ending, length }) {
+function noteWhereThingsStand() {
+  const { ending, length } = game.state;
   if (ending === "gave up") {
     setStanding("You gave this game up.", {
       tone: "urgent",
+      aside: length ? "" : "It has no move, so it does not count.",
       offers: { "New game": showNewGame, Restart: restart, Review: reviewThisGame },
+    });
+  } else if (atDeadEnd) {
+    setStanding("No useful move is left.", {
+      tone: "urgent",
+      aside: "No moves lead to a new card, a run or a deal.",
+      offers: { Undo: undo, Restart: restart, "New game": showNewGame, "Give up": reviewThisGame },
     });
   } else if (length === 0) {
     setStanding("Drag a card, or tap it to send it to the best spot.", { tone: "quiet" });
   } else {
     setStanding("");
   }
+}
+
+/** The notice of a dead end outlasts a move until the server has looked again, so that it does not blink. */
+async function checkForDeadEnd() {
+  const { state } = game;
+  const stuck = await game.isStuck();
+  if (state !== game.state || stuck === atDeadEnd) return;
+  atDeadEnd = stuck;
+  noteWhereThingsStand();
+  if (stuck) advice.callOff();
+  rest();
 }
 
 game.on("change", (change) => {
@@ -69,16 +77,14 @@ game.on("change", (change) => {
   ui.moves.textContent = state.length;
   for (const tool of [ui.undo, ui.hint, ui.deep]) tool.setAttribute("aria-disabled", Boolean(state.ending));
   showAssists();
-  noteWhereThingsStand(state);
+  if (!change.step) atDeadEnd = false;
+  noteWhereThingsStand();
   advice.followUp(change);
   if (!advice.isAdvising()) rest();
   celebrate(state, Boolean(change.step));
   if (change.step) announce(change.step, state);
   if (change.fresh) sound("deal");
-  // After the next frame, to leave the processor to the move. A failure here shows with the next move.
-  if (!state.ending && !state.legal.includes("deal")) {
-    requestAnimationFrame(() => setTimeout(() => checkStuck().catch(() => {})));
-  }
+  checkForDeadEnd();
 });
 
 game.on("assists", showAssists);
@@ -90,9 +96,7 @@ game.on("refusal", ({ error, cards }) => {
   }
   if (cards && !error.state) board.shake(...cards);
   sound("refusal");
-  // Words that offer a way out of a dead end stay, with the reason under them.
-  if (ui.status.matches(".urgent")) ui.aside.textContent = sentence(error.message);
-  else say(sentence(error.message), { tone: "refused" });
+  say(sentence(error.message), { tone: "refused" });
 });
 
 function showAgent() {
@@ -106,7 +110,14 @@ function setMuted(on) {
   ui.mute.setAttribute("aria-pressed", on);
 }
 
+function pause() {
+  showDialog(ui.pauseDialog);
+  paused.on = true;
+}
+
 function onKey(event) {
+  // A browser clicks a button for as long as Enter is held, which would deal the whole stock, or answer a question.
+  if (event.key === "Enter" && event.repeat && event.target !== ui.undo) event.preventDefault();
   if (event.altKey || event.target.matches("#deal")) return;
   const key = event.key.toLowerCase();
   const onTable = {
@@ -119,7 +130,7 @@ function onKey(event) {
     g: () => ui.new.click(),
     a: showAgent,
     s: () => ui.showGames.click(),
-    p: () => ui.pause.click(),
+    p: pause,
     "?": () => ui.showHelp.click(),
     escape: () => (holding() ? putBack() : advice.callOff()),
   };
@@ -140,24 +151,34 @@ function connect() {
   ui.ask.onclick = showAgent;
   ui.takeOver.onclick = () => (ui.askDialog.close(), advice.takeOver());
   ui.victoryReview.onclick = reviewThisGame;
-  ui.pause.onclick = () => showDialog(ui.pauseDialog);
+  ui.pause.onclick = pause;
+  ui.pauseDialog.onclose = () => (paused.on = ui.pauseDialog.open);
   ui.mute.onclick = () => setMuted(!muted.on);
   ui.showGames.onclick = () => showStatistics().catch(report);
   ui.showHelp.onclick = () => showDialog(ui.helpDialog);
   ui.fourColours.checked = fourColours.on;
   ui.fourColours.onchange = () => board.table.setFourColour((fourColours.on = ui.fourColours.checked));
-  ui.noticeDialog.onclose = () => ask("dismiss").then(offerSharedDeal, report);
   document.addEventListener("keydown", onKey);
   setMuted(muted.on);
   // A failure is reported when the planner is asked for something.
   advice.warmUp().catch(() => (ui.warming.hidden = true));
 }
 
-game.addEventListener("change", connect, { once: true });
-const notices = await game.refresh();
-if (notices.length) {
-  ui.notice.textContent = notices.join(" ");
-  showDialog(ui.noticeDialog);
-} else if (game.state) {
+/** Show what waits for the player, one dialog after another. */
+async function greet(notices) {
+  if (paused.on) {
+    pause();
+    await whenClosed(ui.pauseDialog);
+  }
+  if (notices.length) {
+    ui.notice.textContent = notices.join(" ");
+    showDialog(ui.noticeDialog);
+    await whenClosed(ui.noticeDialog);
+    ask("dismiss").catch(report);
+  }
   offerSharedDeal();
 }
+
+game.addEventListener("change", connect, { once: true });
+const notices = await game.refresh();
+if (game.state) greet(notices);

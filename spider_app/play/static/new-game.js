@@ -1,7 +1,7 @@
 // Leaving a game: for a new one, for the same deal again, or for its review. And sharing a deal.
 
 import { game } from "./game.js";
-import { deck, openDialog, showDialog, ui } from "./page.js";
+import { deck, openDialog, showAnswer, showDialog, ui } from "./page.js";
 import { showReview } from "./review.js";
 import { dealWords, sentence } from "./words.js";
 
@@ -63,7 +63,7 @@ ui.newForm.onsubmit = async (event) => {
     ui.newDialog.close();
   } catch (error) {
     if (error.state || error.offline) game.refused(error);
-    ui.newError.textContent = sentence(error.message);
+    showAnswer(ui.newError, sentence(error.message));
   }
 };
 
@@ -72,11 +72,12 @@ ui.share.onclick = async () => {
   const note = "The same number gives the same cards on any computer.";
   try {
     await navigator.clipboard.writeText(link);
-    ui.shared.textContent = `Copied ${link} ${note}`;
+    showAnswer(ui.shared, `Copied ${link} ${note}`);
   } catch {
-    ui.shared.textContent = `Copy this: ${link} ${note}`;
+    showAnswer(ui.shared, `Copy this: ${link} ${note}`);
   }
 };
 
-ui.restart.onclick = ui.restartSure.onclick = restartNow;
+ui.restart.onclick = restart;
+ui.restartSure.onclick = restartNow;
 ui.giveUp.onclick = reviewThisGame;

@@ -15,7 +15,16 @@ export const openDialog = () => document.querySelector("dialog[open]");
 export function showDialog(dialog) {
   openDialog()?.close();
   dialog.showModal();
+  dialog.scrollTop = 0;
   document.dispatchEvent(new Event("covered"));
+}
+
+export const whenClosed = (dialog) => new Promise((resolve) => dialog.addEventListener("close", resolve, { once: true }));
+
+/** Put the answer to a press in `element`, and scroll its dialog as far as it takes to see it. */
+export function showAnswer(element, ...content) {
+  element.replaceChildren(...content);
+  element.scrollIntoView({ block: "nearest" });
 }
 
 for (const dialog of document.querySelectorAll("dialog")) {
@@ -52,4 +61,5 @@ function setting(name) {
 }
 
 export const muted = setting("muted");
+export const paused = setting("paused");
 export const fourColours = setting("fourColours");

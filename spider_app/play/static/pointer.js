@@ -21,6 +21,13 @@ function aim({ src, count, open }, dx, dy) {
   return near.find((column) => open.includes(column)) ?? near[0];
 }
 
+/** Whether a finger may yet mean to scroll, which is then left to the browser. Only a sideways start says otherwise. */
+function mayScroll({ pointerType }, dx, dy) {
+  const movable = press.count <= game.state.movable[press.src];
+  if (pointerType === "mouse" || (movable && !board.scrolls)) return false;
+  return Math.abs(dx) <= SLOP || Math.abs(dy) > (movable ? 2 : 1) * Math.abs(dx);
+}
+
 function lift() {
   const { src, count } = press;
   dragged = true;
@@ -67,7 +74,7 @@ root.addEventListener("pointerdown", (event) => {
 root.addEventListener("pointermove", (event) => {
   if (event.pointerId !== press?.pointerId) return;
   const [dx, dy] = [event.clientX - press.x, event.clientY - press.y];
-  if (!press.cards && Math.hypot(dx, dy) > SLOP) lift();
+  if (!press.cards && Math.hypot(dx, dy) > SLOP && !mayScroll(event, dx, dy)) lift();
   if (!press?.cards) return;
   const { x, tops } = board.boxes.columns[press.src];
   press.cards.forEach((card, k) => {

@@ -3,7 +3,7 @@
 import { WARMING, isWarm } from "./advice.js";
 import { ask } from "./api.js";
 import { game } from "./game.js";
-import { ui } from "./page.js";
+import { showAnswer, ui } from "./page.js";
 import { count, sentence } from "./words.js";
 
 const SEARCHING = "The solver is searching. The first time takes longer, as it has to be compiled.";
@@ -20,6 +20,11 @@ function solverWords({ length, seconds, stuck }, here) {
   return `Unknown. Seeing all cards, the solver found no win ${where} within ${seconds} seconds. There may still be one.`;
 }
 
+function watchLink(id, other) {
+  const link = document.createElement("a");
+  return Object.assign(link, { textContent: "Watch it beside your game", href: `games/${id}?with=${other}`, target: "_blank" });
+}
+
 /** Fill `parent` with the questions about a saved game. Only a game that is over may be watched beside the answer. */
 export function addQuestions(parent, { id, ending }) {
   parent.replaceChildren(ui.questions.content.cloneNode(true));
@@ -30,19 +35,17 @@ export function addQuestions(parent, { id, ending }) {
     let waiting = false;
     const put = async (here) => {
       const forAgent = question === "agent";
-      answer.textContent = !forAgent ? SEARCHING : isWarm() ? "The planner is playing." : WARMING;
+      showAnswer(answer, !forAgent ? SEARCHING : isWarm() ? "The planner is playing." : WARMING);
       const reply = await ask(question, { game: id, here });
       game.noteAssists(reply);
-      answer.textContent = `${forAgent ? agentWords(reply) : solverWords(reply, here)} `;
-      if (!ending || reply.length === null) return;
-      const link = addElement(answer, "a", "", "Watch it beside your game");
-      Object.assign(link, { href: `games/${id}?with=${forAgent ? "planner" : "solver"}`, target: "_blank" });
+      const link = ending && reply.length !== null ? watchLink(id, forAgent ? "planner" : "solver") : "";
+      showAnswer(answer, forAgent ? agentWords(reply) : solverWords(reply, here), " ", link);
     };
     for (const button of section.querySelectorAll("button")) {
       button.onclick = async () => {
         if (waiting) return;
         waiting = true;
-        await put("here" in button.dataset).catch((error) => (answer.textContent = sentence(error.message)));
+        await put("here" in button.dataset).catch((error) => showAnswer(answer, sentence(error.message)));
         waiting = false;
       };
     }

@@ -2,7 +2,9 @@
 
 import { WARMING, isWarm } from "./advice.js";
 import { ask } from "./api.js";
+import { endsOf } from "./board.js";
 import { drawChart } from "./chart.js";
+import { download, onFollow } from "./downloads.js";
 import { deck, fourColours, showDialog, ui } from "./page.js";
 import { addQuestions } from "./questions.js";
 import { count, dealWords, endingWords, helpWords, moveWords, percent, resultWords, sameMove, sentence } from "./words.js";
@@ -41,6 +43,15 @@ function showFall(fall) {
     const cards = move === "deal" ? [] : position.columns[move[0]].slice(-move[2]);
     for (const { id } of cards) table.element(id).classList.add(kind);
   }
+  ui.reviewTable.scrollTop = 0;
+  table.scrollTo(movesOf(fall).flatMap(([, move]) => (move === "deal" ? [] : endsOf(move, position))));
+}
+
+/** A move that was played more than once from one position is listed once, under its last try. */
+function triesWords({ tries, undone }) {
+  if (tries === 1) return undone ? " It was undone." : "";
+  const times = (number) => ["once", "twice"][number - 1] ?? `${number} times`;
+  return ` Played ${times(tries)} here${undone ? `, and undone ${times(undone)}` : ""}.`;
 }
 
 function verdict({ view, played, planned, revealed }) {
@@ -52,23 +63,29 @@ function verdict({ view, played, planned, revealed }) {
 }
 
 function listFalls({ chances, falls }, badges) {
+  const choose = (k) => {
+    buttons.forEach((button, i) => button.setAttribute("aria-pressed", i === k));
+    badges.forEach((badge, i) => badge.classList.toggle("chosen", i === k));
+    showFall(falls[k]);
+  };
   ui.falls.replaceChildren();
   const buttons = falls.map((fall, k) => {
     const button = addElement(addElement(ui.falls, "li", ""), "button", "");
     addElement(button, "span", "number-badge", k + 1);
     const text = addElement(button, "span", "");
     addElement(text, "b", "", `Move ${fall.t + 1}: ${percent(chances[fall.t])} to ${percent(chances[fall.t + 1])}`);
-    text.append(`You: ${moveWords(fall.played, fall.view.columns)}.`);
+    text.append(`You: ${moveWords(fall.played, fall.view.columns)}.${triesWords(fall)}`);
     addElement(text, "small", "", verdict(fall));
     button.onclick = badges[k].onclick = () => {
-      buttons.forEach((other, i) => other.setAttribute("aria-pressed", i === k));
-      badges.forEach((badge, i) => badge.classList.toggle("chosen", i === k));
-      showFall(fall);
+      choose(k);
+      ui.reviewTable.scrollIntoView({ block: "nearest" });
     };
     return button;
   });
   ui.fallsAndTable.hidden = !falls.length;
-  buttons[0]?.onclick();
+  if (falls.length) choose(0);
+  // The list has pushed down any answer that was asked for meanwhile.
+  [...ui.reviewDialog.querySelectorAll(".answer:not(:empty)")].at(-1)?.scrollIntoView({ block: "nearest" });
 }
 
 /** `save` is a game as the server lists it. The server works through it in batches, for as long as it is asked. */
@@ -77,12 +94,13 @@ export async function showReview(save) {
   ui.reviewAbout.textContent = `${endingWords(save)}: ${dealWords(save)}. ${resultWords(save)}. ${helpWords(save)}.`;
   ui.reviewWatch.href = `games/${save.id}`;
   ui.reviewExport.href = `games/${save.id}.json`;
+  ui.reviewExported.textContent = "";
   ui.reviewProgress.textContent = isWarm() ? "The planner is going through the game." : WARMING;
   ui.fallsAndTable.hidden = true;
   table.setFourColour(fourColours.on);
   addQuestions(ui.reviewQuestions, save);
   showDialog(ui.reviewDialog);
-  drawChart(ui.chart, { chances: [], deals: [], falls: [] }, save.length);
+  drawChart(ui.chart, { chances: [], deals: [], undone_deals: [], falls: [] }, save.length);
   try {
     while (ui.reviewDialog.open) {
       const review = await ask("review", { game: save.id });
@@ -97,3 +115,5 @@ export async function showReview(save) {
     if (visit === mine) ui.reviewProgress.textContent = sentence(error.message);
   }
 }
+
+onFollow(ui.reviewExport, () => download(ui.reviewExport.href, ui.reviewExported));

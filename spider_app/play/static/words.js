@@ -26,6 +26,9 @@ export function percent(chance) {
   return chance < 0.005 ? "<1%" : chance >= 0.995 ? ">99%" : `${Math.round(100 * chance)}%`;
 }
 
+/** "0%" and "100%" are kept for none and all. */
+export const rate = (part, whole) => (part === 0 ? "0%" : part === whole ? "100%" : percent(part / whole));
+
 export function duration(seconds) {
   const [hours, minutes, rest] = [seconds / 3600, (seconds / 60) % 60, seconds % 60].map(Math.floor);
   const two = (number) => String(number).padStart(2, "0");
@@ -36,8 +39,9 @@ export const dealWords = ({ suits, deal }) => `${count(suits, "suit")}, deal ${d
 
 export const resultWords = ({ score, length, seconds }) => `Score ${score}, ${count(length, "move")}, ${duration(seconds)}`;
 
-export function endingWords({ ending, assists }) {
-  if (ending === "won") return assists.includes("agent") ? "Won with the planner" : "Won";
+export function endingWords({ ending, assists, length }) {
+  if (ending === "won") return assists.includes("agent") ? "Won with the planner (counts as a loss)" : "Won";
+  if (ending && !length) return "Not played";
   return ending ? "Gave up" : "In progress";
 }
 
