@@ -17,7 +17,7 @@ try:
     from spider_agents.parallel.messages import WorkerFailure, describe
     from spider_app.cli import bench, dataset, evaluate, hint, play, solve, train, watch
     from spider_app.cli.arguments import SuitsGroup
-    from spider_app.cli.common import note, note_on_compiling
+    from spider_app.cli.common import note
     from spider_gym.extras import MissingExtra
 except KeyboardInterrupt:  # The imports take long enough for a change of mind.
     raise SystemExit(INTERRUPTED) from None
@@ -80,7 +80,7 @@ def main(args: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):  # A pipe on Windows is cp1252, and a name may be in any script.
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        with note_on_compiling(), warnings.catch_warnings():
+        with warnings.catch_warnings():
             warnings.showwarning = _say
             status = typer.main.get_command(app).main(args or ["--help"], "spider-gym", standalone_mode=False)
     except (KeyboardInterrupt, typer.Abort):

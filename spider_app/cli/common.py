@@ -6,12 +6,10 @@ import os
 import sys
 import tempfile
 from collections.abc import Iterable
-from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
-from numba.core import event
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 
@@ -48,24 +46,6 @@ def printable(text: object) -> str:
 def note(message: object) -> None:
     """One line on stderr."""
     err.print(printable(message), soft_wrap=True)
-
-
-class _Compiling(event.Listener):  # type: ignore[misc]
-    said = False
-
-    def on_start(self, _: object) -> None:
-        if err.is_terminal and not self.said:
-            self.said = True
-            note("Compiling, once on this machine. That can take a minute.")
-
-    def on_end(self, _: object) -> None:
-        pass
-
-
-def note_on_compiling() -> AbstractContextManager[object]:
-    """Tell a person at a terminal why nothing seems to happen."""
-    listening: AbstractContextManager[object] = event.install_listener("numba:compile", _Compiling())
-    return listening
 
 
 def print_json(document: Any) -> None:

@@ -1,13 +1,11 @@
 import subprocess
 import sys
 
-import numba
 import pytest
 import typer
 from typer.testing import CliRunner
 
 import spider_gym
-from spider_app.cli import common
 from spider_app.cli.arguments import SuitsGroup
 
 
@@ -70,10 +68,3 @@ def test_suits_takes_several_values_in_any_command_that_wants_a_list(words, expe
         print(name, suits)
 
     assert CliRunner().invoke(app, ["group", "show", *words.split()]).output == expected + "\n"
-
-
-def test_a_terminal_is_told_once_that_code_is_compiling(capsys, monkeypatch):
-    monkeypatch.setattr(common.err, "_force_terminal", True)
-    with common.note_on_compiling():
-        assert [numba.njit(lambda x: x + 1)(number) for number in (1, 1.5)] == [2, 2.5]
-    assert capsys.readouterr().err.count("Compiling") == 1

@@ -20,7 +20,7 @@ import numpy as np
 from numba import types
 from numba.extending import intrinsic
 from spider_gym.core._numba.jit import inline, kernel
-from spider_gym.core._numba.simd import local_record
+from spider_gym.core._numba.records import local_record
 
 STEP = 1
 TABLE = np.array([10, 20])
@@ -193,7 +193,7 @@ def test_a_constant_changed_after_compiling_does_not_poison_the_cache(load, fold
     entry = load(entry=ENTRY + "\n@jit_entry\ndef later(x):\n    return probe_callees.callee(x)\n")
     entry(0)
     sys.modules["probe_callees"].STEP = 2
-    with pytest.warns(UserWarning, match="a value that callee uses has changed"):
+    with pytest.warns(UserWarning, match="a value or setting that callee uses changed"):
         sys.modules["probe_entry"].later(0)
     assert len(list(folder.iterdir())) == 1
 

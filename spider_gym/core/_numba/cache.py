@@ -11,12 +11,14 @@ import pkgutil
 import secrets
 import time
 import warnings
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 from numba.core import config, serialize
 from numba.core.caching import NullCache
 from numba.core.compiler import CompileResult
+from numba.core.runtime import rtsys
 from numba.misc.appdirs import user_cache_dir
 
 from spider_gym.core._numba.fingerprint import Uncacheable, fingerprint
@@ -25,7 +27,10 @@ MAX_BYTES = 256 * 2**20  # Past this size, a folder loses the entries that have 
 MIN_IDLE_SECONDS = 24 * 3600  # but none that was used this recently.
 _CHECKSUM_BYTES = 32
 _MACHINERY = hashlib.sha256(
-    b"".join(pkgutil.get_data(__package__, f"{name}.py") or b"" for name in ("cache", "fingerprint", "pipeline"))
+    b"".join(
+        pkgutil.get_data(__package__, name) or b""
+        for name in ("cache.py", "dispatchers.py", "fingerprint.py", "pipeline.py")
+    )
 ).digest()
 
 
@@ -39,22 +44,23 @@ def folders() -> list[Path]:
 class Cache(NullCache):  # type: ignore[misc]
     """Takes the place of Numba's cache, which watches only the function's own file."""
 
-    def __init__(self, dispatcher: Any) -> None:
-        self._dispatcher = dispatcher
+    def __init__(self, dispatcher: Any, on_miss: Callable[[], None]) -> None:
+        self._dispatcher, self._on_miss = dispatcher, on_miss
         self._missed: dict[Any, str] = {}  # the file name of each signature that is being compiled
 
     def load_overload(self, signature: Any, context: Any) -> Any:
-        context.refresh()
         try:
-            key = fingerprint(self._dispatcher, signature, context.codegen().magic_tuple(), _settings(), _MACHINERY)
+            key = fingerprint(self._dispatcher, signature, context.codegen().magic_tuple(), _MACHINERY)
         except Uncacheable as error:
             warnings.warn(f"{self._dispatcher.__qualname__} is compiled anew in every process: {error}", stacklevel=1)
             return None
         name = f"{self._dispatcher.__name__.strip('<>')[:40]}-{key[:32]}.jit"
         for folder in folders():
             if payload := _read(folder / name):
+                rtsys.initialize(context)  # all that loading needs; Numba's own cache imports its whole compiler
                 return CompileResult._rebuild(context, *pickle.loads(payload))
         self._missed[signature] = name
+        self._on_miss()
         return None
 
     def save_overload(self, signature: Any, result: Any) -> None:
@@ -67,15 +73,6 @@ class Cache(NullCache):  # type: ignore[misc]
                 _write(folder / name, payload)
                 _evict(folder)
                 return
-
-
-def _settings() -> list[tuple[str, str]]:
-    """Numba's settings, bounds checks among them, less those that cannot change a CPU's machine code."""
-    return sorted(
-        (name, repr(value))
-        for name, value in vars(config).items()
-        if name.isupper() and not any(word in name for word in ("CACHE", "THREAD", "CUDA"))
-    )
 
 
 def _checksum(name: str, payload: bytes) -> bytes:

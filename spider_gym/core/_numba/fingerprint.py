@@ -35,21 +35,30 @@ class Uncacheable(Exception):
 
 def fingerprint(*values: object) -> str:
     """The same in any process and checkout in which `values` mean the same."""
-    digest = hashlib.sha256(repr(_VERSIONS).encode())
+    digest, settings = hashlib.sha256(repr(_VERSIONS).encode()), repr(_settings())
     numbers: dict[Any, int] = {}  # each function and class reached, in order, so that cycles end
     queue: list[Any] = [values]
     for definition in queue:
         named: list[Any] = []
-        own = hashlib.sha256(repr(_define(definition, named)).encode()).digest()
-        # A callee keeps its code for the life of the process, with the constants that it had when it was compiled.
+        own = hashlib.sha256((settings + repr(_define(definition, named))).encode()).digest()
+        # A callee keeps its code for the life of the process, with the constants and settings that it began with.
         if is_jitted(definition) and _first_seen.setdefault(definition, own) != own:
-            raise Uncacheable(f"a value that {definition.__qualname__} uses has changed since it was compiled")
+            raise Uncacheable(f"a value or setting that {definition.__qualname__} uses changed after compiling")
         for other in named:
             if other not in numbers:
                 numbers[other] = len(numbers)
                 queue.append(other)
         digest.update(own + repr([numbers[other] for other in named]).encode())
     return digest.hexdigest()
+
+
+def _settings() -> list[tuple[str, str]]:
+    """Numba's settings, bounds checks among them, less those that cannot change a CPU's machine code."""
+    return sorted(
+        (name, repr(value))
+        for name, value in vars(numba.config).items()
+        if name.isupper() and not any(word in name for word in ("CACHE", "THREAD", "CUDA"))
+    )
 
 
 def _define(definition: Any, named: list[Any]) -> object:

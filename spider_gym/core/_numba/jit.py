@@ -1,13 +1,11 @@
-"""How functions are compiled and cached."""
+"""The decorators that compile a function."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
-import numba
 import numpy as np
 
-from spider_gym.core._numba.cache import Cache
-from spider_gym.core._numba.pipeline import Pipeline
+from spider_gym.core._numba.dispatchers import Callee, Entry
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -18,32 +16,25 @@ uint64: Callable[[Any], int] = np.uint64  # type: ignore[assignment]
 float64: Callable[[Any], float] = np.float64
 
 # Without Numba's runtime (`_nrt`) nothing counts references, which is several times faster, and nothing can allocate.
-_OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True, "pipeline_class": Pipeline}
+_OPTIONS = {"nopython": True, "_nrt": False, "error_model": "numpy", "boundscheck": None, "no_cfunc_wrapper": True}
+_CALLEE_OPTIONS = _OPTIONS | {"no_cpython_wrapper": True}
 
 
 def kernel(function: F) -> F:
     """Compile `function` for other compiled code to inline. Python cannot call it."""
-    compiled: F = numba.njit(function, forceinline=True, no_cpython_wrapper=True, **_OPTIONS)
-    return compiled
+    return cast(F, Callee(function, {}, _CALLEE_OPTIONS | {"forceinline": True}))
 
 
 def noinline(function: F) -> F:
     """Like `kernel`, for a function too long to inline wherever it is called."""
-    compiled: F = numba.njit(function, no_cpython_wrapper=True, **_OPTIONS)
-    return compiled
+    return cast(F, Callee(function, {}, _CALLEE_OPTIONS))
 
 
 def inline(function: F) -> F:
-    """Like `kernel`, but pasted into its caller before compiling.
-
-    Numba compiles a function's callees again with it, so this spares a long `noinline` one such round.
-    """
-    compiled: F = numba.njit(function, inline="always", no_cpython_wrapper=True, **_OPTIONS)
-    return compiled
+    """Like `kernel`, but Numba pastes it into its caller before it works out the types."""
+    return cast(F, Callee(function, {}, _CALLEE_OPTIONS | {"inline": "always"}))
 
 
 def jit_entry(function: F) -> F:
     """Compile `function` for Python to call, without the GIL, and keep the machine code on disk."""
-    compiled: Any = numba.njit(function, nogil=True, **_OPTIONS)
-    compiled._cache = Cache(compiled)
-    return compiled
+    return cast(F, Entry(function, {}, _OPTIONS | {"nogil": True}))
