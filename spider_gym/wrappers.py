@@ -5,47 +5,101 @@ from typing import Any, SupportsFloat
 import gymnasium
 import numpy as np
 from gymnasium import spaces
-from numpy.typing import DTypeLike
+from gymnasium.vector import VectorEnv, VectorWrapper
+from gymnasium.vector.utils import batch_space
+from numpy.typing import DTypeLike, NDArray
 
 __all__ = ["DictObservation"]
+_NOT_SPIDER = "DictObservation wraps a Spider environment from gymnasium.make or gymnasium.make_vec"
+
+
+class _Layout:
+    """The two keys, and the mask's dtype."""
+
+    def __init__(
+        self, observation_key: str = "observation", mask_key: str = "action_mask", mask_dtype: DTypeLike = np.int8
+    ) -> None:
+        if observation_key == mask_key:
+            raise ValueError(f"observation_key and mask_key must differ; both are {mask_key!r}")
+        self.observation_key, self.mask_key, self.mask_dtype = observation_key, mask_key, np.dtype(mask_dtype)
+
+    def space(self, observations: spaces.Space[Any], actions: object) -> spaces.Dict:
+        if not isinstance(actions, spaces.Discrete):
+            raise ValueError(_NOT_SPIDER)
+        masks = spaces.Box(0, 1, (int(actions.n),), self.mask_dtype.type)  # type: ignore[arg-type]
+        return spaces.Dict({self.observation_key: observations, self.mask_key: masks})
+
+    def join(self, observation: Any, mask: NDArray[np.int8]) -> dict[str, Any]:
+        return {self.observation_key: observation, self.mask_key: mask.astype(self.mask_dtype)}
 
 
 class DictObservation(gymnasium.Wrapper[dict[str, Any], Any, Any, Any], gymnasium.utils.RecordConstructorArgs):
-    """Observations become `{observation_key: observation, mask_key: mask}`.
+    """Observations become `{observation_key: observation, mask_key: mask}`. A vector environment gets a vector wrapper.
 
     RLlib takes `observation_key="observations", mask_dtype=np.float32`; TorchRL takes `mask_dtype=bool`; Tianshou
     takes `observation_key="obs", mask_key="mask", mask_dtype=bool`.
     """
 
+    def __new__(cls, env: object = None, *args: Any, **kwargs: Any) -> Any:
+        if isinstance(env, VectorEnv):
+            return VectorDictObservation(env, _Layout(*args, **kwargs))
+        return super().__new__(cls)
+
     def __init__(
         self,
-        env: gymnasium.Env[Any, Any],
+        env: gymnasium.Env[Any, Any] | VectorEnv,
         observation_key: str = "observation",
         mask_key: str = "action_mask",
         mask_dtype: DTypeLike = np.int8,
     ) -> None:
-        if not isinstance(getattr(env, "action_space", None), spaces.Discrete):
-            raise ValueError("DictObservation wraps a single environment, as from gymnasium.make")
-        if observation_key == mask_key:
-            raise ValueError(f"observation_key and mask_key must differ; both are {mask_key!r}")
-        self._keys = observation_key, mask_key
-        self._dtype = np.dtype(mask_dtype)
+        if not isinstance(env, gymnasium.Env):
+            raise ValueError(_NOT_SPIDER)
+        self._layout = layout = _Layout(observation_key, mask_key, mask_dtype)
         gymnasium.utils.RecordConstructorArgs.__init__(
-            self, observation_key=observation_key, mask_key=mask_key, mask_dtype=self._dtype.name
+            self, observation_key=observation_key, mask_key=mask_key, mask_dtype=layout.mask_dtype.name
         )
         gymnasium.Wrapper.__init__(self, env)
-        masks = spaces.Box(0, 1, (int(env.action_space.n),), self._dtype.type)  # type: ignore[attr-defined, arg-type]
-        self.observation_space = spaces.Dict({observation_key: env.observation_space, mask_key: masks})
+        self.observation_space = layout.space(env.observation_space, env.action_space)
 
-    def _joined(self, observation: Any, info: dict[str, Any]) -> dict[str, Any]:
-        return {self._keys[0]: observation, self._keys[1]: info["action_mask"].astype(self._dtype)}
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        if "_keys" in state:  # as version 0.1 pickled it
+            self._layout = _Layout(*state["_keys"], mask_dtype=state["_dtype"])  # type: ignore[misc]
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[dict[str, Any], dict[str, Any]]:
         observation, info = self.env.reset(seed=seed, options=options)
-        return self._joined(observation, info), info
+        return self._layout.join(observation, info["action_mask"]), info
 
     def step(self, action: Any) -> tuple[dict[str, Any], SupportsFloat, bool, bool, dict[str, Any]]:
         observation, reward, terminated, truncated, info = self.env.step(action)
-        return self._joined(observation, info), reward, terminated, truncated, info
+        return self._layout.join(observation, info["action_mask"]), reward, terminated, truncated, info
+
+
+class VectorDictObservation(VectorWrapper):
+    """What `DictObservation` gives for a vector environment. Each `final_obs` becomes such a dict too."""
+
+    def __init__(self, env: VectorEnv, layout: _Layout) -> None:
+        super().__init__(env)
+        self._layout = layout
+        self.single_observation_space = layout.space(env.single_observation_space, env.single_action_space)
+        self.observation_space = batch_space(self.single_observation_space, env.num_envs)
+
+    def reset(self, *, seed: Any = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
+        observations, infos = self.env.reset(seed=seed, options=options)
+        return self._joined(observations, infos), infos
+
+    def step(self, actions: Any) -> tuple[Any, Any, Any, Any, dict[str, Any]]:
+        observations, rewards, terminated, truncated, infos = self.env.step(actions)
+        for row in np.flatnonzero(infos.get("_final_obs", ())):
+            infos["final_obs"][row] = self._layout.join(
+                infos["final_obs"][row], infos["final_info"]["action_mask"][row]
+            )
+        return self._joined(observations, infos), rewards, terminated, truncated, infos
+
+    def _joined(self, observations: Any, infos: dict[str, Any]) -> dict[str, Any]:
+        if infos["_action_mask"].all():
+            return self._layout.join(observations, infos["action_mask"])
+        # After a reset of some rows, Gymnasium's own vector environments have no infos for the others.
+        return self._layout.join(observations, np.array(self.unwrapped.call("action_masks")))  # type: ignore[attr-defined]

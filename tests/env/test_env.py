@@ -7,11 +7,14 @@ import gymnasium
 import numpy as np
 import pytest
 from gymnasium.error import ResetNeeded
+from gymnasium.spaces import Box
 
 import plain
 from envs import FEATURES, OPEN_CARDS, begin, legal, make, plainly
 from positions import careless_move, endgame, midgame, playable, position, reshuffled
-from spider_gym import DEAL, UNDO, Game, IllegalMove, Move, Replay, Scoring
+from spider_gym import DEAL, UNDO, Game, IllegalMove, Move, Observation, Replay, Scoring, potential
+from spider_gym.mdp.observations import OBSERVATIONS
+from spider_gym.mdp.rewards import REWARDS
 
 THERE, BACK = 1, 10  # from column 0 to column 1, and back
 ACES = ("|* AS", "AS", "AH", "AH", "AD", "AD", "AC", "AC")
@@ -334,9 +337,23 @@ class TestAvoidRepeats:
         assert len(keys) == 301
 
 
-@pytest.mark.parametrize("options", [{"render_mode": "ansi"}, {"render_mode": "rgb_array", **FEATURES}])
+def everything_in(views):
+    return sum(getattr(views, name).reshape(len(views), -1).sum(1) for name in ("cards", "top", "unseen", "score"))
+
+
+# A reward or an observation that is registered later is tested too. Each new pair would compile, hence these pairs.
+FAIRNESS_CASES = [
+    *({"reward": name, "observation": "features" if name == "shaped" else "cards"} for name in REWARDS),
+    *({"observation": name, "reward": "shaped" if name == "features" else "score"} for name in OBSERVATIONS),
+    {"reward": potential(everything_in), "observation": Observation(everything_in, Box(-1e9, 1e9, ()))},
+    {"render_mode": "ansi", "avoid_repeats": True},
+    {"render_mode": "rgb_array"},
+]
+
+
+@pytest.mark.parametrize("options", FAIRNESS_CASES)
 def test_shuffling_the_hidden_cards_changes_nothing_until_one_is_revealed(options):
-    compared = 0
+    compared, options = 0, options | {"disable_env_checker": True}
     for seed, game in enumerate([midgame(1, 1), midgame(2, 2), midgame(4, 3), *playable(range(8))]):
         (env, *first), (twin, *second) = begin(game, **options), begin(reshuffled(game, seed), **options)
         assert plainly(first) == plainly(second)

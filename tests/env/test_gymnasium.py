@@ -1,21 +1,28 @@
 """What Gymnasium and the libraries built on it expect."""
 
 import copy
+import dataclasses
+import hashlib
+import inspect
 import multiprocessing
 import pickle
 import subprocess
 import sys
 import threading
+import warnings
+from pathlib import Path
 
 import gymnasium
 import numpy as np
 import pytest
 from gymnasium.envs.registration import EnvSpec
 from gymnasium.utils.env_checker import check_env
+from gymnasium.vector import AutoresetMode
 
 from envs import FEATURES, ID, OPEN_CARDS, OPEN_FEATURES, begin, make, make_vec, plainly, random_actions
 from positions import endgame
-from spider_gym import Game, Scoring
+from spider_gym import Game, Scoring, SpiderEnv, SpiderVectorEnv
+from spider_gym.mdp.options import Options
 from spider_gym.wrappers import DictObservation
 
 
@@ -49,6 +56,111 @@ def test_a_spec_survives_json():
     env = gymnasium.make(EnvSpec.from_json(spec.to_json()))
     env.reset(seed=0)
     assert (env.unwrapped.game.suits, env.unwrapped.game.scoring) == (2, Scoring(start=0))
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"deals": range(5, 9), "suits": np.array([1, 2]), "scoring": Scoring(start=0)},
+        {"deals": [np.int64(5), Game(2, 7), Game(4, 7).view()], "patience": np.int64(5)},
+    ],
+)
+def test_a_spec_writes_any_argument_as_json(options):
+    for env, remake in [
+        (make(**options), gymnasium.make),
+        (make_vec(3, autoreset_mode=AutoresetMode.SAME_STEP, **options), gymnasium.make_vec),
+    ]:
+        again = remake(EnvSpec.from_json(env.spec.to_json()))
+        assert (plainly(again.reset(seed=0)), again.metadata) == (plainly(env.reset(seed=0)), env.metadata)
+
+
+def test_a_plain_spec_equals_its_json_read_back():
+    spec = make(suits=2).spec
+    assert EnvSpec.from_json(spec.to_json()) == spec != make(suits=4).spec
+
+
+@pytest.mark.filterwarnings("ignore:most of the actions")
+@pytest.mark.parametrize(("limit", "cut_at"), [(-1, None), (None, 1000), (7, 7)])
+def test_a_batch_made_from_a_spec_keeps_its_step_limit(limit, cut_at):
+    envs = gymnasium.make_vec(make(max_episode_steps=limit, patience=None).spec, 1)
+    for each in (envs, gymnasium.make_vec(envs.spec)):
+        each.reset(seed=0)
+        assert next((step for step in range(1, 1002) if each.step([0])[3][0]), None) == cut_at
+
+
+@pytest.mark.parametrize("kind", [SpiderEnv, SpiderVectorEnv])
+def test_help_shows_every_option_with_its_type_and_default(kind):
+    shown = inspect.signature(kind).parameters
+    for field in dataclasses.fields(Options):
+        assert shown[field.name].default == field.default
+    assert all(each.annotation is not each.empty and each.kind is not each.VAR_KEYWORD for each in shown.values())
+
+
+@pytest.mark.parametrize("build", [make, lambda: make_vec(3)], ids=["single", "vector"])
+class TestRandomness:
+    @staticmethod
+    def games(env, seed=None):
+        return plainly([env.reset(seed=seed)[0], env.reset()[0]])
+
+    def test_copies_of_an_environment_that_was_never_seeded_deal_different_games(self, build):
+        env = build()
+        copies = [copy.deepcopy(env), pickle.loads(pickle.dumps(env)), env]
+        assert len({str(self.games(each)) for each in copies}) == 3
+
+    def test_an_assigned_generator_decides_the_games(self, build):
+        env, found = build(), []
+        for seed in (1, 2, 1):
+            env.np_random = generator = np.random.default_rng(seed)
+            found.append(self.games(env))
+            assert (env.np_random, env.np_random_seed) == (generator, -1)
+        assert found[0] == found[2] != found[1]
+
+    def test_np_random_seed_repeats_an_unseeded_run(self, build):
+        env = build()
+        assert self.games(env) == self.games(build(), env.np_random_seed)
+
+
+def test_a_new_seed_at_each_reset_of_a_list_of_deals_is_warned_of_once():
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        for env, seeds, options in [
+            (make(deals=[1, 2]), [0, 0, None, 1, None], None),
+            (make(deals=[1, 2]), [0, 1, 2], {"deal": 2}),
+            (make(deals=[1]), [0, 1, 2], None),
+            (make(deals=[1, 2]), [0, 1, 2, 3], None),
+        ]:
+            assert not caught
+            for seed in seeds:
+                env.reset(seed=seed, options=options)
+    assert ["minari_autoseed" in str(warning.message) for warning in caught] == [True]
+
+
+@pytest.mark.parametrize("build", [make, lambda: make_vec(16)], ids=["single", "vector"])
+@pytest.mark.parametrize(("masked_of_five", "count"), [(2, 0), (3, 1)])
+def test_mostly_masked_actions_are_warned_of_once(build, masked_of_five, count):
+    env, rng = build(), np.random.default_rng(0)
+    env.reset(seed=0)
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        for step in range(600):
+            result = env.step(random_actions(env.unwrapped.action_masks(), rng) * (step % 5 >= masked_of_five))
+            if result[2] is True or result[3] is True:
+                env.reset()
+    assert ["MaskablePPO" in str(warning.message) for warning in caught] == [True] * count
+
+
+@pytest.mark.parametrize(("name", "digest"), [("env", "6656804f907c"), ("envs", "525ea70186a8")])
+def test_an_environment_pickled_by_the_first_release_plays_on_as_it_did_there(name, digest):
+    stored = pickle.loads((Path(__file__).parents[1] / "fixtures" / "objects-v1.pickle").read_bytes())
+    env, rng, results = pickle.loads(stored[name]), np.random.default_rng(0), []
+    for _ in range(400):
+        results.append(plainly(env.step(random_actions(env.unwrapped.action_masks(), rng))))
+        if results[-1][2] is True or results[-1][3] is True:
+            replay = env.unwrapped.replay().to_dict()
+            results.append({key: replay[key] for key in ("ending", "deal", "start", "moves")})
+            env.reset()
+    assert hashlib.sha256(repr(results).encode()).hexdigest()[:12] == digest
+    assert play_on(copy.deepcopy(env)) == play_on(env)
 
 
 def through_read_only_buffers(env):
@@ -159,8 +271,31 @@ class TestDictObservation:
             assert plainly(observation[mask_key]) == plainly(info["action_mask"])
         assert gymnasium.make(EnvSpec.from_json(env.spec.to_json())).observation_space == env.observation_space
 
-    def test_it_refuses_a_batch_and_one_key_for_both(self):
-        with pytest.raises(ValueError, match="wraps a single environment"):
-            DictObservation(make_vec(2))
+    @pytest.mark.parametrize("vectorization_mode", ["vector_entry_point", "sync"])
+    @pytest.mark.parametrize("mode", AutoresetMode)
+    def test_a_batch_equals_wrapped_single_environments(self, mode, vectorization_mode):
+        sync = {"vectorization_mode": "sync", "vector_kwargs": {"autoreset_mode": mode}, "max_episode_steps": 2}
+        inner = make_vec(
+            2, **sync if vectorization_mode == "sync" else {"autoreset_mode": mode, "max_episode_steps": 2}
+        )
+        ours = DictObservation(inner, "obs", mask_dtype=bool)
+        theirs = make_vec(2, wrappers=[lambda env: DictObservation(env, "obs", mask_dtype=bool)], **sync)
+        assert ours.observation_space == theirs.observation_space
+        assert plainly(ours.reset(seed=0)[0]) == plainly(theirs.reset(seed=0)[0])
+        for _ in range(2):
+            result, expected = ours.step(np.full(2, 100)), theirs.step(np.full(2, 100))
+            assert plainly([result[0], result[4].get("final_obs")]) == plainly(
+                [expected[0], expected[4].get("final_obs")]
+            )
+        some = [envs.reset(options={"reset_mask": np.array([True, False])})[0] for envs in (ours, theirs)]
+        assert plainly(some[0]) == plainly(some[1])
+
+    def test_a_copy_is_wrapped_alike(self):
+        for env in (DictObservation(make(), "obs"), DictObservation(make_vec(2), "obs")):
+            assert plainly(copy.deepcopy(env).reset(seed=0)) == plainly(env.reset(seed=0))
+
+    def test_it_refuses_what_is_no_environment_and_one_key_for_both(self):
+        with pytest.raises(ValueError, match="wraps a Spider environment"):
+            DictObservation("SpiderSolitaire-v0")
         with pytest.raises(ValueError, match="must differ"):
             DictObservation(make(), observation_key="x", mask_key="x")

@@ -52,13 +52,13 @@ def reset_finished(envs, result):
 class TestReward:
     @pytest.mark.parametrize("mode", MODES)
     def test_the_score_written_by_a_user_pays_as_the_built_in_one(self, mode):
-        lift = position("AS", "KS..2S", *["KH", "KD", "KC"] * 2, "AH", "AD")  # A move lifts a run.
-        options = {"autoreset_mode": mode, "patience": 6, "deals": [*playable(range(9)), 7, lift], "threads": 2}
+        lift = position("AS", "KS..2S", "|* KH", *["9D", "9C", "5D", "5C", "7D", "7C", "JD"])  # Action 1 lifts a run.
+        options = {"autoreset_mode": mode, "patience": 6, "deals": [lift, *playable(range(9)), 7], "threads": 2}
         ours, built_in, rng = make_vec(4, reward=by_score, **options), make_vec(4, **options), np.random.default_rng(0)
         assert plainly(ours.reset(seed=0)) == plainly(built_in.reset(seed=0))
         rewards = set()
-        for _ in range(150):
-            actions = careless_actions(ours, rng)
+        for step in range(150):
+            actions = careless_actions(ours, rng) if step else np.ones(4, int)
             result = ours.step(actions)
             assert plainly(result) == plainly(built_in.step(actions))
             assert plainly(reset_finished(ours, result)) == plainly(reset_finished(built_in, result))
