@@ -67,7 +67,7 @@ example-dataset: $(INSTALLED)
 	$(BIN)/python examples/from_dataset.py spider/heuristic-v0
 
 example-agents: $(INSTALLED)
-	$(BIN)/spider-gym eval examples.rollout_agent:RolloutAgent examples.text_agent:TextAgent random \
+	$(BIN)/spider-gym eval examples.rollout_agent:RolloutAgent random \
 		--suits 1 --games 50 --validation
 
 example-torchrl: .venv-frameworks/.installed

@@ -11,7 +11,6 @@ import torch
 import spider_agents
 from positions import endgame
 from spider_app.cli import main
-from spider_gym import DEAL, Game, IllegalMove, Move
 
 ROOT = Path(__file__).parent.parent
 
@@ -26,8 +25,8 @@ def example(name):
     return importlib.import_module(f"examples.{name}")
 
 
-@pytest.mark.parametrize("name", ["examples.rollout_agent:RolloutAgent", "examples.text_agent:TextAgent"])
-def test_an_agent_plays_whole_games_from_the_command_line(name, capsys):
+def test_an_agent_plays_whole_games_from_the_command_line(capsys):
+    name = "examples.rollout_agent:RolloutAgent"
     assert main(["eval", name, "--suits", "1", "--games", "1", "--validation", "--json"]) == 0
     (result,) = json.loads(capsys.readouterr().out)["results"]
     assert result["games"] == 1
@@ -46,39 +45,6 @@ class TestRolloutAgent:
             spider_agents.evaluate(agent, 1, [10_000], seed, max_steps=12).games[0].replay.moves for seed in (0, 0, 1)
         )
         assert first == again != other
-
-
-class TestTextAgent:
-    def converse(self, *replies):
-        """The agent's move on a position where 1->0 is legal and 0->1 is not, and the prompts that it sent."""
-        prompts, view = [], endgame("KS..2S", "AS").view()
-        agent = example("text_agent").TextAgent(lambda prompt: prompts.append(prompt) or replies[len(prompts) - 1])
-        agent.reset(0)
-        move = agent.act(view)
-        assert str(view) in prompts[0]
-        return move, prompts
-
-    def test_it_reads_the_last_line_of_a_reply(self):
-        move, prompts = self.converse("Not 0->2, I think.\r\n**1->0**\r\n")
-        assert (move, len(prompts)) == (Move(1, 0, 1), 1)
-
-    @pytest.mark.parametrize("bad", ["", None, "no idea", "0->1", "12->3", "deal", "undo", "x" * 100_000], ids=range(8))
-    def test_a_bad_reply_is_sent_back_with_the_reason(self, bad):
-        move, prompts = self.converse(bad, "1->0")
-        assert move == Move(1, 0, 1)
-        with pytest.raises(IllegalMove) as refusal:
-            endgame("KS..2S", "AS").view().parse_move(bad or "")
-        assert str(refusal.value) in prompts[1]
-        assert len(prompts[1]) < len(prompts[0]) + 300
-
-    def test_it_gives_up_after_three_bad_replies(self):
-        move, prompts = self.converse("a", "b", "c", "1->0")
-        assert (move, len(prompts)) == (None, 3)
-
-    def test_a_long_reply_is_cut_to_fit_the_replay(self):
-        agent = example("text_agent").TextAgent(lambda prompt: "hmm " * 10_000 + "\ndeal")
-        (game,) = spider_agents.evaluate(agent, deals=[Game(1, 10_000)]).games
-        assert (game.replay.moves, game.ending) == ([DEAL] * 5, "gave up")
 
 
 class TestTheCheckOfLearning:

@@ -9,6 +9,7 @@ from spider_agents.evaluation.tables import table
 from spider_agents.policy.agent import from_policy
 from spider_agents.registry import make
 from spider_agents.solver.search import solve
+from spider_agents.text import TextAgent
 from spider_gym import _moved
 
 __all__ = [
@@ -17,6 +18,7 @@ __all__ = [
     "Comparison",
     "Evaluation",
     "GameResult",
+    "TextAgent",
     "aggregate",
     "compare",
     "evaluate",

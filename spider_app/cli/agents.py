@@ -1,27 +1,32 @@
 """From an AGENT on the command line to an agent."""
 
-import hashlib
+import functools
 import importlib
 import inspect
 import json
+import os
 import re
 import sys
+import warnings
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated, Any, NamedTuple, Self
 
 import typer
 
 import spider_agents
 import spider_gym
-from spider_agents import planner, tensors
+from spider_agents import planner, registry, tensors
 from spider_agents.agent import Agent, as_agent
+from spider_agents.evaluation.failures import Attribution, own_line
+from spider_agents.parallel.event_loop import resolved
 from spider_agents.planner import checkpoints
 from spider_agents.registry import AGENTS
 from spider_gym.mdp.options import Options
 
 AGENT_HELP = (
-    f"{', '.join(AGENTS)}, planner@BUDGET; a checkpoint (.safetensors, a run folder, an SB3 .zip); or module:callable"
+    f"{', '.join(AGENTS)}, planner@BUDGET; a checkpoint (.safetensors, a run folder, an SB3 .zip); or module:callable."
+    " Options follow a colon, as in module:callable:depth=3,width=8"
 )
 CHECKPOINT_SUFFIXES = (".safetensors", ".zip")
 EnvOption = Annotated[
@@ -33,36 +38,70 @@ EnvOption = Annotated[
 SampleOption = Annotated[bool, typer.Option("--sample", help="Checkpoints draw their actions, and not the likeliest.")]
 
 _IMPORT = re.compile(r"(?P<module>[^:]+):(?P<attribute>\w+(\.\w+)*)")
+_KEY = r"[A-Za-z_][\w-]*"
+# A value runs to the next ",key=" or ":key=", so it may be a list, a Windows path or a module:name.
+_OPTION = re.compile(rf'[:,]({_KEY}=(?:"(?:[^"\\]|\\.)*"|.*?))(?=[:,]{_KEY}=|\Z)', re.DOTALL)
 _WORDS = {"true": True, "false": False, "none": None}
+_SET_BY_THE_COMMAND = ("suits", "deals", "strict", "render_mode")
 
 
 class AgentSpec(NamedTuple):
     name: str  # as it was typed
     agent: Agent
-    source: str  # a hash of the file with its weights or its code, or the version that it is built in to
+    source: str  # a hash of the files with its weights or its code, or the version that it is built in to
     options: dict[str, Any]
 
     def fingerprint(self) -> str:
-        return hashlib.sha256(json.dumps([self.source, self.options], sort_keys=True).encode()).hexdigest()[:32]
+        return registry.fingerprint(self.source, self.options)
 
 
-def is_replay(source: str) -> bool:
+class AgentName(NamedTuple):
+    """The parts of `source@budget:key=value,key=value`."""
+
+    source: str
+    budget: str
+    options: dict[str, Any]
+
+    @classmethod
+    def parse(cls, name: str) -> Self:
+        """The name of a file that exists is never split."""
+        start = None if _exists(name) else re.search(f":{_KEY}=", name)
+        source, listed = (name[: start.start()], name[start.start() :]) if start else (name, "")
+        source, _, budget = source.rpartition("@") if "@" in source and not _exists(source) else (source, "", "")
+        pairs = [_option(text) for text in _OPTION.findall(listed)]
+        if len(dict(pairs)) < len(pairs):
+            raise ValueError(f"{name} gives an option twice: give each once")
+        return cls(source, budget, dict(pairs))
+
+
+def _exists(name: str) -> bool:
+    return os.path.exists(name)  # noqa: PTH110 (pathlib raises for a name that is too long)
+
+
+def is_checkpoint(source: str) -> bool:
+    return bool(source) and (Path(source).suffix.lower() in CHECKPOINT_SUFFIXES or Path(source).is_dir())
+
+
+def is_replay(name: str) -> bool:
     """Whether an argument that may name an agent names a replay file."""
-    path = Path(source)
-    if source in AGENTS or path.suffix.lower() in CHECKPOINT_SUFFIXES or path.is_dir():
+    path = Path(name)
+    if name in AGENTS or AgentName.parse(name).options or is_checkpoint(name):
         return False
     return path.exists() or (path.suffix.lower() == ".json" and ":" not in path.name)
 
 
 def load_agents(names: Sequence[str], env: Sequence[str] | None, sample: bool) -> list[AgentSpec]:
-    options = dict(map(_option, env or ()))
-    Options.of(options)
+    """`env` and `sample` are options for every policy among them, unless its name gives its own."""
+    shared = dict(map(_option, env or ()))
+    _own_code(shared)  # Imported here first, so that a failure names its line.
+    Options.of(shared)
+    if ignored := [key for key in _SET_BY_THE_COMMAND if key in shared]:
+        warnings.warn(f"--env {', '.join(ignored)} changes nothing: the command itself sets that", stacklevel=1)
     if sample:
-        options["deterministic"] = False
-    specs = [_load(name, options) for name in names]
-    if options and not any(spec.options for spec in specs):
+        shared["deterministic"] = False
+    if shared and not any(map(_is_policy, names)):
         raise ValueError("--env and --sample are for ppo and checkpoints, and none is named: leave them out")
-    return specs
+    return [_load(name, shared) for name in names]
 
 
 def _option(text: str) -> tuple[str, Any]:
@@ -76,69 +115,117 @@ def _option(text: str) -> tuple[str, Any]:
     return key.replace("-", "_"), parsed
 
 
-def _load(name: str, options: dict[str, Any]) -> AgentSpec:
-    source, _, budget = name.rpartition("@") if "@" in name and not Path(name).exists() else (name, "", "")
-    path = Path(source)
-    if source in ("ppo", "planner") or (source and (path.is_dir() or path.suffix.lower() in CHECKPOINT_SUFFIXES)):
-        file = tensors.locate(None if source in AGENTS else path, f"{source}.safetensors")
-        if tensors.has_format(file, checkpoints.FORMAT):
-            return AgentSpec(name, make_planner(budget or "default", file), _digest(file), {})
-        if budget:
-            raise ValueError(f"only the planner takes a budget: write {source} in place of {name}")
-        return AgentSpec(name, spider_agents.make("ppo", path=file, **options), _digest(file), options)
-    if name in AGENTS:
-        return AgentSpec(name, spider_agents.make(name), spider_gym.__version__, {})
-    if match := _IMPORT.fullmatch(name):
-        return _import(name, match["module"], match["attribute"])
-    raise ValueError(f"{name!r} is not an agent. Give {AGENT_HELP}")
+def _weights(name: str) -> Path | None:
+    """The file of weights of a trained agent."""
+    source, _, options = AgentName.parse(name)
+    if source in registry.TRAINED:
+        return tensors.locate(None if options.get("path") is None else str(options["path"]), f"{source}.safetensors")
+    return tensors.locate(source, "") if source not in AGENTS and is_checkpoint(source) else None
+
+
+def _is_policy(name: str) -> bool:
+    return (file := _weights(name)) is not None and not tensors.has_format(file, checkpoints.FORMAT)
+
+
+def _load(name: str, shared: dict[str, Any]) -> AgentSpec:
+    (source, budget, options), file = AgentName.parse(name), _weights(name)
+    if file is None and source not in AGENTS and not _IMPORT.fullmatch(source):
+        raise ValueError(f"{name!r} is not an agent. Give {AGENT_HELP}")
+    if "name" in options and (file is not None or source in AGENTS):
+        raise ValueError(f"{source} takes no name=: an agent is known by its argument, and a group by --group's NAME")
+    if file is not None and options.pop("path", None) is not None and source not in registry.TRAINED:
+        raise ValueError(f"{name} names two files of weights: leave out path=")
+    if file is not None and not _is_policy(name):
+        if budget and "budget" in options:
+            raise ValueError(f"{name} gives two budgets: give one")
+        agent = spider_agents.make("planner", path=file, **({"budget": _budget(budget)} if budget else {}), **options)
+        return AgentSpec(name, agent, registry.digest(file), options)
+    if budget:
+        raise ValueError(f"only the planner takes a budget: write {source} in place of {source}@{budget}")
+    if file is not None:
+        options = shared | options
+        code = _own_code(options)
+        return AgentSpec(name, spider_agents.make("ppo", path=file, **options), registry.digest(file) + code, options)
+    if source == "text":
+        return _text_agent(name, options)
+    if source in AGENTS:
+        return AgentSpec(name, spider_agents.make(source, **options), spider_gym.__version__, options)
+    found, code = _import(source)
+    return AgentSpec(name, as_agent(_build(source, found, options)), code, options)
+
+
+def _budget(text: str) -> int | str:
+    number = text.replace(",", "").replace("_", "")
+    return int(number) if number.isdecimal() else text.lower()
 
 
 def make_planner(budget: str, path: Path | None = None) -> planner.Planner:
-    number = budget.replace(",", "").replace("_", "")
-    return planner.load(path, budget=int(number) if number.isdecimal() else budget.lower())
+    return planner.load(path, budget=_budget(budget))
 
 
-def _digest(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+def _text_agent(name: str, options: dict[str, Any]) -> AgentSpec:
+    if not _IMPORT.fullmatch(str(options.get("model"))):
+        raise ValueError("text needs a function from a prompt to a reply: write text:model=my_module:ask")
+    model, code = _import(options["model"])
+    agent = spider_agents.make("text", **options | {"model": model})
+    return AgentSpec(name, agent, spider_gym.__version__ + code, options)
 
 
-def _import(name: str, module_name: str, attribute: str) -> AgentSpec:
-    module_name = module_name.removeprefix("./").removesuffix(".py").replace("/", ".")
+def _own_code(options: dict[str, Any]) -> str:
+    """A hash of the modules of a user's reward and observation, if the options name any."""
+    named = [str(options.get(key)) for key in ("reward", "observation")]
+    return "".join(_import(name)[1] for name in named if _IMPORT.fullmatch(name))
+
+
+def _import(name: str) -> tuple[Any, str]:
+    """What "module:attribute" names, and a hash of the module's file."""
+    module_name, _, attribute = name.partition(":")
+    module_name = module_name.replace("\\", "/").removeprefix("./").removesuffix(".py").replace("/", ".")
     if not all(part.isidentifier() for part in module_name.split(".")):
         raise ValueError(f"{name} names no module: run from the file's folder, and write it as my_agent:MyAgent")
     if str(Path.cwd()) not in sys.path:
         sys.path.insert(0, str(Path.cwd()))  # first, as `python -m` has it
     try:
-        found: Any = importlib.import_module(module_name)
+        with Attribution(name, lambda: "as it was imported"):
+            found: Any = importlib.import_module(module_name)
     except (ImportError, SyntaxError) as error:
+        line = f", in {own}" if (own := own_line(error)) else ""
         raise ValueError(
-            f"cannot import {name}: {error}. Modules come from the current folder and the installed packages"
+            f"cannot import {name}: {error}{line}. Modules come from the current folder and the installed packages"
         ) from None
     file = getattr(found, "__file__", None)
     for part in attribute.split("."):
         if not hasattr(found, part):
             raise ValueError(f"cannot import {name}: {file or module_name} defines no {attribute}")
         found = getattr(found, part)
-    return AgentSpec(name, as_agent(_build(name, found)), _digest(Path(file)) if file else "", {})
+    return found, registry.digest(Path(file)) if file else ""
 
 
-def _build(name: str, found: Any) -> Any:
-    """Call a class or a factory. A callable that needs one argument is a function of a view, and stays as it is."""
+def _build(name: str, found: Any, options: dict[str, Any]) -> Any:
+    """Call a class or a factory. A callable that needs one more argument is a function of a view."""
     is_class = isinstance(found, type)
     if not callable(found) or (hasattr(found, "act") and not is_class):
+        if options:
+            raise ValueError(f"{name} is made already, so it takes no options: name its class, or a function")
         return found
+    signature = inspect.signature(found)
+    try:
+        signature.bind_partial(**options)
+    except TypeError as error:
+        raise ValueError(f"{name} {error}; its options are: {', '.join(signature.parameters) or 'none'}") from None
     needed = [
         parameter.name
-        for parameter in inspect.signature(found).parameters.values()
+        for parameter in signature.parameters.values()
         if parameter.default is parameter.empty
         and parameter.kind not in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD)
+        and parameter.name not in options
     ]
     if not needed:
-        return found()
+        with Attribution(name, lambda: "as it was made"):
+            return resolved(found(**options))
     if is_class or len(needed) > 1:
         raise ValueError(
-            f"{name} needs the arguments {', '.join(needed)}: name a function that takes none and returns the agent."
-            " For a function of observations and masks, that agent is spider_agents.from_policy(fn)"
+            f"{name} needs the arguments {', '.join(needed)}: give them as in {name}:{needed[0]}=VALUE."
+            " For a function of observations and masks, name one that returns spider_agents.from_policy(fn)"
         )
-    return found
+    return functools.partial(found, **options) if options else found

@@ -1,5 +1,6 @@
 """The deals that `spider-gym eval` plays: the benchmark's, the validation set's or a file's."""
 
+import warnings
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -36,9 +37,11 @@ def from_file(path: Path, suit_counts: list[int], games: int | None) -> DealSet:
             game = whole_game(name, found.record, "an agent cannot play it out")
             check_unfinished(name, game)
             starts[suits][number] = start_of(game)
-    for suits in suit_counts:
+    for suits in starts:
         if not starts[suits]:
             raise ValueError(f"{path} has no {suits}-suit position: leave out --suits to play all that it has")
+        if games is not None and len(starts[suits]) < games:
+            warnings.warn(f"--games {games:,} is more than the {suits}-suit positions of {path}", stacklevel=1)
     count = sum(map(len, starts.values()))
     return DealSet(
         starts,

@@ -5,20 +5,24 @@ import dataclasses
 import enum
 import itertools
 import sys
+import warnings
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from spider_agents import Evaluation, compare
-from spider_agents.evaluation.evaluate import BENCHMARK_DEALS, make_runner, run
+from spider_agents import Aggregate, Evaluation, aggregate, compare
+from spider_agents.evaluation.comparison import Measured
+from spider_agents.evaluation.concurrency import MAX_CONCURRENCY
+from spider_agents.evaluation.evaluate import BENCHMARK_DEALS, check_concurrency, make_runner, run
 from spider_agents.evaluation.log import LogSection, ResultsLog
 from spider_agents.evaluation.runner import Runner
 from spider_agents.evaluation.starts import Start
 from spider_agents.parallel import Pool, make_pool
-from spider_app.cli import deal_sets, exports, plot, tables
-from spider_app.cli.agents import AGENT_HELP, EnvOption, SampleOption, load_agents
+from spider_agents.policy.agent import PolicyAgent
+from spider_app.cli import deal_sets, exports, groups, plot, tables
+from spider_app.cli.agents import AGENT_HELP, AgentName, EnvOption, SampleOption, load_agents
 from spider_app.cli.common import (
     RayOption,
     SuitCountsOption,
@@ -38,7 +42,13 @@ class OnIllegal(enum.StrEnum):
 
 
 def evaluate(
-    agents: Annotated[list[str], typer.Argument(metavar="AGENT", help=f"{AGENT_HELP}.")],
+    agents: Annotated[list[str] | None, typer.Argument(metavar="AGENT", help=f"{AGENT_HELP}.")] = None,
+    group: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="NAME=PATTERN", help="Runs of one recipe, as mine='runs/a*', to compare over seeds. Repeatable."
+        ),
+    ] = None,
     suits: SuitCountsOption = None,
     games: Annotated[
         int | None,
@@ -52,6 +62,10 @@ def evaluate(
     ] = None,
     workers: WorkersOption = None,
     ray: RayOption = None,
+    concurrency: Annotated[
+        int,
+        typer.Option(metavar="N", min=1, max=MAX_CONCURRENCY, help="Games at once, for an agent that waits."),
+    ] = 1,
     validation: Annotated[bool, typer.Option("--validation", help="Play the validation deals, for tuning.")] = False,
     deals: Annotated[Path | None, typer.Option(metavar="FILE", help="Play the positions in this file.")] = None,
     seed: Annotated[int, typer.Option(metavar="N", min=0, help="Seeds the agents. The deals stay the same.")] = 0,
@@ -74,6 +88,7 @@ def evaluate(
     sample: SampleOption = False,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON in place of the tables.")] = False,
     csv: Annotated[Path | None, typer.Option(metavar="FILE", help="Write a row for each game.")] = None,
+    table: Annotated[Path | None, typer.Option(metavar="FILE", help="Write the win rates: .md or .tex.")] = None,
     picture: Annotated[
         Path | None, typer.Option("--plot", metavar="FILE", help="Draw the win rates: .png, .svg or .pdf.")
     ] = None,
@@ -83,6 +98,9 @@ def evaluate(
     ] = None,
 ) -> None:
     """Play agents on the benchmark deals, and compare them deal by deal."""
+    if not agents and not group:
+        raise ValueError("name an AGENT, or runs with --group NAME=PATTERN (see spider-gym eval --help)")
+    check_concurrency(concurrency, workers, ray)
     suit_counts = [checks.suit_count(count) for count in dict.fromkeys(suits or [])]
     if deals is None:
         deal_set = deal_sets.numbered(suit_counts, games, validation=validation)
@@ -91,13 +109,24 @@ def evaluate(
     else:
         deal_set = deal_sets.from_file(deals, suit_counts, games)
     starts = {count: list(numbered.values()) for count, numbered in deal_set.starts.items()}
-    names = list(dict.fromkeys(agents))
-    check_outputs([csv, picture, results], folder=save_replays, inputs=[*map(Path, names), *filter(None, [deals])])
+    singles = list(dict.fromkeys(agents or ()))
+    if len(singles) < len(agents or ()):
+        warnings.warn("an agent that is named twice plays once", stacklevel=1)
+    recipes = groups.find(group or (), singles)
+    names = list(dict.fromkeys(itertools.chain(singles, *recipes.values())))
+    inputs = [*(Path(AgentName.parse(name).source) for name in names), *filter(None, [deals])]
+    check_outputs([csv, table, picture, results], folder=save_replays, inputs=inputs)
+    if table is not None:
+        exports.table_format(table)
     if picture is not None:
         plot.check(picture)
 
     with contextlib.redirect_stdout(sys.stderr):  # What an agent prints must not get into the JSON.
         specs = load_agents(names, env, sample)
+        groups.warn_of_repeats(recipes, specs)
+        policies = [spec for spec in specs if isinstance(spec.agent, PolicyAgent)]
+        if patience is not None and any("patience" in spec.options for spec in policies):
+            warnings.warn("--patience takes the place of a policy's own patience=", stacklevel=1)
         results_log = None if results is None else ResultsLog(results)
         plans: list[tuple[Runner, LogSection | None]] = []
         for count, spec in itertools.product(starts, specs):
@@ -109,13 +138,16 @@ def evaluate(
             )
         try:
             with make_pool(workers, ray, [runner for runner, _ in plans]) as pool:
-                evaluations = _play(plans, starts, pool)
-        except KeyboardInterrupt:
-            if results is not None:
-                note(f"The finished games are in {results}. The same command goes on from there.")
+                evaluations = _play(plans, starts, pool, concurrency)
+        except (KeyboardInterrupt, Exception) as error:
+            if results is not None and results.exists():
+                tell = note if isinstance(error, KeyboardInterrupt) else error.add_note
+                tell(f"The finished games are in {results}. The same command goes on from there.")
             raise
 
-    comparisons = [compare(a, b) for a, b in itertools.combinations(evaluations, 2) if a.suits == b.suits]
+    subjects = _subjects(evaluations, singles, recipes)
+    aggregates = [subject for subject in subjects if isinstance(subject, Aggregate)]
+    comparisons = [compare(a, b) for a, b in itertools.combinations(subjects, 2) if a.suits == b.suits]
     caption = f"{deal_set.caption}, seed {seed}"
     teachers = {each.name: source for each in specs if (source := getattr(each.agent, "learned_from", None))}
     if as_json:
@@ -126,24 +158,38 @@ def evaluate(
                 "learned_from": teachers,
                 "comparisons": [comparison.summary() for comparison in comparisons],
             }
+            | ({"groups": [each.summary() | {"runs": recipes[each.agent]} for each in aggregates]} if recipes else {})
         )
     else:
-        tables.show(evaluations, comparisons, caption, teachers)
+        tables.show(evaluations, aggregates, comparisons, caption, teachers)
     if csv is not None:
         exports.save_csv(csv, evaluations, deal_set.starts)
+    if table is not None:
+        exports.save_table(table, subjects)
     if picture is not None:
-        plot.save(picture, evaluations, comparisons, caption)
+        plot.save(picture, subjects, comparisons, caption)
     if save_replays is not None:
         exports.save_replays(save_replays, evaluations, deal_set.starts)
 
 
+def _subjects(evaluations: Sequence[Evaluation], singles: Sequence[str], recipes: groups.Groups) -> list[Measured]:
+    """What is compared at each suit count: the agents that are named by themselves, and then the groups."""
+    played = {(each.suits, each.agent): each for each in evaluations}
+    subjects: list[Measured] = []
+    for suits in dict.fromkeys(each.suits for each in evaluations):
+        subjects += [played[suits, name] for name in singles]
+        subjects += [aggregate([played[suits, run] for run in runs], name) for name, runs in recipes.items()]
+    return subjects
+
+
 def _play(
-    plans: Sequence[tuple[Runner, LogSection | None]], starts: dict[int, list[Start]], pool: Pool
+    plans: Sequence[tuple[Runner, LogSection | None]], starts: dict[int, list[Start]], pool: Pool, concurrency: int
 ) -> list[Evaluation]:
     evaluations = []
     with progress_bar() as progress:
         task = progress.add_task("", total=sum(len(starts[runner.suits]) for runner, _ in plans))
         for runner, section in plans:
             progress.update(task, description=f"{tables.label(runner.name)}, {tables.suit_words(runner.suits)}")
-            evaluations.append(run(runner, starts[runner.suits], pool, lambda _: progress.advance(task), section))
+            deals = starts[runner.suits]
+            evaluations.append(run(runner, deals, pool, lambda _: progress.advance(task), section, concurrency))
     return evaluations

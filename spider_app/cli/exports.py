@@ -1,4 +1,4 @@
-"""An evaluation's games as files."""
+"""An evaluation's games and win rates as files."""
 
 import csv
 import hashlib
@@ -6,14 +6,29 @@ import io
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
+from typing import Literal
 
-from spider_agents import Evaluation
+from spider_agents import Evaluation, table
+from spider_agents.evaluation.comparison import Measured
 from spider_app.cli.common import printable, progress_bar
 from spider_gym.formats import files
 
 _FIELDS = ("agent", "suits", "deal", "won", "runs", "score", "moves", "seconds", "ending", "error")
 _MAX_FOLDER_LENGTH = 80
+_TABLE_FORMATS: dict[str, Literal["markdown", "latex"]] = {".md": "markdown", ".tex": "latex"}
 Numbers = Mapping[int, Iterable[int]]  # for each suit count, the number of each deal, or of each position in its file
+
+
+def table_format(path: Path) -> Literal["markdown", "latex"]:
+    if path.suffix.lower() not in _TABLE_FORMATS:
+        raise ValueError(f"cannot write a table as {path}: end its name in .md for Markdown, or .tex for LaTeX")
+    return _TABLE_FORMATS[path.suffix.lower()]
+
+
+def save_table(path: Path, results: Sequence[Measured]) -> None:
+    """Each result is compared with the first."""
+    baseline = results[0].agent if len({result.agent for result in results}) > 1 else None
+    files.write_atomically(path, f"{table(results, table_format(path), baseline=baseline)}\n".encode())
 
 
 def _cell(text: str) -> str:

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from spider_agents import Comparison, Evaluation
+from spider_agents import Comparison
+from spider_agents.evaluation.comparison import Measured
 from spider_app.cli.tables import label, suit_words
 from spider_gym.extras import extra
 from spider_gym.formats import files
@@ -25,7 +26,7 @@ def check(path: Path) -> None:
         import matplotlib  # noqa: F401
 
 
-def save(path: Path, evaluations: Sequence[Evaluation], comparisons: Sequence[Comparison], caption: str) -> None:
+def save(path: Path, evaluations: Sequence[Measured], comparisons: Sequence[Comparison], caption: str) -> None:
     from matplotlib.figure import Figure
 
     suit_counts = list(dict.fromkeys(evaluation.suits for evaluation in evaluations))

@@ -6,16 +6,17 @@ from collections.abc import Iterable, Sequence
 from rich import box
 from rich.table import Column, Table
 
-from spider_agents import Comparison, Evaluation
+from spider_agents import Aggregate, Comparison, Evaluation
+from spider_agents.agent import shortened
 from spider_app.cli.common import out, printable
 
 _UNLIMITED = 10_000
+_MAX_FOR_ALL_PAIRS = 3
 
 
 def label(name: str, longest: int = 40) -> str:
-    """An agent's name for display. A long one loses its middle, as paths differ at both ends."""
-    text = printable(name)
-    return text if len(text) <= longest else f"{text[: longest // 3]}...{text[longest // 3 + 3 - longest :]}"
+    """An agent's name for display."""
+    return shortened(printable(name), longest)
 
 
 def suit_words(suits: int) -> str:
@@ -27,7 +28,11 @@ def learning_words(teacher: str) -> str:
 
 
 def show(
-    evaluations: Sequence[Evaluation], comparisons: Sequence[Comparison], caption: str, teachers: dict[str, str]
+    evaluations: Sequence[Evaluation],
+    groups: Sequence[Aggregate],
+    comparisons: Sequence[Comparison],
+    caption: str,
+    teachers: dict[str, str],
 ) -> None:
     evaluations = sorted(evaluations, key=lambda each: (each.suits, -each.win_rate, -each.mean_runs))
     out.print(caption, style="bold", soft_wrap=True)
@@ -46,11 +51,33 @@ def show(
             for each in evaluations
         ),
     )
+    if groups:
+        out.print("\nGroups of runs, with intervals over seeds and deals", style="bold", soft_wrap=True)
+        _print_table(["suits", "group", "seeds", "won", "95% interval", "worst\nrun", "best\nrun"], map(_group, groups))
     if comparisons:
-        out.print("\nA against B on the same deals, in points of win rate", style="bold", soft_wrap=True)
-        _print_table(
-            ["suits", "A", "B", "A - B", "95% interval", "only A\nwon", "only B\nwon"], map(_difference, comparisons)
-        )
+        _show_comparisons(comparisons)
+
+
+def _show_comparisons(pairs: Sequence[Comparison]) -> None:
+    out.print("\nA against B on the same deals, in points of win rate", style="bold", soft_wrap=True)
+    many = len({name for pair in pairs for name in (pair.a, pair.b)}) > _MAX_FOR_ALL_PAIRS
+    shown = [pair for pair in pairs if pair.a == pairs[0].a or not many]
+    _print_table(["suits", "A", "B", "A - B", "95% interval", "only A\nwon", "only B\nwon"], map(_difference, shown))
+    if many:
+        out.print("Each is compared with the first. --json gives all pairs.", soft_wrap=True)
+
+
+def _group(group: Aggregate) -> list[str]:
+    low, high = group.interval
+    return [
+        str(group.suits),
+        label(group.agent),
+        str(len(group.evaluations)),
+        f"{group.win_rate:.1%}",
+        f"{100 * low:.1f} to {100 * high:.1f}",
+        f"{min(group.win_rates):.1%}",
+        f"{max(group.win_rates):.1%}",
+    ]
 
 
 def _figures(result: Evaluation) -> list[str]:
@@ -76,8 +103,8 @@ def _difference(pair: Comparison) -> list[str]:
         label(pair.b),
         f"{100 * pair.difference:+.1f}",
         f"{100 * low:+.1f} to {100 * high:+.1f}",
-        f"{pair.only_a:,}",
-        f"{pair.only_b:,}",
+        f"{pair.only_a:,.0f}",
+        f"{pair.only_b:,.0f}",
     ]
 
 
@@ -85,7 +112,7 @@ def _print_table(headers: Sequence[str], rows: Iterable[list[str]]) -> None:
     """The rows come in groups by their first cell. Names fold in a narrow terminal; figures are never cut."""
     columns = [
         Column(header, overflow="fold")
-        if header in ("agent", "A", "B")
+        if header in ("agent", "group", "A", "B")
         else Column(header, justify="right", no_wrap=True)
         for header in headers
     ]

@@ -148,6 +148,9 @@ def test_on_game_is_told_of_each_game():
         ({"patience": 0}, "patience"),
         ({"max_steps": 1.5}, "max_steps"),
         ({"on_game": True}, "on_game"),
+        ({"concurrency": 0}, "concurrency must be"),
+        ({"concurrency": 2, "workers": 2}, "give only one kind"),
+        ({"results": True}, "results must be"),
     ],
 )
 def test_bad_arguments_are_named(arguments, message):

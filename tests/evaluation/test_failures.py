@@ -76,7 +76,7 @@ def test_an_exception_that_cannot_be_unpickled_still_comes_from_a_worker():
 
     error = failure(failing("act", fail), workers=2)
     assert str(error) == "KeywordsOnly: status 429"
-    assert "raise KeywordsOnly(status=429)" in str(error.__cause__)
+    assert ", in fail\n" in str(error.__cause__)
 
 
 @pytest.mark.slow

@@ -96,7 +96,7 @@ def aggregate(evaluations: Iterable[Evaluation], name: str | None = None) -> Agg
         raise ValueError(f"a recipe's name must be text, not {checks.show(name)}: give all of its runs in one list")
     _check_same_games(runs)
     if len(runs) == 1:
-        warnings.warn("one run says nothing of other seeds, so its interval is over deals alone", stacklevel=2)
+        warnings.warn(f"{name or runs[0].agent} has one run, so its interval is over deals alone", stacklevel=2)
     return Aggregate(runs[0].agent if name is None else name, runs)
 
 

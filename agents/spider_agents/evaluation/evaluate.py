@@ -2,6 +2,7 @@
 
 import contextlib
 import logging
+import os
 from collections.abc import Callable, Sequence
 from typing import Any, Literal
 
@@ -62,6 +63,8 @@ def evaluate(
         raise ValueError(f"deals must list deal numbers: give range({deals}) for that many, or [{deals}] for that one")
     if on_game is not None and not callable(on_game):
         raise ValueError(f"on_game must be a function of a finished game, not {checks.show(on_game)}")
+    if not isinstance(results, str | os.PathLike | None):
+        raise ValueError(f"results must be the path of a file, not {checks.show(results)}")
     check_concurrency(concurrency, workers, ray)
     starts, suits = check_deals(deals, suits)
     runner = make_runner(agent, suits, seed, on_illegal, patience, max_steps)

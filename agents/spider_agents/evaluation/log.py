@@ -13,15 +13,18 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from spider_agents.evaluation.results import ENDINGS, MAX_LINE_LENGTH, GameResult, json_line, numbered_lines
 from spider_agents.evaluation.runner import Batch, Runner
 from spider_agents.evaluation.starts import Start, start_of
 from spider_agents.policy.agent import PolicyAgent
-from spider_gym import DEAL, UNDO, Game, Move, Replay, checks
+from spider_gym import DEAL, UNDO, Game, Move, Replay, Scoring, checks
 from spider_gym.formats import files
 from spider_gym.formats.files import FilePath
 from spider_gym.game.moves import MOVES
 from spider_gym.game.scoring import as_scoring
+from spider_gym.mdp import names
 
 FORMAT = "spider-gym-results"
 VERSION = 1
@@ -192,10 +195,12 @@ def _digest(text: str) -> str:
 
 
 def _plain(value: Any) -> Any:
-    """An environment option that JSON has no form for: a Scoring, a range, or one of NumPy's."""
-    if dataclasses.is_dataclass(value) and not isinstance(value, type):
+    """An environment option that JSON has no form for. A user's reward or observation is stored by its name."""
+    if isinstance(value, Scoring):
         return dataclasses.asdict(value)
-    return list(value) if isinstance(value, range) else value.tolist()
+    if isinstance(value, range):
+        return list(value)
+    return value.tolist() if isinstance(value, np.ndarray | np.generic) else names.name_of(value)
 
 
 def _damaged(number: int, reason: object) -> str:

@@ -4,6 +4,7 @@ import contextlib
 import io
 import json
 import os
+import re
 import site
 import sys
 import sysconfig
@@ -17,6 +18,7 @@ import cloudpickle
 from spider_agents.parallel.pool import ONE_THREAD
 
 OUR_PACKAGES = ("spider_gym", "spider_agents", "spider_app")
+_IMPORT_NAME = re.compile(r"(?:\./)?(\w+)[\w./]*:[\w.]+")
 _JOB_CONFIG = "RAY_JOB_CONFIG_JSON_ENV_VAR"  # set for the command that `ray job submit` runs
 
 
@@ -26,6 +28,11 @@ class _Tracer(cloudpickle.Pickler):  # type: ignore[misc]
     def __init__(self) -> None:
         super().__init__(io.BytesIO())
         self.packages: dict[str, None] = {}
+
+    def persistent_id(self, item: object) -> None:
+        """An option such as observation="my_module:tops" holds no object of the module that a worker will import."""
+        if isinstance(item, str) and (match := _IMPORT_NAME.fullmatch(item)):
+            self.packages[match[1]] = None
 
     def reducer_override(self, item: Any) -> Any:
         name = item.__name__ if isinstance(item, types.ModuleType) else getattr(item, "__module__", None)
@@ -44,6 +51,8 @@ def runtime_env(agents: Iterable[object]) -> dict[str, Any]:
 
 def is_installed(path: Path) -> bool:
     """Whether a file or folder is part of Python or of an installed package."""
+    if {"site-packages", "dist-packages"} & set(path.parts):  # also those that PYTHONPATH or a .pth file adds
+        return True
     libraries = [sysconfig.get_path("stdlib"), site.getusersitepackages(), *site.getsitepackages()]
     return any(path.resolve().is_relative_to(Path(library).resolve()) for library in libraries)
 

@@ -1,0 +1,95 @@
+"""An agent that asks a language model for each move."""
+
+import collections
+import copy
+from collections.abc import Awaitable, Callable
+from typing import Any, Self, TypeAlias
+
+from spider_agents.agent import shortened
+from spider_agents.parallel.event_loop import resolved
+from spider_gym import IllegalMove, View, checks
+from spider_gym.game.move_text import read_move
+from spider_gym.game.moves import AnyMove
+
+Model: TypeAlias = Callable[[str], str | Awaitable[str | None] | None]
+
+PROMPT = """You are playing Spider Solitaire. You win by building eight runs, each from king down to ace in one suit.
+
+Rules:
+- There are ten columns, 0 to 9. Each is listed from its bottom card to its top card, and cards move from top to top.
+- A card is its rank (A, 2 to 9, T, J, Q, K) and its suit (S, H, D, C). ?? is face down, and flips when uncovered.
+- A card goes on any card that is one rank higher, whatever the suit, or into an empty column.
+- Several cards move together only if they are of one suit and descend without a gap.
+- A run from king to ace in one suit leaves the table by itself.
+- "deal" puts a new card on every column. It needs a deal to be left, and no column to be empty.
+- Going round in circles loses the game. Turn up face-down cards, build in suit, and deal when nothing else helps.
+
+The position:
+{view}
+
+Your latest moves, oldest first: {latest}
+Legal moves: {moves}
+
+"2->7 x3" moves the top three cards of column 2 onto column 7.
+Think if you like, then end with one legal move, on a line of the form "Answer: <move>"."""
+
+_LATEST_MOVES = 10
+_REMARK_LENGTH = 1000
+
+
+class TextAgent:
+    """`model(prompt)` gives a language model's reply. It may be async, and concurrent games share it.
+
+    A reply that names no legal move is sent back with the reason, and after `tries` replies the agent gives up.
+    `prompt` is filled in with {view}, {latest} and {moves}.
+    """
+
+    def __init__(self, model: Model, *, name: str = "text", tries: int = 3, prompt: str = PROMPT) -> None:
+        if not callable(model):
+            raise ValueError(f"model must be a function from a prompt to a reply, not {checks.show(model)}")
+        if not isinstance(prompt, str) or "{view}" not in prompt:
+            raise ValueError(f"prompt must be text with {{view}} where the position goes, not {checks.show(prompt)}")
+        self.name, self._model, self._tries, self._prompt = name, model, checks.integer("tries", tries, 1), prompt
+        self.reset(0)
+
+    def __deepcopy__(self, memo: object) -> Self:
+        twin = copy.copy(self)
+        twin._latest = self._latest.copy()
+        return twin
+
+    def reset(self, seed: int) -> None:
+        self._latest: collections.deque[str] = collections.deque(maxlen=_LATEST_MOVES)
+        self.annotation: dict[str, Any] | None = None
+
+    def act(self, view: View) -> AnyMove | None:
+        if not (moves := view.legal_moves()):
+            return None
+        prompt = self._prompt  # Not `format`: a prompt may hold other braces, as in \boxed{}.
+        prompt = prompt.replace("{view}", str(view)).replace("{moves}", ", ".join(map(str, moves)))
+        prompt = prompt.replace("{latest}", ", ".join(self._latest) or "none")
+        for _ in range(self._tries):
+            reply = self._ask(prompt)
+            self.annotation = {"text": shortened(reply, _REMARK_LENGTH)}
+            try:
+                move = view.parse_move(_answer(reply))
+            except IllegalMove as error:
+                prompt += f"\nYour answer was refused: {error}. Try again."
+            else:
+                self._latest.append(str(move))
+                return move
+        return None
+
+    def _ask(self, prompt: str) -> str:
+        reply = resolved(self._model(prompt))
+        if not isinstance(reply, str | None):
+            raise ValueError(f"the model must return its reply's text, not {checks.show(reply)}")
+        return reply or ""
+
+
+def _answer(reply: str) -> str:
+    """The whole reply if it is a move or marks one, and otherwise its last line."""
+    try:
+        read_move(reply)
+    except IllegalMove:
+        return reply.strip().rpartition("\n")[2]
+    return reply

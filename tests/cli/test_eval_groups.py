@@ -1,0 +1,123 @@
+import json
+from pathlib import Path
+
+import pytest
+
+import spider_agents
+from spider_agents.policy import checkpoints
+from spider_app.cli.agents import AgentName
+
+OWN = """
+import sys
+
+def dealer(view, times=5):
+    return "deal" if view.deals_left > 5 - times else None
+
+class Dealer:
+    def __init__(self, times): self.times = times
+    def reset(self, seed): pass
+    def act(self, view): return dealer(view, self.times)
+
+made = Dealer(1)
+def leave(): sys.exit(0)
+async def ask(prompt): return "Answer: deal"
+"""
+
+
+@pytest.fixture
+def runs(cli, monkeypatch):
+    """Run folders whose weights stand for `greedy` in runs/a*, and for `random` in runs/b*."""
+    for name in ("a1", "a2", "a3", "b1", "b2"):
+        Path("runs", name).mkdir(parents=True)
+        Path("runs", name, "best.safetensors").write_text(name)
+    Path("runs/a1.log").touch()
+    agents, loaded = {"a": "greedy", "b": "random"}, []
+    monkeypatch.setattr(
+        checkpoints,
+        "load",
+        lambda path, **options: loaded.append(options) or spider_agents.make(agents[path.read_text()[0]]),
+    )
+    return loaded
+
+
+def test_groups_are_compared_over_their_runs(cli, runs):
+    words = "eval --group mine=runs/a* --group base=runs/b*:patience=7 --suits 1 --games 6 --validation"
+    status, out, err = cli(f"{words} --json --table t.tex")
+    assert (status, err, runs) == (0, "", [{}] * 3 + [{"patience": 7}] * 2)
+    mine, base = (
+        spider_agents.aggregate([spider_agents.evaluate(spider_agents.make(agent), 1, range(10_000, 10_006))] * n, name)
+        for name, agent, n in (("mine", "greedy", 3), ("base", "random", 2))
+    )
+    document = json.loads(out)
+    assert document["groups"][0] == mine.summary() | {"runs": ["runs/a1", "runs/a2", "runs/a3"]}
+    assert document["comparisons"] == [spider_agents.compare(mine, base).summary()]
+    assert Path("t.tex").read_text() == spider_agents.table([mine, base], "latex", baseline="mine") + "\n"
+    assert "over seeds and deals" in cli(f"{words} random --plot p.svg --table t.md").out
+    assert Path("t.md").read_text().splitlines()[2].startswith("| random | 1 | 1 | 6 | 0.0 |")
+
+
+def test_a_run_that_counts_twice_is_warned_of(cli, runs):
+    Path("runs/a3/best.safetensors").write_text("a1")
+    assert "runs/a1 in x and runs/a3 in x are the same agent" in cli("eval --group x=runs/a* --games 1").err
+
+
+def test_many_agents_are_each_compared_with_the_first(cli, mine):
+    mine(OWN)
+    words = "eval random mine:dealer mine:made greedy --games 1"
+    rows = cli(words).out.partition("A against B")[2].splitlines()
+    assert [row.split()[1:3] for row in rows if " to " in row] == [
+        ["random", other] for other in ("mine:dealer", "mine:made", "greedy")
+    ]
+    assert len(json.loads(cli(f"{words} --json").out)["comparisons"]) == 6
+
+
+@pytest.mark.parametrize(
+    ("name", "parts"),
+    [
+        ("mine:Agent", ("mine:Agent", "", {})),
+        ("planner@fast", ("planner", "fast", {})),
+        (
+            "mine:Agent:depth=3,sizes=[1,2]:on-top=true",
+            ("mine:Agent", "", {"depth": 3, "sizes": [1, 2], "on_top": True}),
+        ),
+        (r"C:\runs\lr=3,seed=1", (r"C:\runs\lr=3,seed=1", "", {})),
+        (r"C:\a@fast:path=D:\b@c", (r"C:\a", "fast", {"path": r"D:\b@c"})),
+        ('text:model=mine:ask,prompt="a,b=c"', ("text", "", {"model": "mine:ask", "prompt": "a,b=c"})),
+    ],
+)
+def test_a_name_splits_into_its_source_budget_and_options(name, parts):
+    assert AgentName.parse(name) == parts
+
+
+def test_options_reach_classes_functions_and_the_text_agent(cli, mine):
+    mine(OWN)
+    out = cli("eval mine:Dealer:times=2 mine:dealer:times=3 text:model=mine:ask --games 3 --concurrency 2 --json").out
+    assert [result["mean_moves"] for result in json.loads(out)["results"]] == [2, 3, 5]
+    assert "moves 2," in cli("watch mine:Dealer:times=2").out
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        ("--group runs/a*", "NAME=PATTERN"),
+        ("--group x=runs/c*", "matches no run folder"),
+        ("greedy --group greedy=random", "both a group and an agent"),
+        ("greedy --table t.html", ".md for Markdown"),
+        ("greedy --concurrency 2 --workers 2", "only one kind"),
+        ("greedy:depth=2", "its options are: none"),
+        ("mine:Dealer:depth=2", "its options are: times"),
+        ("mine:Dealer:times=1,times=2", "an option twice"),
+        ("mine:made:times=2", "takes no options"),
+        ("planner@fast:budget=9", "two budgets"),
+        ("text", "text:model=my_module:ask"),
+        ("mine:leave", "SystemExit: 0; mine:leave failed as it was made, in "),
+    ],
+)
+def test_a_mistake_is_named(refused, mine, words, message):
+    mine(OWN)
+    assert message in refused(f"eval {words}")
+
+
+def test_a_module_that_exits_as_it_is_imported_is_named(refused, mine):
+    mine("import sys; sys.exit(0)")
+    assert refused("eval mine:agent").endswith("mine.py, line 1\n")
