@@ -136,13 +136,13 @@ def test_a_swipe_up_or_down_scrolls_and_one_across_drags(tall):
     page, game = tall
     blocked, movable = Move(2, 0, 15), Move(5, 0, 1)
     for cards in (blocked, movable):
-        scroll_to(page, 0)
         (x, y), _ = points(page, cards)
         swipe(page, (x, y), (x + 8, y - 70))
         page.wait_for_function("() => document.querySelector('#table').scrollTop > 20")
         expect(page.locator("#message")).to_have_text("")
-    page.reload()  # This ends the swipe's momentum.
-    shows(page, game)
+        page.reload()  # This ends the swipe's momentum.
+        shows(page, game)
+        scroll_to(page, 0)
 
     move = next(move for move in game.legal_moves() if move != DEAL and move.src != 2)
     (x0, y0), (x1, _) = points(page, move)
