@@ -7,7 +7,7 @@ OLDEST_GYMNASIUM := $(shell sed -n 's/.*"gymnasium>=\([0-9.]*\).*/\1/p' pyprojec
 OVERLAY := $(VENV)/gymnasium-$(OLDEST_GYMNASIUM)
 # Compiled code checks no bounds, so the tests run with Numba's checks on. That code is cached apart from the usual.
 PYTEST := NUMBA_BOUNDSCHECK=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadscope
-EXAMPLES := example-ppo example-dataset example-agents example-torchrl example-tianshou example-rllib
+EXAMPLES := example-ppo example-dataset example-agents example-jax example-torchrl example-tianshou example-rllib
 
 .PHONY: install demo test test-fast test-oldest lint notebook docs examples $(EXAMPLES)
 
@@ -69,6 +69,9 @@ example-dataset: $(INSTALLED)
 example-agents: $(INSTALLED)
 	$(BIN)/spider-gym eval examples.rollout_agent:RolloutAgent random \
 		--suits 1 --games 50 --validation
+
+example-jax: $(INSTALLED)
+	$(BIN)/python examples/jax_ppo.py
 
 example-torchrl: .venv-frameworks/.installed
 	$(<D)/bin/python examples/torchrl_ppo.py

@@ -1,0 +1,159 @@
+"""The environment over the rules: rewards, masks and the end of an episode."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, TypeVar
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jax.typing import ArrayLike
+
+from spider_gym import checks
+from spider_gym.game import ACTIONS, Game, Scoring
+from spider_gym.game.scoring import as_scoring
+from spider_gym.jax import records, rules
+from spider_gym.jax.hashing import hashes
+from spider_gym.jax.rules import DEAL, PACK, RUN, RUNS, Table
+
+MAX_REMEMBERED = 10_000  # positions, for `avoid_repeats`
+MAX_SCORE = 2**30
+_NEVER = 2**31 - 1
+_FACE_DOWN_AT_START = 44
+T = TypeVar("T")
+
+
+class State(NamedTuple):
+    """One game. A policy may read every field but `table`, which holds the hidden cards too."""
+
+    observation: Array  # int8 [130]: "cards"
+    legal_action_mask: Array  # bool [211]. A finished game has the deal set, so that a softmax stays finite.
+    reward: Array  # float32
+    terminated: Array
+    truncated: Array
+    won: Array
+    score: Array
+    steps: Array
+    idle: Array  # steps since the last reveal, run or deal
+    seen: Array  # uint32 [N, 2]: with `avoid_repeats`, hashes of the positions since then
+    table: Table
+
+
+def _select(condition: Array, chosen: T, other: T) -> T:
+    selected: T = jax.tree.map(lambda first, second: jnp.where(condition, first, second), chosen, other)
+    return selected
+
+
+def _progress(table: Table) -> Array:
+    """The shaped reward's potential, without the win, in cards."""
+    return RUN * table.foundations.sum() + rules.links(table).sum() - table.hidden.sum()
+
+
+def _limit(name: str, value: int | None) -> int:
+    return _NEVER if value is None else checks.integer(f"{name}, unless None,", value, 1, _NEVER)
+
+
+class Spider:
+    """`SpiderSolitaire-v0` with the "cards" observation and the compact actions. Its arguments mean the same.
+
+    A masked action, or one outside the action space, changes nothing and earns `scoring.move`.
+    """
+
+    num_actions = len(ACTIONS)
+    observation_shape = (130,)
+
+    def __init__(
+        self,
+        suits: int | Sequence[int] = 1,
+        *,
+        reward: str = "score",
+        patience: int | None = 100,
+        avoid_repeats: bool = False,
+        max_episode_steps: int | None = 1000,
+        scoring: Scoring | None = None,
+    ) -> None:
+        choices: Any = suits if checks.is_list(suits) else [suits]
+        checks.integer("the length of the list of suits", len(choices), 1, 256)
+        self._suits = np.array([checks.suit_count(choice) for choice in choices], np.int32)
+        self._reward, self._scoring = checks.one_of("reward", reward, ("score", "win", "shaped")), as_scoring(scoring)
+        self._patience, self._max_steps = _limit("patience", patience), _limit("max_episode_steps", max_episode_steps)
+        self._remembered = checks.flag("avoid_repeats", avoid_repeats) * (min(self._patience, self._max_steps) + 1)
+        if self._remembered > MAX_REMEMBERED + 1:
+            raise ValueError(
+                f"avoid_repeats keeps positions in an array of fixed size: set patience to at most {MAX_REMEMBERED:,}"
+            )
+
+    def init(self, key: Array) -> State:
+        """A uniformly random deal. It has no deal number."""
+        deal_key, suits_key = jax.random.split(key)
+        return self._begin(rules.lay_out(deal_key, jax.random.choice(suits_key, self._suits)), self._scoring.start)
+
+    def from_game(self, game: Game) -> State:
+        """An episode that starts from a game's position. Call it outside `jit`."""
+        if not isinstance(game, Game):
+            raise ValueError(f"from_game needs a Game, as from Game(2, 7) or view.sample(rng), not {checks.show(game)}")
+        score = checks.integer("the game's score", game.score, -MAX_SCORE, MAX_SCORE)
+        state: State = _begin_compiled(self, records.table_of(game), score)
+        return state
+
+    def to_game(self, state: State) -> Game:
+        """One state's position, with no history. Call it outside `jit`."""
+        if np.ndim(state.score):
+            raise ValueError("to_game takes one game: pick a row with jax.tree.map(lambda x: x[row], state)")
+        return Game.from_dict(records.record_of(state.table) | {"score": int(state.score)}, scoring=self._scoring)
+
+    def _begin(self, table: Table, score: int) -> State:
+        zero = jnp.int32(0)
+        return self._state(table, jnp.int32(score), zero, zero, jnp.zeros((self._remembered, 2), jnp.uint32), zero)
+
+    def _state(self, table: Table, score: Array, steps: Array, idle: Array, seen: Array, reward: Array) -> State:
+        """Work out the mask and the ending."""
+        moves = rules.moves(table)
+        mask = moves.legal
+        if self._remembered:
+            now, after = hashes(table, moves)
+            seen = jnp.where(idle == 0, now, seen.at[idle].set(now))
+            mask &= (moves.cards == 0) | ~(after[:, None] == seen).all(2).any(1)
+        terminated = ~mask.any()
+        truncated = (steps >= self._max_steps) | (~terminated & (idle >= self._patience))
+        mask = mask.at[DEAL].set(mask[DEAL] | terminated | truncated)
+        won, reward = table.foundations.sum() == RUNS, reward.astype(jnp.float32)
+        return State(rules.observe(table), mask, reward, terminated, truncated, won, score, steps, idle, seen, table)
+
+    def step(self, state: State, action: ArrayLike) -> State:
+        """The next state. A finished one stays as it is, with a reward of 0."""
+        action, before, points = jnp.asarray(action), state.table, self._scoring
+        if action.ndim or state.score.ndim or not jnp.issubdtype(action.dtype, jnp.integer):
+            raise ValueError("step takes one game and one whole number: for a batch, use jax.vmap(env.step)")
+        action = action.astype(jnp.int32)
+        legal = (action >= 0) & (action < self.num_actions) & state.legal_action_mask[action]
+        table = _select(legal, rules.play(before, action), before)
+        runs = (table.foundations - before.foundations).sum()
+        scored = legal * (jnp.where(action == DEAL, points.deal, points.move) + points.run * runs)
+        progressed = (legal & (action == DEAL)) | (runs > 0) | (table.hidden != before.hidden).any()
+        reward = scored if self._reward == "score" else table.foundations.sum() // RUNS
+        if self._reward == "shaped":
+            reward += (_progress(table) - _progress(before)) / (PACK + _FACE_DOWN_AT_START)
+        idle, reward = jnp.where(progressed, 0, state.idle + 1), jnp.where(legal, reward, points.move)
+        after = self._state(table, state.score + scored, state.steps + 1, idle, state.seen, reward)
+        return _select(state.terminated | state.truncated, state._replace(reward=jnp.float32(0)), after)
+
+    def resample(self, state: State, key: Array) -> State:
+        """A determinization: the same visible position, with the unseen cards shuffled uniformly."""
+        return state._replace(table=rules.determinize(state.table, key))
+
+    def auto_reset(self, step: Callable[[State, ArrayLike], State]) -> Callable[[State, ArrayLike, Array], State]:
+        """`step(state, action, key)`, which deals a new game as one ends.
+
+        The state that it then returns is the new game's, but for `reward`, `terminated`, `truncated` and `won`.
+        """
+
+        def step_or_reset(state: State, action: ArrayLike, key: Array) -> State:
+            state = step(state._replace(terminated=jnp.bool_(False), truncated=jnp.bool_(False)), action)
+            ending = {name: getattr(state, name) for name in ("reward", "terminated", "truncated", "won")}
+            return _select(state.terminated | state.truncated, self.init(key)._replace(**ending), state)
+
+        return step_or_reset
+
+
+_begin_compiled = jax.jit(Spider._begin, static_argnums=0)
