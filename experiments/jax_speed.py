@@ -28,7 +28,8 @@ def rate(init: Callable[..., Any], step: Callable[..., Any], games: int) -> floa
     state, seconds = jax.jit(jax.vmap(init))(jax.random.split(jax.random.key(0), games)), []
     for _ in range(1 + ROUNDS):  # The first compiles.
         began = time.perf_counter()
-        state, _ = jax.block_until_ready(run(state))
+        state, totals = run(state)
+        totals.block_until_ready()
         seconds.append(time.perf_counter() - began)
     return games * STEPS / statistics.median(seconds[1:])
 
