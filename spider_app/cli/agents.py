@@ -36,6 +36,16 @@ EnvOption = Annotated[
     ),
 ]
 SampleOption = Annotated[bool, typer.Option("--sample", help="Checkpoints draw their actions, and not the likeliest.")]
+VecNormalizeOption = Annotated[
+    str | None,
+    typer.Option(
+        "--vecnormalize", metavar="FILE", help="The statistics of the .zip, from VecNormalize.save; or false for none."
+    ),
+]
+ImportOption = Annotated[
+    list[str] | None,
+    typer.Option("--import", metavar="MODULE", help="Let checkpoints use your code from this module. Repeatable."),
+]
 
 _IMPORT = re.compile(r"(?P<module>[^:]+):(?P<attribute>\w+(\.\w+)*)")
 _KEY = r"[A-Za-z_][\w-]*"
@@ -90,8 +100,14 @@ def is_replay(name: str) -> bool:
     return path.exists() or (path.suffix.lower() == ".json" and ":" not in path.name)
 
 
-def load_agents(names: Sequence[str], env: Sequence[str] | None, sample: bool) -> list[AgentSpec]:
-    """`env` and `sample` are options for every policy among them, unless its name gives its own."""
+def load_agents(
+    names: Sequence[str],
+    env: Sequence[str] | None,
+    sample: bool,
+    vecnormalize: str | None = None,
+    imports: Sequence[str] | None = None,
+) -> list[AgentSpec]:
+    """`env`, `sample` and `imports` are options for every policy among them, unless its name gives its own."""
     shared = dict(map(_option, env or ()))
     _own_code(shared)  # Imported here first, so that a failure names its line.
     Options.of(shared)
@@ -99,9 +115,20 @@ def load_agents(names: Sequence[str], env: Sequence[str] | None, sample: bool) -
         warnings.warn(f"--env {', '.join(ignored)} changes nothing: the command itself sets that", stacklevel=1)
     if sample:
         shared["deterministic"] = False
+    if imports:
+        shared["imports"] = list(imports)
     if shared and not any(map(_is_policy, names)):
-        raise ValueError("--env and --sample are for ppo and checkpoints, and none is named: leave them out")
-    return [_load(name, shared) for name in names]
+        raise ValueError("--env, --sample and --import are for ppo and checkpoints, and none is named: leave them out")
+    zips = [name for name in names if (file := _weights(name)) and file.suffix.lower() == ".zip"]
+    if vecnormalize is not None and len(zips) != 1:
+        raise ValueError(
+            f"--vecnormalize holds the statistics of one SB3 .zip, and {len(zips)} are named."
+            " For several, write each as model.zip:vecnormalize=stats.pkl"
+        )
+    if zips:
+        _import_from_current_folder()  # Unpickling imports the modules of a model's own classes.
+    statistics = {} if vecnormalize is None else dict([_option(f"vecnormalize={vecnormalize}")])
+    return [_load(name, shared | statistics if name in zips else shared) for name in names]
 
 
 def _option(text: str) -> tuple[str, Any]:
@@ -172,9 +199,16 @@ def _text_agent(name: str, options: dict[str, Any]) -> AgentSpec:
 
 
 def _own_code(options: dict[str, Any]) -> str:
-    """A hash of the modules of a user's reward and observation, if the options name any."""
-    named = [str(options.get(key)) for key in ("reward", "observation")]
+    """A hash of each module of the user's that the options name."""
+    named = [str(options.get(key)) for key in ("reward", "observation", "policy", "wrap")]
+    modules = options.get("imports", [])
+    named += [f"{module}:__name__" for module in (modules if isinstance(modules, list) else [modules])]
     return "".join(_import(name)[1] for name in named if _IMPORT.fullmatch(name))
+
+
+def _import_from_current_folder() -> None:
+    if str(Path.cwd()) not in sys.path:
+        sys.path.insert(0, str(Path.cwd()))  # first, as `python -m` has it
 
 
 def _import(name: str) -> tuple[Any, str]:
@@ -183,8 +217,7 @@ def _import(name: str) -> tuple[Any, str]:
     module_name = module_name.replace("\\", "/").removeprefix("./").removesuffix(".py").replace("/", ".")
     if not all(part.isidentifier() for part in module_name.split(".")):
         raise ValueError(f"{name} names no module: run from the file's folder, and write it as my_agent:MyAgent")
-    if str(Path.cwd()) not in sys.path:
-        sys.path.insert(0, str(Path.cwd()))  # first, as `python -m` has it
+    _import_from_current_folder()
     try:
         with Attribution(name, lambda: "as it was imported"):
             found: Any = importlib.import_module(module_name)

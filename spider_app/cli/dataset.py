@@ -20,7 +20,15 @@ from spider_agents.evaluation.runner import Runner
 from spider_agents.evaluation.scheduling import play_batches
 from spider_agents.parallel import Pool, make_pool
 from spider_agents.registry import AGENTS
-from spider_app.cli.agents import AGENT_HELP, EnvOption, SampleOption, is_replay, load_agents
+from spider_app.cli.agents import (
+    AGENT_HELP,
+    EnvOption,
+    ImportOption,
+    SampleOption,
+    VecNormalizeOption,
+    is_replay,
+    load_agents,
+)
 from spider_app.cli.common import (
     RayOption,
     SuitCountsOption,
@@ -69,6 +77,8 @@ def dataset(
     ray: RayOption = None,
     env: EnvOption = None,
     sample: SampleOption = False,
+    vecnormalize: VecNormalizeOption = None,
+    imports: ImportOption = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print the summary as JSON.")] = False,
 ) -> None:
     """Write agents' games, or saved replays, as a Minari dataset with action masks."""
@@ -92,7 +102,7 @@ def dataset(
     ):
         runners = [
             dataclasses.replace(make_runner(spec.agent, count, seed, "raise", "agent", STEP_LIMIT), name=spec.name)
-            for spec, count in itertools.product(load_agents(names, env, sample), suit_counts)
+            for spec, count in itertools.product(load_agents(names, env, sample, vecnormalize, imports), suit_counts)
         ]
         recordings = Recordings(scratch, drop_undos=drop_undos)
         for index, file in enumerate(progress.track(files, description="reading") if files else ()):

@@ -22,7 +22,15 @@ from spider_agents.evaluation.starts import Start
 from spider_agents.parallel import Pool, make_pool
 from spider_agents.policy.agent import PolicyAgent
 from spider_app.cli import deal_sets, exports, groups, plot, tables
-from spider_app.cli.agents import AGENT_HELP, AgentName, EnvOption, SampleOption, load_agents
+from spider_app.cli.agents import (
+    AGENT_HELP,
+    AgentName,
+    EnvOption,
+    ImportOption,
+    SampleOption,
+    VecNormalizeOption,
+    load_agents,
+)
 from spider_app.cli.common import (
     RayOption,
     SuitCountsOption,
@@ -86,6 +94,8 @@ def evaluate(
     ] = STEP_LIMIT,
     env: EnvOption = None,
     sample: SampleOption = False,
+    vecnormalize: VecNormalizeOption = None,
+    imports: ImportOption = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON in place of the tables.")] = False,
     csv: Annotated[Path | None, typer.Option(metavar="FILE", help="Write a row for each game.")] = None,
     table: Annotated[Path | None, typer.Option(metavar="FILE", help="Write the win rates: .md or .tex.")] = None,
@@ -122,7 +132,7 @@ def evaluate(
         plot.check(picture)
 
     with contextlib.redirect_stdout(sys.stderr):  # What an agent prints must not get into the JSON.
-        specs = load_agents(names, env, sample)
+        specs = load_agents(names, env, sample, vecnormalize, imports)
         groups.warn_of_repeats(recipes, specs)
         policies = [spec for spec in specs if isinstance(spec.agent, PolicyAgent)]
         if patience is not None and any("patience" in spec.options for spec in policies):

@@ -10,7 +10,16 @@ import typer
 
 from spider_agents.evaluation.evaluate import make_runner, run
 from spider_app.cli import terminal_player
-from spider_app.cli.agents import AGENT_HELP, EnvOption, SampleOption, is_replay, load_agents, make_planner
+from spider_app.cli.agents import (
+    AGENT_HELP,
+    EnvOption,
+    ImportOption,
+    SampleOption,
+    VecNormalizeOption,
+    is_replay,
+    load_agents,
+    make_planner,
+)
 from spider_app.cli.common import check_outputs, note, out, progress_bar
 from spider_gym import Replay, checks
 from spider_gym.mdp.options import STEP_LIMIT
@@ -44,6 +53,8 @@ def watch(
     advice: Annotated[bool, typer.Option("--advice", help="Add the planner's choice at each move.")] = False,
     env: EnvOption = None,
     sample: SampleOption = False,
+    vecnormalize: VecNormalizeOption = None,
+    imports: ImportOption = None,
 ) -> None:
     """Show a saved game, or an agent's, in the terminal; or write it as a GIF, a web page or a replay."""
     if fps is not None and not MIN_FPS <= fps <= MAX_FPS:
@@ -52,12 +63,12 @@ def watch(
     files = {flag: path for flag, path in (("--save", save), ("--html", html), ("--gif", gif)) if path is not None}
     outputs = list(files) or [_TERMINAL if out.is_terminal and not out.is_dumb_terminal else _PIPE]
     if is_replay(source):
-        if (suits, deal, seed, env, sample) != (None, None, None, None, False):
-            raise ValueError(f"{source} is a recorded game: --suits, --deal, --seed, --env and --sample are for agents")
+        if (suits, deal, seed) != (None, None, None) or env or sample or vecnormalize or imports:
+            raise ValueError(f"{source} is a recorded game: --suits, --deal, --seed, --env and the like are for agents")
         replay = Replay.load(source)
     else:
         deal = _SHORT_DEALS[0] + secrets.randbelow(_SHORT_DEALS[1] - _SHORT_DEALS[0]) if deal is None else deal
-        (spec,) = load_agents([source], env, sample)
+        (spec,) = load_agents([source], env, sample, vecnormalize, imports)
         runner = make_runner(spec.agent, 2 if suits is None else suits, seed or 0, "forfeit", "agent", STEP_LIMIT)
         (game,) = run(dataclasses.replace(runner, name=source), [checks.deal_number(deal)]).games
         replay = game.replay

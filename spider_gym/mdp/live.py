@@ -25,9 +25,12 @@ class LiveEpisodes:
         options = dataclasses.replace(options, deals=None, strict=False)
         self._episodes = episodes = Episodes(len(starts), options, record=True, max_steps=max_steps)
         self._out, self._actions = episodes.new_outputs(), np.zeros(len(starts), np.int64)
-        self.rows: Rows = episodes.rows  # of the games that are still live
-        read = episodes.reader.game
-        episodes.reset(self._out, None, [read(s) if isinstance(s, Game) else checks.deal_number(s) for s in starts])
+        # A start with no action is over before it begins. Its row holds some deal, which is never played.
+        has_action = episodes.reader.has_action
+        self._over = {row: s for row, s in enumerate(starts) if isinstance(s, Game) and not has_action(s)}
+        self.rows: Rows = np.delete(episodes.rows, list(self._over))  # of the games that are still live
+        checked = [s if isinstance(s, Game) else checks.deal_number(s) for s in starts]
+        episodes.reset(self._out, None, [0 if row in self._over else start for row, start in enumerate(checked)])
 
     def views(self) -> Views:
         return Views._of(self._episodes.batch.states[self.rows], self._episodes.options.scoring)
@@ -52,4 +55,6 @@ class LiveEpisodes:
         return self._episodes.game(row)
 
     def replay(self, row: int) -> Replay:
+        if (game := self._over.get(row)) is not None:
+            return Replay(game, ending="won" if game.won else "no moves")
         return self._episodes.replay(row)

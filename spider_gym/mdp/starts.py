@@ -105,15 +105,18 @@ class StartReader:
             raise ValueError('the option "game" must be a Game, with every card: use view.sample(rng), or set_starts')
         return position
 
+    def has_action(self, start: Game | View) -> bool:
+        return calls.write_mask(start._state, self._mask) and (
+            not self._avoid_repeats or calls.mask_repeats(start._state, self._seen, self._mask)
+        )
+
     def _position(self, start: Game | View | Mapping[str, Any] | str) -> Game | View:
         """A position with an action to play. A record that has unknown cards gives a View."""
         if not isinstance(start, Game | View):
             record = files.parse_json(start) if isinstance(start, str) else start
             kind: type[Game | View] = View if _has_unknown(record) else Game
             start = kind.from_dict(record, scoring=self._scoring)
-        if not calls.write_mask(start._state, self._mask) or (
-            self._avoid_repeats and not calls.mask_repeats(start._state, self._seen, self._mask)
-        ):
+        if not self.has_action(start):
             raise ValueError(f"cannot start from a finished game: {'it is won' if start.won else 'no action is legal'}")
         return start
 

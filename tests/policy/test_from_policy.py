@@ -1,7 +1,10 @@
+import collections
+
 import numpy as np
 import pytest
 
-from spider_agents import evaluate, from_policy
+from positions import endgame
+from spider_agents import evaluate, from_policy, make
 from spider_gym import UNDO, Game, IllegalMove, Scoring
 
 DEALS = range(10_000, 10_008)
@@ -127,3 +130,33 @@ def test_act_refuses_a_repeat_that_the_policy_insists_on():
     with pytest.raises(IllegalMove, match="repeats a position"):
         for _ in range(200):
             game.play(unmasked.act(game.view()))
+
+
+def test_a_policy_with_memory_is_told_which_game_each_row_is():
+    class Counter:
+        """Its choice depends on how many moves it has made in that game."""
+
+        def reset(self, seed):
+            self.moves = collections.Counter()
+
+        def __call__(self, observations, masks, games):
+            self.moves.update(games.tolist())
+            legal = [np.flatnonzero(mask) for mask in masks]
+            return [actions[self.moves[game] % len(actions)] for actions, game in zip(legal, games, strict=True)]
+
+    agent, deals = from_policy(policy := Counter(), patience=5), range(10_000, 10_260)
+
+    class OneAtATime:
+        reset, act, patience = agent.reset, agent.act, 5
+
+    together = evaluate(agent, 4, deals)
+    assert policy.moves == {index: together.games[index].moves for index in range(250, 260)}
+    assert moves(together)[240:] == moves(evaluate(OneAtATime(), 4, deals[240:]))
+
+
+def test_a_start_whose_every_move_repeats_it_is_lost_as_other_agents_lose_it():
+    starts = [Game(4, 10_000), endgame("KS", "8S", "3S", stock="QS..9S 7S..4S 2S AS"), Game(4, 10_001)]
+    ours, greedy = (evaluate(make(name), deals=starts) for name in ("ppo", "greedy"))
+    assert (ours.games[1].ending, ours.games[1].moves, greedy.games[1].won) == ("no moves", 0, False)
+    assert moves(ours)[::2] == moves(evaluate(make("ppo"), deals=starts[::2]))
+    assert evaluate(make("ppo"), deals=starts[1:2]).games[0].ending == "no moves"

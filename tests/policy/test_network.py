@@ -1,14 +1,12 @@
-"""The policy network, in torch and in NumPy, and users' own Stable-Baselines3 models."""
+"""The policy network, in torch and in NumPy."""
 
 import subprocess
 import sys
 
-import gymnasium
 import numpy as np
 import pytest
 import torch
 from sb3_contrib import MaskablePPO
-from stable_baselines3 import DQN, PPO
 
 import spider_agents
 from positions import endgame, midgame, playable, reshuffled
@@ -44,7 +42,7 @@ def test_numpy_and_torch_give_the_same_probabilities(actions, undo):
     policy = random_policy(actions=actions, undo=undo)
     features, masks = inputs(playable(range(40)), actions)
     masks = np.pad(masks, ((0, 0), (0, int(undo))), constant_values=True)
-    expected = torch.softmax(torch.tensor(network.logits(weights_of(policy), features, masks)), 1)
+    expected = torch.softmax(torch.tensor(network.NumpyNetwork(weights_of(policy))(features, masks)[0]), 1)
     with torch.no_grad():
         distribution = policy.get_distribution(torch.tensor(features), masks)
         chosen, values, log_probs = policy(torch.tensor(features), action_masks=masks)
@@ -58,7 +56,7 @@ def test_numpy_and_torch_give_the_same_probabilities(actions, undo):
 
 def test_samples_follow_the_probabilities():
     policy, (features, masks) = random_policy(), inputs([Game(1, 2**32)])
-    expected = torch.softmax(torch.tensor(network.logits(weights_of(policy), features, masks)), 1)[0].numpy()
+    expected = torch.softmax(torch.tensor(network.NumpyNetwork(weights_of(policy))(features, masks)[0]), 1)[0].numpy()
     with torch.no_grad():
         chosen = policy(torch.tensor(features.repeat(5000, 0)), action_masks=masks.repeat(5000, 0))[0]
     np.testing.assert_allclose(np.bincount(chosen, minlength=211) / 5000, expected, atol=0.03)
@@ -69,7 +67,7 @@ def test_the_naming_of_suits_and_the_order_of_columns_make_no_difference():
     record, renamed = game.to_dict(), str.maketrans("SHDCshdc", "HDCShdcs")
     columns = [[card.translate(renamed) for card in pile] for pile in reversed(record["columns"])]
     other = Game.from_dict({"columns": columns, "stock": [card.translate(renamed) for card in record["stock"]]})
-    ours, theirs = network.logits(weights, *inputs([game, other]))
+    ours, theirs = network.NumpyNetwork(weights)(*inputs([game, other]))[0]
     assert np.isfinite(ours[:100]).sum() > 1
     np.testing.assert_allclose(ours[:100], theirs[:100][::-1], atol=1e-5)
 
@@ -153,34 +151,3 @@ def test_a_truncated_file_is_refused(tmp_path, name):
 def test_weights_refuse_another_observation():
     with pytest.raises(ValueError, match="trained with observation='features'"):
         spider_agents.make("ppo", observation="cards")
-
-
-@pytest.mark.parametrize(
-    ("algorithm", "policy", "options"),
-    [
-        (MaskablePPO, "MlpPolicy", OPTIONS | {"patience": 30}),
-        (MaskablePPO, SpiderPolicy, OPTIONS),
-        (PPO, "MlpPolicy", {"actions": "full", "undo": True}),
-        (DQN, "MlpPolicy", {}),
-    ],
-)
-def test_a_users_zip_plays_with_the_options_that_it_was_trained_with(tmp_path, algorithm, policy, options):
-    small = {"buffer_size": 10} if algorithm is DQN else {"n_steps": 32}
-    model = algorithm(policy, make_vec_env(2, **options), seed=0, device="cpu", **small)
-    model.save(tmp_path / "model.zip")
-    agent = spider_agents.make("ppo", path=tmp_path / "model.zip")
-    assert all(agent.env_options[name] == value for name, value in options.items() if name != "reward")
-    result = spider_agents.evaluate(agent, 1, [10_000])
-    assert result.games[0].replay.moves
-    if algorithm is MaskablePPO:
-        view = Game(1, 10_000).view()
-        action, _ = model.predict(view.observe("features"), action_masks=view.action_mask() != 0, deterministic=True)
-        assert result.games[0].replay.moves[0] == view.to_move(action)
-    with pytest.raises(ValueError, match="cannot play with"):
-        spider_agents.make("ppo", path=tmp_path / "model.zip", undo=not options.get("undo", False), avoid_repeats=False)
-
-
-def test_a_zip_from_another_environment_is_refused(tmp_path):
-    PPO("MlpPolicy", gymnasium.make("CartPole-v1"), device="cpu").save(tmp_path / "pole.zip")
-    with pytest.raises(ValueError, match="which no Spider environment has"):
-        spider_agents.make("ppo", path=tmp_path / "pole.zip")

@@ -137,7 +137,7 @@ class Runner:
             if self.cancelled():
                 raise CancelledError
             with Attribution(self.name, place):
-                actions = agent.choose(games.observations(), games.masks())
+                actions = agent.choose(games.observations(), games.masks(), batch.start + live)
             for row in games.step(actions).tolist():
                 game, action = games.game(row), int(actions[live.searchsorted(row)])
                 error = self._forfeit(batch.start + row, game, _refusal(game, action))

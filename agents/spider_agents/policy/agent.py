@@ -1,5 +1,6 @@
 """A function from observations to actions, as an agent."""
 
+import inspect
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
@@ -7,12 +8,14 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from spider_agents.agent import name_of
+from spider_agents.policy.viewer import Viewer
 from spider_gym import UNDO, IllegalMove, View, checks
 from spider_gym.game.moves import AnyMove
-from spider_gym.kernel import calls
 from spider_gym.mdp.options import Options
 
-Policy: TypeAlias = Callable[[NDArray[Any], NDArray[np.bool_]], ArrayLike]
+Masks: TypeAlias = NDArray[np.bool_]  # [B, A]
+GameIndices: TypeAlias = NDArray[np.int64]  # [B]: which game each row is
+Policy: TypeAlias = Callable[..., ArrayLike]  # of observations and masks, and perhaps games
 
 
 class PolicyAgent:
@@ -24,26 +27,24 @@ class PolicyAgent:
         self._policy, self._env_options, self._options = policy, env_options, Options.of(env_options)
         self.name = name_of(policy)
         self.patience = self._options.patience
-        self._forget()
+        self._takes_games, self._viewer = _takes_games(policy), Viewer(self._options)
+        self._resets = 0  # `act` numbers its games by this
 
     @property
     def env_options(self) -> dict[str, Any]:
         """The options of the environment that the policy plays in."""
         return dict(self._env_options)
 
-    def _forget(self) -> None:
-        self._stage: tuple[int, int, int] | None = None  # changes with each reveal, run or deal
-        self._seen = np.empty(0, np.uint64)  # hashes of this stage's positions
-        self._undoable = 0
-
     def reset(self, seed: int) -> None:
-        self._forget()
+        self._viewer, self._resets = Viewer(self._options), self._resets + 1
         if hasattr(self._policy, "reset"):
             self._policy.reset(seed)
 
-    def choose(self, observations: NDArray[Any], masks: NDArray[np.bool_]) -> NDArray[np.integer]:
+    def choose(self, observations: Any, masks: Masks, games: GameIndices | None = None) -> NDArray[np.integer]:
         """The policy's actions, [B], checked to be in the action space. They may still be masked."""
-        (rows, count), answer = masks.shape, self._policy(observations, masks)
+        rows, count = masks.shape
+        told = {"games": np.arange(rows) if games is None else games} if self._takes_games else {}
+        answer = self._policy(observations, masks, **told)
         if isinstance(answer, tuple) and not all(map(checks.is_integer, answer)):
             raise ValueError(f"{self.name} must return one whole number a game, not a tuple: from predict(), take [0]")
         actions = np.asarray(answer)
@@ -59,31 +60,29 @@ class PolicyAgent:
         return actions
 
     def act(self, view: View) -> AnyMove | None:
-        options = self._options
-        if options.open_cards:
+        if self._options.open_cards:
             raise ValueError(
                 f"{self.name} sees every card (open_cards=True), and a View does not hold them:"
                 " use spider_agents.evaluate, or step an environment"
             )
-        mask = view.action_mask(options.actions)
-        if options.avoid_repeats:
-            self._mask_repeats(view, mask)
-        legal = np.append(mask, self._undoable > 0 and not view.won) != 0 if options.undo else mask != 0
+        viewer, game = self._viewer, np.array([max(self._resets - 1, 0)])
+        legal = viewer.mask(view)
         if not legal.any():
             return None
-        action = int(self.choose(view.observe(options.observation)[None], legal[None].copy())[0])
-        move = UNDO if action == options.move_actions else view.to_move(action, options.actions)
+        action = int(self.choose(viewer.observations(view), legal[None].copy(), game)[0])
+        move = viewer.to_move(view, action)
         if not legal[action]:
             reason = "there is no move to undo" if move == UNDO else f"{move} repeats a position"
             raise IllegalMove(f"action {action} is masked: {reason}")
-        self._undoable += -1 if move == UNDO else 1
+        viewer.played(move)
         return move
 
-    def _mask_repeats(self, view: View, mask: NDArray[np.int8]) -> None:
-        stage = view.deals_left, view.completed, sum(view.hidden)
-        earlier = self._seen if stage == self._stage else self._seen[:0]
-        self._stage, self._seen = stage, np.append(earlier, np.uint64(0))
-        calls.mask_repeats(view._state.copy(), self._seen, mask)
+
+def _takes_games(policy: Policy) -> bool:
+    try:
+        return "games" in inspect.signature(policy).parameters
+    except ValueError:  # a compiled function with no signature
+        return False
 
 
 def from_policy(fn: Policy, /, **env_options: Any) -> PolicyAgent:
@@ -91,5 +90,8 @@ def from_policy(fn: Policy, /, **env_options: Any) -> PolicyAgent:
 
     `env_options` are those of the environment that `fn` was trained in. The masks are bool. If `fn` has a
     `reset(seed)` method, it is called before each batch, so that a sampling policy can be reproduced.
+
+    Finished games leave the batch, so a row is not always the same game. A policy with memory takes a third parameter,
+    named `games`, which says which game each row is: its index in the evaluation's deals, [B].
     """
     return PolicyAgent(fn, env_options)

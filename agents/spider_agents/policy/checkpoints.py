@@ -1,20 +1,23 @@
-"""The `ppo` agent: a trained network with no search. It plays in NumPy; only an SB3 .zip needs torch."""
+"""The `ppo` agent: a trained network with no search, loaded from a checkpoint. `training/checkpoint.py` writes those.
 
-import functools
-from collections.abc import Callable
+Our own network plays in NumPy. Only an SB3 .zip, or the weights of a policy of the user's, needs torch.
+"""
+
+import os
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, TypeAlias
-
-import numpy as np
-from numpy.typing import NDArray
+from typing import Any, Literal
 
 from spider_agents import tensors
 from spider_agents.policy import network
-from spider_agents.policy.agent import PolicyAgent
+from spider_agents.policy.own_code import OwnCode, loaded
+from spider_agents.policy.trained import Network, TrainedPolicy
 from spider_agents.tensors import Tensors
 from spider_gym import checks
+from spider_gym.extras import extra
 from spider_gym.formats import files
 from spider_gym.formats.files import FilePath
+from spider_gym.mdp import names
 from spider_gym.mdp.options import Options
 
 FORMAT = "spider-gym-policy"
@@ -22,33 +25,10 @@ VERSION = 1
 TORCH_FORMAT = "spider-gym-torch"  # the state_dict of a user's own network
 TORCH_VERSION = 1
 SOURCES = ("rewards", "planner")  # what weights learned from: rewards alone, or at some stage the planner's moves
-Logits: TypeAlias = Callable[[NDArray[Any], NDArray[np.bool_]], NDArray[Any]]
 
 
-class Chooser:
-    """Takes the legal action with the highest logit, or samples one."""
-
-    def __init__(self, logits: Logits, deterministic: bool) -> None:
-        self._logits, self._deterministic = logits, deterministic
-        self.reset(0)
-
-    def reset(self, seed: int) -> None:
-        self._rng = np.random.default_rng(seed)
-
-    def __call__(self, observations: NDArray[Any], masks: NDArray[np.bool_]) -> NDArray[np.intp]:
-        keys = self._logits(observations, masks)
-        if not self._deterministic:
-            keys = keys + self._rng.gumbel(size=keys.shape)
-        actions: NDArray[np.intp] = np.where(masks, keys, -np.inf).argmax(1)
-        return actions
-
-
-class TrainedPolicy(PolicyAgent):
-    learned_from: str | None = None  # one of SOURCES; None for a .zip, which does not say
-
-
-def network_agent(weights: Tensors, env_options: dict[str, Any], deterministic: bool = True) -> TrainedPolicy:
-    return TrainedPolicy(Chooser(functools.partial(network.logits, weights), deterministic), env_options)
+def network_agent(weights: Tensors, env_options: dict[str, Any]) -> TrainedPolicy:
+    return TrainedPolicy(network.NumpyNetwork(weights), env_options)
 
 
 def metadata(width: int, env_options: dict[str, Any], learned_from: str | None) -> dict[str, Any]:
@@ -85,30 +65,95 @@ def read(path: Path) -> tuple[Tensors, Tensors, dict[str, Any]]:
     return {name: stored[name] for name in network.weight_shapes(found["width"])}, stored, found
 
 
-def load(path: FilePath | None = None, *, deterministic: bool = True, **env_options: Any) -> TrainedPolicy:
+def load(
+    path: FilePath | None = None,
+    *,
+    deterministic: bool = True,
+    vecnormalize: FilePath | Literal[False] | None = None,
+    imports: str | Sequence[str] = (),
+    policy: Any = None,
+    policy_kwargs: Mapping[str, Any] | None = None,
+    wrap: Any = None,
+    **env_options: Any,
+) -> TrainedPolicy:
     """The bundled policy, or the one in a .safetensors file, a run folder or a Stable-Baselines3 .zip.
 
-    It plays with the environment options that it was trained with; `env_options` replace those. A .zip is unpickled,
-    which can run code: load only those that you trust.
+    It plays with the environment options that it was trained with; `env_options` replace those.
+
+    - `vecnormalize`: the statistics of a .zip that trained under VecNormalize, as `VecNormalize.save` wrote them.
+    - `policy`, `policy_kwargs`, `wrap`, `observation`: code of your own that it trained with, given again.
+    - `imports`: or the modules from which the code that the file names may be imported.
+
+    A .zip and its statistics are unpickled, which can run code: load only those that you trust.
     """
     file, deterministic = tensors.locate(path, "ppo.safetensors"), checks.flag("deterministic", deterministic)
+    if vecnormalize not in (None, False) and not isinstance(vecnormalize, str | os.PathLike):
+        raise ValueError(f"vecnormalize must be the path of a file, or False, not {checks.show(vecnormalize)}")
+    code, learned_from = OwnCode(file, imports), None
     if file.suffix.lower() == ".zip":
-        from spider_agents.policy.sb3_zip import ZipPolicy
-
-        policy = ZipPolicy(file)
-        trained = policy.env_options
-        agent = TrainedPolicy(Chooser(policy, deterministic), trained | env_options)
-        fixed = ("observation", "open_cards", "actions", "undo")
+        _refuse(file, "holds its policy", policy=policy, policy_kwargs=policy_kwargs)
+        with extra("train"):
+            from spider_agents.policy.sb3_zip import load_zip
+        played: Network
+        played, trained = load_zip(file, code, loaded(wrap), vecnormalize, env_options)
     else:
-        weights, _, found = read(file)
-        agent = network_agent(weights, found["env_options"] | env_options, deterministic)
-        agent.learned_from = found["learned_from"]
-        trained, fixed = {"observation": "features"}, ("observation", "open_cards")  # type: ignore[assignment]
-    for name in fixed:
-        needed, given = getattr(Options.of(trained), name), getattr(Options.of(agent.env_options), name)
+        _refuse(file, "is no SB3 .zip", vecnormalize=vecnormalize or None)
+        stored, found = read_any(file)
+        learned_from = found.get("learned_from")
+        if found["format"] == FORMAT:
+            _refuse(file, "holds our network, with no wrappers", policy=policy, policy_kwargs=policy_kwargs, wrap=wrap)
+            played = network.NumpyNetwork({name: stored[name] for name in network.weight_shapes(found["width"])})
+            trained = _playable(found["env_options"]) | {"observation": "features"}
+        else:
+            own = {"policy": policy, "policy_kwargs": policy_kwargs, "wrap": wrap}
+            played, trained = _own_network(file, stored, found, code, own | env_options)
+    fixed = ("open_cards",) if isinstance(played, network.NumpyNetwork) else ("open_cards", "actions", "undo")
+    agent = TrainedPolicy(played, trained | env_options, deterministic)
+    _check_options(file, Options.of(trained), Options.of(agent.env_options), fixed)
+    agent.name, agent.learned_from = "ppo" if path is None else str(path), learned_from
+    return agent
+
+
+def _refuse(file: Path, reason: str, **options: Any) -> None:
+    for name, value in options.items():
+        if value is not None:
+            raise ValueError(f"{file} {reason}, so it takes no {name}: leave that out")
+
+
+def _playable(stored: dict[str, Any]) -> dict[str, Any]:
+    """A file's options without those that name code. Play needs no reward, and an observation is found apart."""
+    return {key: value for key, value in stored.items() if not names.is_own(value)}
+
+
+def _own_network(
+    file: Path, stored: Tensors, found: dict[str, Any], code: OwnCode, given: dict[str, Any]
+) -> tuple[Network, dict[str, Any]]:
+    """The network of `train_ppo(policy=..., wrap=...)`, and the options that it trained with."""
+    if not isinstance(found.get("policy"), str):
+        raise ValueError(
+            f"{file} holds the weights of a network of your own, which spider-gym cannot build. Put them in it with"
+            " spider_agents.training.load_weights, and make the agent with from_policy"
+        )
+    if not all(isinstance(found.get(key), dict) for key in ("env_options", "policy_kwargs")):
+        raise ValueError(f'cannot load the policy {file}: it has no "env_options" or no "policy_kwargs"')
+    with extra("train"):
+        from spider_agents.policy.sb3_weights import rebuild
+    observation = code.find_observation(found["env_options"].get("observation", "features"), given.get("observation"))
+    trained = _playable(found["env_options"]) | {"observation": observation}
+    policy, wrap = (code.find(keyword, found.get(keyword), given[keyword]) for keyword in ("policy", "wrap"))
+    kwargs = code.find_kwargs(found["policy_kwargs"], given["policy_kwargs"])
+    try:
+        return rebuild(stored, policy, kwargs, wrap, Options.of(trained)), trained
+    except ValueError as error:
+        raise ValueError(f"cannot load the policy {file}: {error}") from error
+
+
+def _check_options(file: Path, trained: Options, playing: Options, fixed: tuple[str, ...]) -> None:
+    pairs = {name: (getattr(trained, name), getattr(playing, name)) for name in fixed}
+    for name, (needed, given) in (
+        {"observation": (trained.observation_name, playing.observation_name)} | pairs
+    ).items():
         if needed != given:
             raise ValueError(
                 f"{file} was trained with {name}={needed!r}, so it cannot play with {given!r}: leave that out"
             )
-    agent.name = "ppo" if path is None else str(path)
-    return agent

@@ -6,7 +6,7 @@ is indifferent to the naming of suits and to the order of columns.
 """
 
 from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -169,15 +169,28 @@ def score(ops: Backend, columns: Any, table: Any, choices: Choices) -> Any:
     return ops.join([layer("move", ops.relu(hidden))[:, 0], commands], 0)
 
 
-def logits(weights: Mapping[str, NDArray[np.float32]], features: NDArray[Any], masks: NDArray[Any]) -> NDArray[Any]:
-    """[B, A] logits in NumPy, minus infinity where masked."""
-    ops = Backend(
-        layer=lambda name, inputs: inputs @ weights[f"{name}.weight"].T + weights[f"{name}.bias"],
-        relu=lambda values: np.maximum(values, 0, out=values),
-        take=lambda values, index: values.take(index, 0),
-        join=np.concatenate,
-    )
-    choices = list_choices(features, masks)
-    result = np.full(masks.shape, -np.inf, np.float32)
-    result[choices.rows, choices.actions] = score(ops, *encode(ops, features), choices)
-    return result
+class NumpyNetwork:
+    """The network as it plays. It remembers nothing, so it has no use for `games`."""
+
+    def __init__(self, weights: Mapping[str, NDArray[np.float32]]) -> None:
+        self._weights = weights
+
+    def __call__(self, features: Any, masks: NDArray[Any], games: object = None) -> tuple[NDArray[Any], NDArray[Any]]:
+        """The logits, [B, A], which are minus infinity where masked, and the values, [B]."""
+        ops = Backend(
+            layer=lambda name, inputs: inputs @ self._weights[f"{name}.weight"].T + self._weights[f"{name}.bias"],
+            relu=lambda values: np.maximum(values, 0, out=values),
+            take=lambda values, index: values.take(index, 0),
+            join=np.concatenate,
+        )
+        choices = list_choices(features, masks)
+        columns, table = encode(ops, features.astype(np.float32, copy=False))
+        logits = np.full(masks.shape, -np.inf, np.float32)
+        logits[choices.rows, choices.actions] = score(ops, columns, table, choices)
+        return logits, ops.layer("value", table)[:, 0]
+
+    def played(self, games: object, actions: object) -> None:
+        pass
+
+    def fresh(self) -> Self:
+        return self

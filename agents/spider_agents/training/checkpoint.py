@@ -65,7 +65,7 @@ class Checkpointer:
             if isinstance(part, torch.optim.Optimizer):
                 _restore_optimizer(part, state)
             elif isinstance(part, torch.nn.Module):
-                restore_weights(part, state)
+                restore_weights(part, stored, f"{name}.")
             elif missing := part.state_dict().keys() - state.keys():
                 raise ValueError(f"its checkpoint has no {_joined(name, min(missing))}")
             else:

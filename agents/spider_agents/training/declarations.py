@@ -23,6 +23,9 @@ class Declaration:
     typed: Any = None  # the flag's type, where that is not the field's
     metavar: str | None = None
     has_flag: bool = True
+    # For a setting that takes objects: how run.json holds one, and whether a resumed run must be given it again.
+    store: Callable[[Any], Any] = lambda value: value
+    is_only_named: Callable[[Any], bool] = lambda stored: False
     name: str = ""  # the field's; `declared` fills it in
 
     @property
@@ -73,6 +76,11 @@ def number(low: float, high: float = float("inf"), *, above: bool = False) -> Ch
 
 def text(name: str, value: Any) -> str:
     return str(value)
+
+
+def unchecked(name: str, value: Any) -> Any:
+    """For a setting that whatever uses it checks."""
+    return value
 
 
 def optional(check: Check) -> Check:

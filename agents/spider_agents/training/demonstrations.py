@@ -7,10 +7,11 @@ from numpy.typing import NDArray
 
 from spider_agents.planner.agent import Planner
 from spider_agents.policy.network import FEATURE_SIZE
+from spider_agents.policy.viewer import compact_action
 from spider_gym import Move, View
 from spider_gym.env import SpiderEnv
 from spider_gym.game.moves import AnyMove
-from spider_gym.kernel import ACTION_SETS, BLOCK, COLUMNS, FIRST_SPLIT
+from spider_gym.kernel import ACTION_SETS, COLUMNS
 from spider_gym.mdp.options import STEP_LIMIT
 
 MASKED, ALLOWED, TAUGHT = range(3)
@@ -26,9 +27,7 @@ def ready_actions(view: View, line: Sequence[AnyMove]) -> list[int]:
     for move in line:
         columns = move[:2] if isinstance(move, Move) else range(COLUMNS)
         if touched.isdisjoint(columns):
-            action = view.to_action(move, "full")
-            # Empty columns are alike, so part of a run goes to the leftmost, as the compact actions have it.
-            ready.append(action if action < FIRST_SPLIT else FIRST_SPLIT + (action - FIRST_SPLIT) % BLOCK)
+            ready.append(compact_action(view, move))
         touched.update(columns)
     return ready
 

@@ -9,13 +9,15 @@ import torch
 from stable_baselines3.common.utils import set_random_seed, update_learning_rate
 
 from spider_agents import planner
-from spider_agents.policy import network
+from spider_agents.policy import checkpoints, network
+from spider_agents.policy.trained import TrainedPolicy
 from spider_agents.training import demonstrations, policy_run
 from spider_agents.training.policy import SpiderPolicy
 from spider_agents.training.record import win_rates
 from spider_agents.training.replay_buffer import ReplayBuffer
 from spider_agents.training.run import Report, Run
 from spider_agents.training.settings import ImitateSettings
+from spider_agents.training.weights import load_weights, to_arrays
 from spider_gym.env import SpiderEnv
 from spider_gym.formats.files import FilePath
 
@@ -33,8 +35,11 @@ def train_imitate(
     run = policy_run.open_run(folder, ImitateSettings, settings, resume, report)
     run.record["learned_from"] = "planner"
     trainer = _Trainer(run)
-    policy_run.load_first_weights(run, trainer.policy, resume)
-    with policy_run.training(run, trainer.policy):
+    policy = trainer.policy
+    if not resume and run.settings.start_from is not None:
+        load_weights(policy, run.settings.start_from)
+    metadata = checkpoints.metadata(policy.width, run.settings.env_options, "planner")
+    with run.training(policy, trainer.agent, metadata=metadata, adam=policy.optimizer):
         while run.progress < 1:
             trainer.update()
     return run.record
@@ -60,6 +65,9 @@ class _Trainer:
         # Compile now, so that the run's minutes all go to learning.
         first = demonstrations.play(planner.load(budget=1), self._env, settings.gamma, self._rng)[0][:1]
         network.list_choices(first["features"], first["marks"])
+
+    def agent(self) -> TrainedPolicy:
+        return checkpoints.network_agent(to_arrays(self.policy.layers.state_dict()), self._run.settings.env_options)
 
     def update(self) -> None:
         """Play a round of games, and learn from the replay buffer."""

@@ -1,16 +1,13 @@
-"""What the trainers of the policy network share: where its weights come from, and how they are validated and kept."""
+"""What the trainers of the policy network share: how a run opens, and the optimizer's settings."""
 
 from collections.abc import Mapping
-from contextlib import AbstractContextManager
 from typing import Any, TypeVar
 
 import numpy as np
 
-from spider_agents.policy import checkpoints
-from spider_agents.training.policy import SpiderPolicy
 from spider_agents.training.run import Report, Run
 from spider_agents.training.settings import PolicySettings
-from spider_agents.training.weights import load_weights, read_weights, to_arrays
+from spider_agents.training.weights import read_weights
 from spider_gym.formats.files import FilePath
 
 P = TypeVar("P", bound=PolicySettings)
@@ -30,22 +27,6 @@ def open_run(folder: FilePath, kind: type[P], given: Mapping[str, Any], resume: 
         run.settings.width = run.record["settings"]["width"] = width
         run.record["learned_from"] = metadata.get("learned_from")
     return run
-
-
-def load_first_weights(run: Run[P], model: Any, resume: bool) -> None:
-    if not resume and run.settings.start_from is not None:
-        load_weights(model, run.settings.start_from)
-
-
-def training(run: Run[P], policy: SpiderPolicy) -> AbstractContextManager[None]:
-    """`run.training` for a SpiderPolicy, which is validated as it will play: in NumPy."""
-    options = run.settings.env_options
-    return run.training(
-        policy,
-        lambda: checkpoints.network_agent(to_arrays(policy.layers.state_dict()), options),
-        metadata=checkpoints.metadata(policy.width, options, run.record["learned_from"]),
-        adam=policy.optimizer,
-    )
 
 
 def learning_rate(run: Run[P]) -> float:

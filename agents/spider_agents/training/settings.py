@@ -1,18 +1,23 @@
 """The trainers' settings, each declared once. This module loads without torch, so that `--help` can show them."""
 # ruff: noqa: RUF009 (The defaults here are dataclass fields, made by `setting`.)
 
+import contextlib
 import functools
 import json
-from collections.abc import Mapping
+import os
+from collections.abc import Mapping, Sized
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
 from spider_agents.evaluation.evaluate import VALIDATION_DEALS
 from spider_agents.parallel import MAX_WORKERS
+from spider_agents.policy import own_code
 from spider_agents.policy.network import MAX_WIDTH
-from spider_agents.training.declarations import Check, declared, integer, number, optional, setting, text
+from spider_agents.training.declarations import Check, declared, integer, number, optional, setting, text, unchecked
 from spider_gym import checks
+from spider_gym.formats import files
 from spider_gym.kernel import NEVER
+from spider_gym.mdp import names
 from spider_gym.mdp.options import Options
 
 DEFAULT_MINUTES = 5.0
@@ -22,6 +27,7 @@ _ALTERNATIVES = ({"minutes", "steps"}, {"validate_every", "validate_steps"})
 
 _environment = functools.partial(setting, panel="Environment")
 _learning = functools.partial(setting, panel="Learning")
+_OWN = "Your own network"
 _seconds = number(0, above=True)
 _share = number(0, 1)
 
@@ -42,6 +48,32 @@ def _json_object(name: str, value: Any) -> Any:
         return json.loads(json.dumps(dict(value), allow_nan=False))
     except (TypeError, ValueError):
         raise ValueError(f"{name} must be a dict of numbers, text and lists, not {checks.show(value)}") from None
+
+
+def _policy_kwargs(name: str, value: Any) -> dict[str, Any]:
+    with contextlib.suppress(ValueError):
+        kwargs = files.parse_json(value) if isinstance(value, str) else value
+        if isinstance(kwargs, Mapping) and all(isinstance(key, str) for key in kwargs):
+            return dict(kwargs)
+    raise ValueError(f'{name} must be a dict, or JSON such as {{"net_arch": [256, 256]}}, not {checks.show(value)}')
+
+
+def _code(default: str | None, help: str, **details: Any) -> Any:
+    """A setting that takes code of the user's, as the object or as "module:name"."""
+
+    def store(value: Any) -> str | None:
+        if isinstance(value, list | tuple):
+            return ", ".join(map(names.name_of, value))
+        return None if value is None else names.name_of(value)
+
+    return setting(default, unchecked, help, typed=str, store=store, is_only_named=names.is_own, **details)
+
+
+def _stored_starts(starts: Any) -> str | int | None:
+    """A file's path, or how many starts a list has."""
+    if isinstance(starts, str | os.PathLike):
+        return os.fspath(starts)  # type: ignore[no-any-return]
+    return len(starts) if isinstance(starts, Sized) else None
 
 
 # Settings that several trainers have, each with a default of its own.
@@ -144,6 +176,12 @@ class Settings:
     def resumed(cls, stored: Mapping[str, Any], given: Mapping[str, Any], folder: object) -> Self:
         """The stored settings, with the changes that a resumed run may make."""
         before, given = cls.by_field(stored), cls.by_field(given)
+        for each in declared(cls):
+            if each.name not in given and each.is_only_named(before.get(each.name)):
+                raise ValueError(
+                    f"{folder} was trained with {each.name}={before[each.name]!r}. A file never makes spider-gym"
+                    f" import code, and holds no objects: give {each.flags[0]} ({each.name}=) again"
+                )
         forgotten = {name: None for pair in _ALTERNATIVES if pair & given.keys() for name in pair}
         settings = cls(**before | forgotten | given)
         after = settings.stored()
@@ -158,7 +196,7 @@ class Settings:
 
     def stored(self) -> dict[str, Any]:
         """The settings as run.json holds them."""
-        return {each.stored_as: getattr(self, each.name) for each in declared(self)}
+        return {each.stored_as: each.store(getattr(self, each.name)) for each in declared(self)}
 
 
 @dataclass
@@ -193,7 +231,24 @@ class PpoSettings(PolicySettings):
     curriculum: bool = _environment(
         False, checks.flag, "Split the run into equal stages, each of which adds the next entry of `--suits`."
     )
-    reward: str = _environment("shaped", text, "`shaped`, `score` (which is divided by 100) or `win`.")
+    reward: Any = _code(
+        "shaped",
+        "`shaped`, `score` (which is divided by 100), `win`, or your own as `module:name`.",
+        panel="Environment",
+    )
+    observation: Any = _code(
+        "features", "`features`, `cards`, `grid`, or your own as `module:name`.", panel="Environment"
+    )
+    starts: Any = _environment(
+        None,
+        unchecked,
+        "A file of positions that training games start from. Validation plays whole deals.",
+        shown="fresh deals",
+        typed=str,
+        metavar="FILE",
+        store=_stored_starts,
+        is_only_named=checks.is_integer,
+    )
     avoid_repeats: bool | None = _environment(
         None, optional(checks.flag), "Mask moves that repeat a position.", shown="on, but for the score reward"
     )
@@ -213,12 +268,34 @@ class PpoSettings(PolicySettings):
     n_epochs: int = _learning(1, integer(1, 1000), "Passes over a rollout.", key="epochs")
     gae_lambda: float = _learning(0.8, _share, "GAE's lambda.")
     ent_coef: float = _learning(0.003, number(0), "The weight of the entropy bonus.", key="entropy")
+    policy: Any = _code(
+        None,
+        "`MlpPolicy`, another of sb3-contrib's names, or a maskable policy class as `module:name`.",
+        shown="`SpiderPolicy` for `features`, else an MLP",
+        panel=_OWN,
+    )
+    policy_kwargs: dict[str, Any] | None = setting(
+        None,
+        optional(_policy_kwargs),
+        "The policy's keywords, as JSON. A key that ends in `_class` or `_fn` takes `module:name`.",
+        panel=_OWN,
+        typed=str,
+        metavar="JSON",
+        store=lambda kwargs: kwargs and own_code.stored_kwargs(kwargs),
+        is_only_named=lambda stored: any(own_code.holds_code(*entry) for entry in dict(stored or {}).items()),
+    )
+    wrap: Any = _code(None, "A function from the VecEnv to a wrapped one, as `module:name`.", panel=_OWN)
+    callback: Any = _code(None, "An SB3 callback or its class, as `module:name`.", panel=_OWN, adjustable=True)
 
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.avoid_repeats is None:
             self.avoid_repeats = self.reward != "score"
         Options.of(self.env_options)
+        if self.observation == "text":
+            raise ValueError('PPO learns from numbers: give the observation "features", "cards" or "grid", not "text"')
+        if self.policy_kwargs and "width" in self.policy_kwargs and self.policy in (None, "SpiderPolicy"):
+            self.width = checks.integer("width", self.policy_kwargs["width"], 1, MAX_WIDTH)
         checks.integer("n_steps (rollout)", self.n_steps, 1, MAX_ROLLOUT_STEPS // self.num_envs)
         if self.num_envs * self.n_steps % self.batch_size:
             raise ValueError(
@@ -228,8 +305,7 @@ class PpoSettings(PolicySettings):
 
     @property
     def env_options(self) -> dict[str, Any]:
-        chosen = {"reward": self.reward, "avoid_repeats": self.avoid_repeats, "patience": self.patience}
-        return super().env_options | chosen
+        return {name: getattr(self, name) for name in ("observation", "reward", "avoid_repeats", "patience")}
 
 
 @dataclass

@@ -103,14 +103,14 @@ def to_arrays(state: Mapping[str, Any]) -> Tensors:
     return arrays
 
 
-def restore_weights(model: Stateful, stored: Tensors) -> None:
+def restore_weights(model: Stateful, stored: Tensors, prefix: str = "") -> None:
     """Load the model's tensors from `stored`, which may hold more. After a ValueError the model is as it was."""
     state = to_arrays(model.state_dict())
     for name, array in state.items():
-        if name not in stored or stored[name].shape != array.shape:
-            found = list(stored[name].shape) if name in stored else "missing"
-            raise ValueError(f"the tensor {name} should be {list(array.shape)}, and is {found}")
-        if (np.isfinite(array) & ~np.isfinite(stored[name])).any():
-            raise ValueError(f"the tensor {name} holds NaN or infinity")
+        if (key := prefix + name) not in stored or stored[key].shape != array.shape:
+            found = list(stored[key].shape) if key in stored else "missing"
+            raise ValueError(f"the tensor {key} should be {list(array.shape)}, and is {found}")
+        if (np.isfinite(array) & ~np.isfinite(stored[key])).any():
+            raise ValueError(f"the tensor {key} holds NaN or infinity")
     convert: Any = torch.tensor if isinstance(model, torch.nn.Module) else np.asarray
-    model.load_state_dict({name: convert(stored[name]) for name in state})
+    model.load_state_dict({name: convert(stored[prefix + name]) for name in state})
