@@ -4,10 +4,9 @@ import re
 import threading
 import urllib.request
 
-import numpy as np
 import pytest
 
-from positions import endgame
+from positions import endgame, reshuffled
 from spider_agents import TextAgent, evaluate, make
 from spider_gym import DEAL, Game, IllegalMove, Move
 
@@ -63,7 +62,7 @@ def test_a_long_reply_is_cut_to_fit_the_replay():
 
 def test_hidden_cards_change_no_prompt():
     game, prompts = Game(4, 10_000), []
-    other = game.view().sample(np.random.default_rng(0))
+    other = reshuffled(game, 0)
     assert other.to_dict() != game.to_dict()
     evaluate(TextAgent(prompts.append, tries=1), deals=[game, other])
     assert prompts[0] == prompts[1]

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from spider_agents.evaluation.evaluate import BENCHMARK_DEALS, VALIDATION_DEALS
-from spider_agents.evaluation.starts import Start, check_unfinished, start_of
+from spider_agents.evaluation.starts import StartKey, check_unfinished, start_of
 from spider_app.cli.common import printable
 from spider_app.cli.positions import whole_game
 from spider_gym.game.reading import read_file
@@ -14,7 +14,7 @@ USUAL_GAMES = 1000
 
 
 class DealSet(NamedTuple):
-    starts: dict[int, dict[int, Start]]  # by suit count, then by deal number or by position number in the file
+    starts: dict[int, dict[int, StartKey]]  # by suit count, then by deal number or by position number in the file
     caption: str
     summary: dict[str, Any]
 
@@ -30,7 +30,7 @@ def numbered(suit_counts: list[int], games: int | None, *, validation: bool) -> 
 
 
 def from_file(path: Path, suit_counts: list[int], games: int | None) -> DealSet:
-    starts: dict[int, dict[int, Start]] = {suits: {} for suits in suit_counts}
+    starts: dict[int, dict[int, StartKey]] = {suits: {} for suits in suit_counts}
     for number, found in enumerate(read_file(path, replay_time=0), 1):
         suits, name = found.record["suits"], f"position {number} of {path}"
         if (suits in suit_counts or not suit_counts) and len(starts.setdefault(suits, {})) != games:

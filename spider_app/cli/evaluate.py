@@ -18,7 +18,7 @@ from spider_agents.evaluation.concurrency import MAX_CONCURRENCY
 from spider_agents.evaluation.evaluate import BENCHMARK_DEALS, check_concurrency, make_runner, run
 from spider_agents.evaluation.log import LogSection, ResultsLog
 from spider_agents.evaluation.runner import Runner
-from spider_agents.evaluation.starts import Start
+from spider_agents.evaluation.starts import StartKey
 from spider_agents.parallel import Pool, make_pool
 from spider_agents.policy.agent import PolicyAgent
 from spider_app.cli import deal_sets, exports, groups, plot, tables
@@ -193,7 +193,7 @@ def _subjects(evaluations: Sequence[Evaluation], singles: Sequence[str], recipes
 
 
 def _play(
-    plans: Sequence[tuple[Runner, LogSection | None]], starts: dict[int, list[Start]], pool: Pool, concurrency: int
+    plans: Sequence[tuple[Runner, LogSection | None]], starts: dict[int, list[StartKey]], pool: Pool, concurrency: int
 ) -> list[Evaluation]:
     evaluations = []
     with progress_bar() as progress:

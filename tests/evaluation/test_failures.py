@@ -7,6 +7,7 @@ import sys
 
 import pytest
 
+from positions import endgame
 from spider_agents import evaluate, from_policy
 
 
@@ -95,3 +96,12 @@ def test_a_bad_annotation_costs_no_game_and_is_warned_of_once():
     assert [str(warning.message).split()[1] for warning in caught] == ['"value"', '"advice"']
     note = games[2].replay.annotations[0]
     assert (note["value"], len(note["text"]), note["text"][:5], note["text"][-4:]) == (None, 10_000, "first", "last")
+
+
+def test_a_policy_loses_a_start_whose_moves_are_all_masked():
+    # With cards left to deal and too few to fill the columns, whole columns can only change places.
+    stuck = endgame("AS", "3S", "5S", stock="2S 4S 6S 7S 8S 9S TS JS QS KS", suits=1)
+    agent = from_policy(lambda observations, masks: masks.argmax(1), avoid_repeats=True)
+    games = evaluate(agent, deals=[stuck, 10_000, stuck], max_steps=2).games
+    assert [(game.ending, game.moves) for game in games] == [("no moves", 0), ("step limit", 2), ("no moves", 0)]
+    assert games[1] == evaluate(agent, 1, [10_000], max_steps=2).games[0]

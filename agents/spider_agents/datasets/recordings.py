@@ -7,7 +7,7 @@ from array import array
 from collections.abc import Iterator
 from typing import IO, Any, NamedTuple
 
-from spider_agents.evaluation.starts import Start
+from spider_agents.evaluation.starts import StartKey
 from spider_gym import UNDO, Game, Replay, Scoring
 from spider_gym.game.moves import AnyMove
 from spider_gym.kernel import ACTION_SETS
@@ -16,7 +16,7 @@ from spider_gym.mdp.options import STEP_LIMIT, Options
 
 class Recording(NamedTuple):
     suits: int
-    start: Start
+    start: StartKey
     actions: list[int | None]  # of the full set, which begins with the compact one; None is an undo
     agent: str
     ending: str
@@ -78,7 +78,7 @@ class Recordings:
         }
 
 
-def _start_of(game: Game) -> Start:
+def _start_of(game: Game) -> StartKey:
     """A game that an environment took over in mid-play keeps its deal's number, so the cards decide."""
     record = game.to_dict()
     if game.deal is not None and record == Game(game.suits, game.deal, scoring=game.scoring).to_dict():

@@ -11,7 +11,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from spider_agents.evaluation.results import Evaluation
-from spider_agents.evaluation.starts import Start, start_of
+from spider_agents.evaluation.starts import StartKey, start_of
 from spider_agents.evaluation.statistics import Wins, difference_over_seeds, over_seeds
 from spider_gym import checks
 
@@ -124,7 +124,7 @@ def _wins(result: Measured) -> Wins:
     return np.array([[game.won for game in run.games] for run in runs_of(result)], np.bool_)
 
 
-def _starts(evaluation: Evaluation) -> list[Start]:
+def _starts(evaluation: Evaluation) -> list[StartKey]:
     return [start_of(game.replay.at(0)) if game.deal is None else game.deal for game in evaluation.games]
 
 

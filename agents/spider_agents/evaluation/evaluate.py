@@ -13,7 +13,7 @@ from spider_agents.evaluation.log import LogSection, ResultsLog
 from spider_agents.evaluation.results import MAX_GAMES, Evaluation, GameResult
 from spider_agents.evaluation.runner import Runner
 from spider_agents.evaluation.scheduling import play_batches
-from spider_agents.evaluation.starts import Start, check_deals
+from spider_agents.evaluation.starts import StartKey, check_deals
 from spider_agents.parallel import Pool, make_pool
 from spider_agents.parallel.local import InProcess
 from spider_gym import Game, checks
@@ -106,7 +106,7 @@ def make_runner(agent: Any, suits: Any, seed: Any, on_illegal: Any, patience: An
 
 def run(
     runner: Runner,
-    deals: Sequence[Start],
+    deals: Sequence[StartKey],
     pool: Pool | None = None,
     on_game: Callable[[GameResult], object] | None = None,
     section: LogSection | None = None,

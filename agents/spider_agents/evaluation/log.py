@@ -17,7 +17,7 @@ import numpy as np
 
 from spider_agents.evaluation.results import ENDINGS, MAX_LINE_LENGTH, GameResult, json_line, numbered_lines
 from spider_agents.evaluation.runner import Batch, Runner
-from spider_agents.evaluation.starts import Start, start_of
+from spider_agents.evaluation.starts import StartKey, start_of
 from spider_agents.policy.agent import PolicyAgent
 from spider_gym import DEAL, UNDO, Game, Move, Replay, Scoring, checks
 from spider_gym.formats import files
@@ -138,7 +138,7 @@ class ResultsLog:
         except (KeyError, TypeError, AttributeError, OverflowError):
             raise ValueError(_damaged(number, "a field is missing or is of the wrong type")) from None
 
-    def section(self, runner: Runner, deals: Sequence[Start], fingerprint: str) -> LogSection:
+    def section(self, runner: Runner, deals: Sequence[StartKey], fingerprint: str) -> LogSection:
         """The section for an evaluation, unless the file holds games of that name that had other settings.
 
         `fingerprint` stands for the agent's code, weights and options.

@@ -12,7 +12,7 @@ import numpy as np
 from spider_agents.agent import Agent, shortened
 from spider_agents.evaluation.failures import Attribution, own_line
 from spider_agents.evaluation.results import GameResult
-from spider_agents.evaluation.starts import Start, begin
+from spider_agents.evaluation.starts import StartKey, begin
 from spider_agents.parallel.event_loop import resolved
 from spider_agents.policy.agent import PolicyAgent
 from spider_gym import UNDO, Game, IllegalMove, Replay
@@ -23,6 +23,7 @@ from spider_gym.kernel import move_codes
 from spider_gym.mdp.endings import StepCounter
 from spider_gym.mdp.live import LiveEpisodes
 from spider_gym.mdp.options import Options
+from spider_gym.mdp.starts import StartReader
 
 POLICY_BATCH = 250
 MAX_ERROR_LENGTH = 500
@@ -33,7 +34,7 @@ class Batch(NamedTuple):
     """Consecutive games of an evaluation. Their results depend on nothing but this and the runner."""
 
     start: int  # the index of the first
-    deals: tuple[Start, ...]
+    deals: tuple[StartKey, ...]
 
 
 @dataclass(frozen=True)
@@ -50,7 +51,7 @@ class Runner:
     cancelled: Callable[[], bool] = bool  # asked before each move: whether the game is no longer wanted
     _warned: set[str] = field(default_factory=set)  # the fields of annotations that have been left out
 
-    def batches(self, deals: Sequence[Start]) -> Iterator[Batch]:
+    def batches(self, deals: Sequence[StartKey]) -> Iterator[Batch]:
         size = POLICY_BATCH if isinstance(self.agent, PolicyAgent) else 1
         return (Batch(start, tuple(deals[start : start + size])) for start in range(0, len(deals), size))
 
@@ -59,12 +60,12 @@ class Runner:
         # 32 bits, as some generators take no more.
         seed = int(np.random.SeedSequence(self.seed, spawn_key=[batch.start]).generate_state(1)[0])
         with Attribution(self.name, lambda: f"in reset, before {self.name_games(games)}"):
-            resolved(self.agent.reset(seed))
+            resolved(self.agent.reset(seed))  # type: ignore[func-returns-value]
         if isinstance(self.agent, PolicyAgent):
             return self._play_together(self.agent, batch)
         return [self._play_alone(index, deal) for index, deal in games]
 
-    def name_games(self, games: Iterable[tuple[int, Start | None]]) -> str:
+    def name_games(self, games: Iterable[tuple[int, StartKey | None]]) -> str:
         """Games, each given by its index and its start, for an error message."""
         names = [f"deal {deal}" if isinstance(deal, int) else f"game {i + 1:,} (counting from 1)" for i, deal in games]
         more = f" and {len(names) - _MAX_NAMED:,} more" * (len(names) > _MAX_NAMED)
@@ -73,7 +74,7 @@ class Runner:
     def _place(self, index: int, game: Game) -> str:
         return f"at move {game.move_count + 1:,} of {self.name_games([(index, game.deal)])}"
 
-    def _play_alone(self, index: int, deal: Start) -> GameResult:
+    def _play_alone(self, index: int, deal: StartKey) -> GameResult:
         game, refusal, began = begin(deal, self.suits), None, time.perf_counter()
         notes: dict[int, Any] = {}
         with Attribution(self.name, lambda: self._place(index, game)):
@@ -125,9 +126,15 @@ class Runner:
         deals, scoring = batch.deals, as_scoring(agent.env_options.get("scoring"))
         options = Options.of(agent.env_options | {"suits": self.suits, "patience": self.patience})
         starts = [deal if isinstance(deal, int) else begin(deal, self.suits, scoring) for deal in deals]
-        games = LiveEpisodes(starts, options, self.max_steps)
+        # The games that an environment's replay would not tell of: those lost at their start, and later the forfeits.
+        lost: dict[int, tuple[Replay, str | None]] = {
+            row: (Replay(start, ending="no moves"), None)
+            for row, start in enumerate(starts)
+            if isinstance(start, Game) and not _has_action(start, options)
+        }
+        games = LiveEpisodes([0 if row in lost else start for row, start in enumerate(starts)], options, self.max_steps)
+        games.rows = np.delete(games.rows, list(lost))  # Deal 0 only holds their rows.
         began = time.perf_counter()  # after the reset, which may compile
-        forfeits: dict[int, tuple[Replay, str]] = {}
 
         def place() -> str:
             named = self.name_games((batch.start + row, deals[row]) for row in games.rows.tolist())
@@ -141,10 +148,10 @@ class Runner:
             for row in games.step(actions).tolist():
                 game, action = games.game(row), int(actions[live.searchsorted(row)])
                 error = self._forfeit(batch.start + row, game, _refusal(game, action))
-                forfeits[row] = Replay(game, ending="illegal"), error
+                lost[row] = Replay(game, ending="illegal"), error
         seconds, results = (time.perf_counter() - began) / len(deals), []
         for row in range(len(deals)):
-            replay, why = forfeits.get(row) or (games.replay(row), None)
+            replay, why = lost.get(row) or (games.replay(row), None)
             replay.agent = self.name
             results.append(GameResult._of(replay, seconds, why))
         return results
@@ -158,6 +165,15 @@ class Runner:
                 ' To count such games as lost, use on_illegal="forfeit" (--on-illegal forfeit)'
             ) from refusal
         return str(refusal)[:MAX_ERROR_LENGTH]
+
+
+def _has_action(game: Game, options: Options) -> bool:
+    """Whether an environment takes a game as a start. It may mask every legal move, as one that repeats a position."""
+    try:
+        StartReader(options.scoring, options.actions, options.avoid_repeats).game(game)
+    except ValueError:
+        return False
+    return True
 
 
 def _refusal(game: Game, action: int) -> IllegalMove:

@@ -6,16 +6,16 @@ from typing import Any, TypeAlias
 from spider_gym import Game, Scoring, checks
 from spider_gym.mdp.options import deal_list
 
-# A deal's number, or a position's record as JSON, which can be hashed, compared and sent to a worker.
-Start: TypeAlias = int | str
+# A start in a form that can be hashed, compared and sent to a worker: a deal's number, or a position's record as JSON.
+StartKey: TypeAlias = int | str
 
 
-def start_of(game: Game) -> Start:
+def start_of(game: Game) -> StartKey:
     """A game's position now, without its history."""
     return game.deal if game.deal is not None and not game.move_count else json.dumps(game.to_dict())
 
 
-def begin(start: Start, suits: int, scoring: Scoring | None = None) -> Game:
+def begin(start: StartKey, suits: int, scoring: Scoring | None = None) -> Game:
     if isinstance(start, str):
         return Game.from_dict(json.loads(start), scoring=scoring)
     return Game(suits, start, scoring=scoring)
@@ -26,7 +26,7 @@ def check_unfinished(name: str, game: Game) -> None:
         raise ValueError(f"{name} is a finished game, as {'it is won' if game.won else 'no move is legal'}: remove it")
 
 
-def check_deals(deals: Any, suits: Any) -> tuple[list[Start], Any]:
+def check_deals(deals: Any, suits: Any) -> tuple[list[StartKey], Any]:
     """The starts for `evaluate`'s deals, and their suit count."""
     if isinstance(deals, Game) or (isinstance(deals, list | tuple) and any(isinstance(item, dict) for item in deals)):
         raise ValueError("deals must list deal numbers or Games, as in [Game.from_dict(record) for record in records]")

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Mapping
-from typing import Literal
+from typing import Any, Literal
 
 from spider_agents.evaluation.comparison import Aggregate, Measured, compare, runs_of
 from spider_agents.evaluation.results import Evaluation
@@ -56,8 +56,8 @@ def table(
     return _latex(rows) if latex else _markdown(rows)
 
 
-def _named(results: object) -> list[tuple[str, Measured]]:
-    listed = [results] if not isinstance(results, Iterable) else list(results)
+def _named(results: Any) -> list[tuple[str, Measured]]:
+    listed: list[Any] = [results] if not isinstance(results, Iterable) else list(results)
     measured = list(results.values()) if isinstance(results, Mapping) else listed
     if not measured or not all(isinstance(result, Evaluation | Aggregate) for result in measured):
         raise ValueError(
