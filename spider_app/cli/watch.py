@@ -2,7 +2,7 @@
 
 import dataclasses
 import secrets
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
 from typing import Annotated
 
@@ -12,6 +12,7 @@ from spider_agents.evaluation.evaluate import make_runner, run
 from spider_app.cli import terminal_player
 from spider_app.cli.agents import (
     AGENT_HELP,
+    AgentSpec,
     EnvOption,
     ImportOption,
     SampleOption,
@@ -33,7 +34,7 @@ _CHANGES = {
     "--fps": (_TERMINAL, "--gif"),
     "--open-cards": (_TERMINAL, _PIPE, "--gif", "--html"),
     "--four-colour": (_TERMINAL, "--gif", "--html"),
-    "--advice": (_TERMINAL, _PIPE, "--html", "--save"),
+    **dict.fromkeys(("--explain", "--explain-with", "--advice"), (_TERMINAL, _PIPE, "--html", "--save")),
 }
 
 
@@ -50,6 +51,10 @@ def watch(
     save: Annotated[Path | None, typer.Option(metavar="FILE", help="Write the replay, as JSON.")] = None,
     open_cards: Annotated[bool, typer.Option("--open-cards", help="Show the face-down cards, to you alone.")] = False,
     four_colour: Annotated[bool, typer.Option("--four-colour", "--four-color", help="A colour a suit.")] = False,
+    explain: Annotated[bool, typer.Option("--explain", help="Add a policy's own value and likeliest moves.")] = False,
+    explain_with: Annotated[
+        str | None, typer.Option(metavar="POLICY", help="Add this policy's value and likeliest moves, to any game.")
+    ] = None,
     advice: Annotated[bool, typer.Option("--advice", help="Add the planner's choice at each move.")] = False,
     env: EnvOption = None,
     sample: SampleOption = False,
@@ -59,26 +64,27 @@ def watch(
     """Show a saved game, or an agent's, in the terminal; or write it as a GIF, a web page or a replay."""
     if fps is not None and not MIN_FPS <= fps <= MAX_FPS:
         raise ValueError(f"--fps must be from {MIN_FPS} to {MAX_FPS}, not {fps}")
-    check_outputs([gif, html, save], inputs=[Path(source)])
+    check_outputs([gif, html, save], inputs=[Path(source), Path(explain_with or source)])
     files = {flag: path for flag, path in (("--save", save), ("--html", html), ("--gif", gif)) if path is not None}
     outputs = list(files) or [_TERMINAL if out.is_terminal and not out.is_dumb_terminal else _PIPE]
-    if is_replay(source):
-        if (suits, deal, seed) != (None, None, None) or env or sample or vecnormalize or imports:
-            raise ValueError(f"{source} is a recorded game: --suits, --deal, --seed, --env and the like are for agents")
-        replay = Replay.load(source)
-    else:
-        deal = _SHORT_DEALS[0] + secrets.randbelow(_SHORT_DEALS[1] - _SHORT_DEALS[0]) if deal is None else deal
-        (spec,) = load_agents([source], env, sample, vecnormalize, imports)
-        runner = make_runner(spec.agent, 2 if suits is None else suits, seed or 0, "forfeit", "agent", STEP_LIMIT)
-        (game,) = run(dataclasses.replace(runner, name=source), [checks.deal_number(deal)]).games
-        replay = game.replay
-        if game.error is not None:
-            replay.annotate(-1, text=game.error)
-            note(f"The game ended with an illegal move: {game.error}")
-
-    _note_idle_flags(
-        {"--fps": fps, "--open-cards": open_cards, "--four-colour": four_colour, "--advice": advice}, outputs
+    recorded = is_replay(source)
+    names = [name for name in (None if recorded else source, explain_with) if name is not None]
+    if recorded and (
+        (suits, deal, seed) != (None, None, None) or sample or (not names and (env or vecnormalize or imports))
+    ):
+        raise ValueError(f"{source} is a recorded game: --suits, --deal, --seed, --env and the like are for agents")
+    specs = load_agents(names, env, sample, vecnormalize, imports)
+    if sample and "deterministic" not in specs[0].options:
+        raise ValueError(f"--sample is for a policy that plays, and {source} is not one: leave it out")
+    explainer = (
+        _explainer(explain_with or source, specs[-1].agent if specs else None) if explain or explain_with else None
     )
+    given = {"--fps": fps, "--open-cards": open_cards, "--four-colour": four_colour}
+    _note_idle_flags(given | {"--explain": explain, "--explain-with": explain_with, "--advice": advice}, outputs)
+
+    replay = Replay.load(source) if recorded else _play(specs[0], 2 if suits is None else suits, deal, seed or 0)
+    if explainer is not None:
+        replay = explainer(replay)
     if advice:
         _add_advice(replay)
 
@@ -95,6 +101,23 @@ def watch(
     out.print(terminal_player.summary(replay), soft_wrap=True)
     for path in files.values():
         note(f"Wrote {path}")
+
+
+def _play(spec: AgentSpec, suits: int, deal: int | None, seed: int) -> Replay:
+    deal = _SHORT_DEALS[0] + secrets.randbelow(_SHORT_DEALS[1] - _SHORT_DEALS[0]) if deal is None else deal
+    runner = make_runner(spec.agent, suits, seed, "forfeit", "agent", STEP_LIMIT)
+    (game,) = run(dataclasses.replace(runner, name=spec.name), [checks.deal_number(deal)]).games
+    if game.error is not None:
+        game.replay.annotate(-1, text=game.error)
+        note(f"The game ended with an illegal move: {game.error}")
+    return game.replay
+
+
+def _explainer(name: str, agent: object) -> Callable[[Replay], Replay]:
+    explain: Callable[[Replay], Replay] | None = getattr(agent, "explain", None)
+    if explain is None:
+        raise ValueError(f"{name} has no probabilities to show: name a policy that has, as in --explain-with ppo")
+    return explain
 
 
 def _note_idle_flags(given: Mapping[str, object], outputs: Collection[str]) -> None:

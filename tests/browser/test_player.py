@@ -154,6 +154,14 @@ def test_space_after_a_click_plays_and_leaves_the_control_alone(visit, control):
     assert (page.locator("#count").inner_text(), page.locator(":checked").count()) == before
 
 
+def test_space_presses_a_control_that_tab_reached_after_a_click(visit):
+    page = visit(player_page([playback()]))
+    press(page, "Step forward")
+    for key in ("Tab", " "):
+        page.keyboard.press(key)
+    expect(page.locator("#count")).to_have_text("8 / 8")
+
+
 def test_a_running_notebook_gets_its_save_key_and_takes_the_keyboard_back_on_escape(visit):
     page = visit(
         "<script>keys = []; onkeydown = (event) => keys.push([event.keyCode, event.ctrlKey])</script>"

@@ -117,6 +117,15 @@ def test_likely_moves_and_advice_show_in_a_pipe_and_in_a_terminal(cli, monkeypat
     assert f"start | value 0.5\n{choices}\n" in screen.getvalue()
 
 
+def test_a_policy_explains_its_own_game_and_any_replay(cli, short):
+    policy = make("ppo")
+    out = cli("watch ppo --suits 4 --deal 10000 --explain").out
+    assert re.search(r"^start \| value \S+ \| policy: .* \d+%", out, re.MULTILINE)
+    assert len(re.findall(r"^value fell from .* \| policy: ", out, re.MULTILINE)) == 3
+    assert cli("watch game.json --explain-with ppo --save explained.json").status == 0
+    assert Replay.load("explained.json") == policy.explain(short)
+
+
 def test_advice_is_the_planners_next_move_in_each_position(cli, short):
     assert cli("watch game.json --advice --save advised.json").status == 0
     annotations, planner = Replay.load("advised.json").annotations, make("planner")
@@ -139,6 +148,11 @@ def test_a_game_that_ends_in_an_illegal_move_is_still_shown(cli, mine):
         ("nobody", "not an agent"),
         ("game.json --deal 3", "are for agents"),
         ("game.json --gif game.json", "written over"),
+        ("game.json --explain", "as in --explain-with ppo"),
+        ("greedy --explain", "greedy has no probabilities"),
+        ("game.json --explain-with greedy", "greedy has no probabilities"),
+        ("game.json --explain-with ppo --sample", "are for agents"),
+        ("greedy --explain-with ppo --sample", "--sample is for a policy that plays"),
         ("greedy --suits 3", "1, 2 or 4"),
         ("greedy --deal -1", "deal number"),
         ("greedy --fps 0", "--fps"),

@@ -37,7 +37,7 @@ class Player {
     ui.fall.onclick = () => this.#seek(this.#nextFall());
     for (const name of ["open", "colours", "likely", "advice"]) ui[name].onchange = () => this.#applySwitches(this.#glide());
     document.addEventListener("pointerdown", () => (this.#clicked = true));
-    addEventListener("blur", () => (this.#clicked = false));
+    document.addEventListener("keyup", ({ key }) => key === "Tab" && (this.#clicked = false)); // also from outside the iframe
     addEventListener("message", ({ source, ports }) => source === parent && (this.#notebook ??= ports[0] ?? null));
     document.addEventListener("keydown", (event) => this.#onKey(event));
 
@@ -124,7 +124,6 @@ class Player {
 
   #onKey(event) {
     const ui = this.#ui;
-    if (event.key === "Tab") this.#clicked = false;
     if (event.key === "Escape" && event.target.matches(".row > *")) event.target.blur();
     else this.#passToNotebook(event);
     const step = (direction) => this.#seek(event.shiftKey ? this.#nextMark(direction) : this.#t + direction);
