@@ -55,10 +55,15 @@ def load(path: FilePath, name: str, newest: int) -> tuple[Tensors, dict[str, Any
     return stored, metadata
 
 
-def has_format(path: FilePath, name: str) -> bool:
+def read_metadata(path: FilePath) -> dict[str, Any]:
+    """A file's metadata alone. It is empty for a file that is not ours."""
     with contextlib.suppress(ValueError), _opened(path) as (_, metadata):
-        return isinstance(metadata, dict) and metadata.get("format") == name
-    return False
+        return metadata if isinstance(metadata, dict) else {}
+    return {}
+
+
+def has_format(path: FilePath, name: str) -> bool:
+    return read_metadata(path).get("format") == name
 
 
 def locate(path: FilePath | None, bundled: str) -> Path:

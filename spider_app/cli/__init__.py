@@ -15,7 +15,7 @@ try:
     import spider_gym
     from spider_agents.evaluation.failures import AgentExit
     from spider_agents.parallel.messages import WorkerFailure, describe
-    from spider_app.cli import bench, dataset, evaluate, hint, play, solve, train, watch
+    from spider_app.cli import bench, dataset, evaluate, hint, play, plot, solve, train, watch
     from spider_app.cli.arguments import SuitsGroup
     from spider_app.cli.common import note
     from spider_gym.extras import MissingExtra
@@ -38,6 +38,7 @@ class _Commands(SuitsGroup):
 app = typer.Typer(cls=_Commands, add_completion=False, context_settings={"help_option_names": ["-h", "--help"]})
 app.add_typer(train.app, name="train")
 app.command("eval")(evaluate.evaluate)
+app.command()(plot.plot)
 app.command()(watch.watch)
 app.command()(play.play)
 app.command()(hint.hint)

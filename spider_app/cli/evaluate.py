@@ -21,7 +21,7 @@ from spider_agents.evaluation.runner import Runner
 from spider_agents.evaluation.starts import StartKey
 from spider_agents.parallel import Pool, make_pool
 from spider_agents.policy.agent import PolicyAgent
-from spider_app.cli import deal_sets, exports, groups, plot, tables
+from spider_app.cli import deal_sets, eval_plot, exports, figures, groups, tables
 from spider_app.cli.agents import (
     AGENT_HELP,
     AgentName,
@@ -129,7 +129,7 @@ def evaluate(
     if table is not None:
         exports.table_format(table)
     if picture is not None:
-        plot.check(picture)
+        figures.check(picture)
 
     with contextlib.redirect_stdout(sys.stderr):  # What an agent prints must not get into the JSON.
         specs = load_agents(names, env, sample, vecnormalize, imports)
@@ -177,7 +177,7 @@ def evaluate(
     if table is not None:
         exports.save_table(table, subjects)
     if picture is not None:
-        plot.save(picture, subjects, comparisons, caption)
+        eval_plot.save(picture, subjects, comparisons, caption)
     if save_replays is not None:
         exports.save_replays(save_replays, evaluations, deal_set.starts)
 

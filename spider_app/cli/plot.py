@@ -1,71 +1,131 @@
-"""An evaluation as a picture: win rates, and under them the differences between agents."""
+"""`spider-gym plot`: learning curves, with bands over seeds."""
 
-import io
-from collections.abc import Sequence
+import enum
+import math
+import re
+import warnings
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Annotated
 
-from spider_agents import Comparison
-from spider_agents.evaluation.comparison import Measured
+import typer
+
+from spider_agents.training.curves import VALIDATION, Curve, band, curves_of
+from spider_agents.training.record import read_record
+from spider_app.cli import figures, groups
+from spider_app.cli.common import check_outputs, note
 from spider_app.cli.tables import label, suit_words
-from spider_gym.extras import extra
-from spider_gym.formats import files
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
-
-_FORMATS = (".png", ".svg", ".pdf")
-_CLEAR, _UNCLEAR = "#1f5fa8", "#8a8f98"
-
-
-def check(path: Path) -> None:
-    """Fail before the games are played if `save` could not draw them."""
-    if path.suffix.lower() not in _FORMATS:
-        raise ValueError(f"cannot draw {path}: its name must end in {', '.join(_FORMATS)}")
-    with extra("plot"):
-        import matplotlib  # noqa: F401
-
-
-def save(path: Path, evaluations: Sequence[Measured], comparisons: Sequence[Comparison], caption: str) -> None:
     from matplotlib.figure import Figure
 
-    suit_counts = list(dict.fromkeys(evaluation.suits for evaluation in evaluations))
-    heights = [len(rows) / len(suit_counts) for rows in (evaluations, comparisons) if rows]
-    size = 2.5 + 3.3 * len(suit_counts), 0.5 + 0.8 * len(heights) + 0.42 * sum(heights)
-    figure = Figure(figsize=size, dpi=150, layout="constrained")
-    figure.suptitle(f"{caption}; 95% intervals", fontsize=10, parse_math=False)
-    grid = figure.subplots(len(heights), len(suit_counts), squeeze=False, sharey="row", height_ratios=heights)
-    for column, suits in enumerate(suit_counts):
-        rates = grid[0, column]
-        results = [result for result in evaluations if result.suits == suits]
-        for row, result in enumerate(results):
-            _draw(rates, row, result.win_rate, result.interval, f"{result.win_rate:.1%}", _CLEAR)
-        _name_rows(rates, [label(result.agent, 24) for result in results])
-        rates.set(title=suit_words(suits), xlabel="games won (%)", xlim=(-7, 107))
-        if comparisons:
-            differences = grid[1, column]
-            pairs = [pair for pair in comparisons if pair.suits == suits]
-            differences.axvline(0, color="black", linewidth=0.8)
-            for row, pair in enumerate(pairs):
-                colour = _UNCLEAR if pair.interval[0] <= 0 <= pair.interval[1] else _CLEAR
-                _draw(differences, row, pair.difference, pair.interval, f"{100 * pair.difference:+.1f}", colour)
-            _name_rows(differences, [f"{label(pair.a, 18)} \N{MINUS SIGN} {label(pair.b, 18)}" for pair in pairs])
-            differences.set_xlabel("difference on the same deals (points)")
-            differences.margins(x=0.1)
-    content = io.BytesIO()
-    figure.savefig(content, format=path.suffix[1:].lower())
-    files.write_atomically(path, content.getvalue())
+MAX_PANELS = 24
+_PANELS_A_ROW = 3
+_BY_SUITS = re.compile(r"(.*)_([124])_suit")
+_DEFAULT_CURVE = f"{VALIDATION}win_rate"
 
 
-def _draw(axes: "Axes", row: int, value: float, interval: tuple[float, float], text: str, colour: str) -> None:
-    axes.plot([100 * end for end in interval], [row, row], color=colour, linewidth=2)
-    axes.plot(100 * value, row, "o", color=colour, markersize=5)
-    backing = {"facecolor": "white", "edgecolor": "none", "pad": 0.5}
-    axes.annotate(text, (100 * value, row), (0, 6), textcoords="offset points", ha="center", fontsize=8, bbox=backing)
+class Axis(enum.StrEnum):
+    STEPS = "steps"
+    SECONDS = "seconds"
 
 
-def _name_rows(axes: "Axes", names: Sequence[str]) -> None:
-    axes.set_yticks(range(len(names)), names, parse_math=False)
-    axes.set_ylim(len(names) - 0.5, -0.7)
-    axes.grid(axis="x", color="#e4e6ea")
+def plot(
+    runs: Annotated[list[str] | None, typer.Argument(metavar="RUN...", help="Run folders, each drawn alone.")] = None,
+    group: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME=PATTERN", help="Runs of one recipe, drawn as a mean with a band. Repeatable."),
+    ] = None,
+    curve: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME", help="A curve, such as value_loss. Repeatable.", show_default=_DEFAULT_CURVE),
+    ] = None,
+    x: Annotated[Axis, typer.Option("--x", help="The horizontal axis.")] = Axis.STEPS,
+    picture: Annotated[Path, typer.Option("--out", metavar="FILE", help=".png, .svg or .pdf.")] = Path("curves.png"),
+) -> None:
+    """Draw the learning curves of runs, with 95% bands over the seeds of each group."""
+    if not runs and not group:
+        raise ValueError("name a run folder, or runs with --group NAME=PATTERN (see spider-gym plot --help)")
+    figures.check(picture)
+    check_outputs([picture])
+    recipes = {run: [run] for run in runs or ()} | groups.find(group or (), runs or ())
+    curves = {run: _curves(run, x) for members in recipes.values() for run in members}
+    panels = _panels(curve or [_DEFAULT_CURVE], sorted({name for each in curves.values() for name in each}))
+
+    from matplotlib.figure import Figure
+
+    columns, rows = min(len(panels), _PANELS_A_ROW), math.ceil(len(panels) / _PANELS_A_ROW)
+    figure = Figure(figsize=(1.5 + 4 * columns, 0.8 + 3.2 * rows), dpi=150, layout="constrained")
+    for place, name in enumerate(panels, 1):
+        axes = figure.add_subplot(rows, columns, place)
+        for index, (recipe, members) in enumerate(recipes.items()):
+            _draw(axes, recipe, [curves[run][name] for run in members if name in curves[run]], f"C{index}")
+            if lacking := [run for run in members if name not in curves[run]]:
+                warnings.warn(f"there is no curve {name} in {', '.join(lacking)}", stacklevel=1)
+        _finish(axes, name, x)
+    _add_legend(figure, recipes)
+    figures.save(figure, picture)
+    note(f"Wrote {picture}")
+
+
+def _curves(run: str, x: Axis) -> dict[str, Curve]:
+    record = read_record(Path(run))
+    try:
+        return curves_of(record, x.value)
+    except ValueError as error:
+        raise ValueError(f"cannot read the run {run}: {error}") from None
+
+
+def _panels(wanted: list[str], known: list[str]) -> list[str]:
+    """The curves to draw. A name that no curve has stands for its curves by suit count."""
+    panels = []
+    for name in wanted:
+        by_suits = [each for each in known if (match := _BY_SUITS.fullmatch(each)) and match[1] == name]
+        if name not in known and not by_suits:
+            raise ValueError(f"these runs have no curve {name}; give --curve one of: {', '.join(known) or 'none yet'}")
+        panels += [name] if name in known else by_suits
+    if len(panels := list(dict.fromkeys(panels))) > MAX_PANELS:
+        raise ValueError(f"a plot holds at most {MAX_PANELS} curves, not {len(panels)}")
+    return panels
+
+
+def _draw(axes: "Axes", recipe: str, curves: list[Curve], colour: str) -> None:
+    """One run as a line; or several as faint lines, under their mean and its band."""
+    mean = band(curves) if curves else None
+    for curve in curves:
+        faint = {} if mean is None else {"alpha": 0.3, "linewidth": 0.7}
+        axes.plot(*curve, color=colour, marker="." if len(curve.x) == 1 else "", **faint)  # type: ignore[arg-type]
+    if mean is not None:
+        axes.plot(mean.x, mean.mean, color=colour, linewidth=2, marker="o" if len(mean.x) == 1 else "")
+        axes.fill_between(mean.x, mean.low, mean.high, color=colour, alpha=0.18, linewidth=6 * (len(mean.x) == 1))
+    elif len(curves) > 1:
+        warnings.warn(
+            f"the runs of {recipe} share no span, so it has no band: train with --validate-steps", stacklevel=1
+        )
+
+
+def _finish(axes: "Axes", name: str, x: Axis) -> None:
+    from matplotlib.ticker import EngFormatter, PercentFormatter
+
+    match = _BY_SUITS.fullmatch(name)
+    title = f"{match[1]}, {suit_words(int(match[2]))}" if match else name
+    axes.set_title(label(title.replace(VALIDATION, "validation ").replace("_", " ")), fontsize=10, parse_math=False)
+    axes.set_xlabel(x.value)
+    axes.set_xlim(left=0)
+    if x is Axis.STEPS:
+        axes.xaxis.set_major_formatter(EngFormatter(sep=""))
+    if "win_rate" in name:
+        axes.set_ylim(0, min(max(axes.get_ylim()[1], 0.01), 1))
+        axes.yaxis.set_major_formatter(PercentFormatter(1))
+    axes.grid(color="#e4e6ea")
     axes.spines[["top", "right"]].set_visible(False)
+
+
+def _add_legend(figure: "Figure", recipes: groups.Groups) -> None:
+    from matplotlib.lines import Line2D
+
+    lines = [Line2D([], [], color=f"C{index}", linewidth=2) for index in range(len(recipes))]
+    names = [label(name, 32) + f" ({len(runs)} runs, 95% band)" * (len(runs) > 1) for name, runs in recipes.items()]
+    legend = figure.legend(lines, names, loc="outside lower center", ncols=2, frameon=False, fontsize=9)
+    for text in legend.get_texts():
+        text.set_parse_math(False)

@@ -10,7 +10,8 @@ from typing import Annotated, Any
 
 import typer
 
-from spider_agents import training
+from spider_agents import tensors, training
+from spider_agents.policy import own_code
 from spider_agents.training.declarations import Declaration, declared
 from spider_agents.training.record import RECORD
 from spider_agents.training.settings import ImitateSettings, PlannerSettings, PpoSettings, Settings
@@ -80,7 +81,15 @@ def _train(trainer: str, folder: Path | None, resume: Path | None, as_json: bool
     out.print(f"Best on the validation deals: {_win_rates(record['best'])}.", soft_wrap=True)
     if record.get("learned_from"):
         out.print(f"Learned from {learning_words(record['learned_from'])}.")
-    out.print(f"Next: spider-gym eval {name}, or tensorboard --logdir {name}", soft_wrap=True)
+    flags = "".join(f" --import {printable(module)}" for module in _modules_of(folder))
+    out.print(
+        f"Next: spider-gym eval {name}{flags}, spider-gym plot {name}, or tensorboard --logdir {name}", soft_wrap=True
+    )
+
+
+def _modules_of(folder: Path) -> list[str]:
+    """The user's modules that a run's weights need in order to play."""
+    return own_code.modules_named(tensors.read_metadata(folder / tensors.BEST))
 
 
 def _win_rates(validation: dict[str, Any]) -> str:

@@ -84,6 +84,7 @@ def test_an_own_observation_network_and_wrapper_play_once_their_module_is_named(
     kwargs = '{"net_arch": [8], "features_extractor_class": "ideas:Extractor"}'
     own = ["--observation", "ideas:tops", "--wrap", "ideas:stack", "--policy-kwargs", kwargs]
     assert cli(["train", "ppo", "--out", "run", "--steps", "32", *own, *FLAGS]) == 0
+    assert "spider-gym eval run --import ideas," in capsys.readouterr().out
     for command in ("eval run --games 2", "watch run --deal 10000", "train ppo --resume run"):
         assert cli(command) == 2
         assert "ideas:tops" in capsys.readouterr().err
