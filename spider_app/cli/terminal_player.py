@@ -18,13 +18,14 @@ from spider_gym.render.playback import ending_words, largest_falls
 _FOUR_COLOURS = {"[♦D]": "blue", "[♣C]": "green"}
 
 
-def _percent(share: float) -> str:
-    return "<1%" if share < 0.01 else ">99%" if 0.99 < share < 1 else f"{share:.0%}"
+def _percent(share: float, only_move: bool) -> str:
+    return "<1%" if share < 0.01 else ">99%" if share > 0.99 and not only_move else f"{share:.0%}"
 
 
 def _choices(annotation: Mapping[str, Any]) -> list[str]:
     """What could be played next, by the policy and by the planner."""
-    likely = ", ".join(f"{move} {_percent(probability)}" for move, probability in annotation.get("moves", ()))
+    moves = annotation.get("moves", ())
+    likely = ", ".join(f"{move} {_percent(probability, len(moves) == 1)}" for move, probability in moves)
     parts = [f"policy: {likely}"] if likely else []
     return parts + ([f"planner: {annotation['advice']}"] if "advice" in annotation else [])
 

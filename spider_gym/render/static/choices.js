@@ -7,7 +7,7 @@ const LABEL_HEIGHT = 16;
 
 /** An annotation's choices that are switched on. `played` is the move that the game went on with. */
 function choicesOf({ moves = [], advice } = {}, switches, played) {
-  const percent = (share) => (share < 0.01 ? "<1%" : share > 0.99 && share < 1 ? ">99%" : `${Math.round(100 * share)}%`);
+  const percent = (share) => (share < 0.01 ? "<1%" : share > 0.99 && moves.length > 1 ? ">99%" : `${Math.round(100 * share)}%`);
   const choices = switches.likely ? moves.map(([move, weight]) => ({ kind: "likely", move, label: percent(weight), weight })) : [];
   // Second in the list, where a narrow row still shows it beside the likeliest move.
   if (switches.advice && advice) choices.splice(1, 0, { kind: "advice", move: advice, label: "planner", weight: 0.25 });

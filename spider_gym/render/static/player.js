@@ -17,9 +17,8 @@ class Player {
   constructor({ deck, playbacks, switches }) {
     const ui = this.#ui;
     const has = (field) => playbacks.some(({ annotations }) => annotations.some((note) => field in note));
-    const rows = { note: has("value") || has("text"), choices: has("moves") || has("advice") };
     const range = valueRange(playbacks);
-    this.#seats = playbacks.map((playback) => new Seat(ui.seats, deck, playback, rows));
+    this.#seats = playbacks.map((playback) => new Seat(ui.seats, deck, playback));
     this.#length = ui.scrub.max = Math.max(...playbacks.map(({ steps }) => steps.length));
     for (const seat of this.#seats) addLane(ui.lanes, deck, seat, this.#length, range);
     ui.count.style.minWidth = `${2 * String(this.#length).length + 2}ch`;

@@ -10,8 +10,7 @@ class Seat {
   #switches = {};
   #glide = 0; // of the layout in progress; 0 for one that a change of size causes
 
-  /** `rows` says which rows of annotations to make room for, so that two tables side by side are of one height. */
-  constructor(parent, deck, playback, rows) {
+  constructor(parent, deck, playback) {
     this.annotations = playback.annotations;
     this.falls = playback.falls;
     this.moments = momentsOf(playback);
@@ -23,7 +22,10 @@ class Seat {
     this.#part("about").textContent = this.#part("about").title = playback.about;
     this.#part("ending").textContent = this.#part("ending").title = playback.ending;
     this.#part("ending").classList.toggle("lost", playback.ending.startsWith("lost"));
-    for (const [name, shown] of Object.entries(rows)) this.#part(name).hidden = !shown;
+    const has = (...fields) => this.annotations.some((note) => fields.some((field) => field in note));
+    this.#part("note").classList.toggle("used", has("value", "text"));
+    this.#part("choices").classList.toggle("used", has("moves", "advice"));
+    for (const unused of this.#root.querySelectorAll(".row:not(.used) > div")) unused.removeAttribute("tabindex");
   }
 
   #part(name) {
