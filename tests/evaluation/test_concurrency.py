@@ -117,6 +117,12 @@ def test_a_results_log_refuses_a_built_in_agent_with_other_options(tmp_path):
         evaluate(make("text", model=str, tries=1), **settings)
 
 
+def test_a_results_log_that_cannot_be_written_fails_before_any_game(tmp_path):
+    (tmp_path / "file").touch()
+    with pytest.raises(OSError, match=r"run\.jsonl"):
+        evaluate(lambda view: pytest.fail("played"), deals=DEALS, results=tmp_path / "file/run.jsonl")
+
+
 TOPS = Observation(lambda views: {"top": views.top}, spaces.Dict({"top": spaces.Box(0, 127, (10,), np.int8)}))
 
 

@@ -70,7 +70,9 @@ def evaluate(
     runner = make_runner(agent, suits, seed, on_illegal, patience, max_steps)
     section = None
     if results is not None:
-        section = ResultsLog(results).section(runner, starts, str(getattr(agent, "fingerprint", "")))
+        results_log = ResultsLog(results)
+        section = results_log.section(runner, starts, str(getattr(agent, "fingerprint", "")))
+        results_log.create()  # A path that cannot be written fails now, and not after the first game.
         if held := sum(len(batch.deals) for batch in runner.batches(starts) if batch in section.finished):
             # The file cannot see a change in the agent's code, so the user is told what it stands in for.
             _LOG.warning("%s holds %d of the %d games of %s", results, held, len(starts), runner.name)

@@ -91,7 +91,7 @@ class LogSection:
 
 
 class ResultsLog:
-    """Reads the file, if there is one, and changes nothing until a batch is added."""
+    """Reads the file, if there is one, and changes nothing until `create` is called or a batch is added."""
 
     def __init__(self, path: FilePath) -> None:
         self._path = Path(path)
@@ -170,15 +170,19 @@ class ResultsLog:
             }
         return section
 
+    def create(self) -> None:
+        """Write the file's first line, unless it has one."""
+        if not self._has_header:
+            files.write_atomically(self._path, json_line({"format": FORMAT, "version": VERSION}))
+            self._has_header = True
+
     def append(self, entry: dict[str, Any]) -> None:
         line = json_line(entry)
         if len(line) > MAX_LINE_LENGTH:
             raise ValueError(
                 f"a batch of games takes over {MAX_LINE_LENGTH // 2**20} MB in {self._path}: lower max_steps"
             )
-        if not self._has_header:
-            files.write_atomically(self._path, json_line({"format": FORMAT, "version": VERSION}))
-            self._has_header = True
+        self.create()
         try:
             with self._path.open("a+b") as file:
                 if self._torn_at is not None:
