@@ -10,7 +10,7 @@ from spider_app.cli import main
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-SLOW = {"README.md", "datasets.md", "extending.md", "jax.md", "training.md"}
+SLOW = {"README.md", "datasets.md", "extending.md", "jax.md", "policies.md", "training.md"}
 
 
 def programs(page):

@@ -115,6 +115,19 @@ def test_the_bundled_networks_file_imports_nothing_that_it_names(key):
     assert "ideas" not in sys.modules
 
 
+@pytest.mark.parametrize(
+    "change",
+    [{"callback": ["ideas:stack"]}, {"policy": "ideas:Extractor"}, {"policy_kwargs": '{"a_fn": "ideas:stack"}'}],
+)
+def test_a_record_imports_nothing_that_it_names(change, pytestconfig):
+    stored, metadata = tensors.read(pytestconfig.rootpath / "tests/fixtures/ppo-run-v1/checkpoint.safetensors")
+    metadata["run"]["settings"] |= change
+    tensors.save("run/checkpoint.safetensors", stored, metadata)
+    with pytest.raises(ValueError, match="never makes spider-gym import"):
+        train_ppo("run", resume=True)
+    assert "ideas" not in sys.modules
+
+
 def test_the_grid_trains_a_stock_policy_that_plays_with_no_code_named():
     record = train_ppo("run", steps=1, observation="grid", policy_kwargs={"net_arch": [2]}, **TINY)
     agent = spider_agents.make("ppo", path="run")

@@ -58,6 +58,12 @@ def _policy_kwargs(name: str, value: Any) -> dict[str, Any]:
     raise ValueError(f'{name} must be a dict, or JSON such as {{"net_arch": [256, 256]}}, not {checks.show(value)}')
 
 
+def _kwargs_hold_code(stored: Any) -> bool:
+    return stored is not None and any(
+        own_code.holds_code(*each) for each in _policy_kwargs("policy_kwargs", stored).items()
+    )
+
+
 def _code(default: str | None, help: str, **details: Any) -> Any:
     """A setting that takes code of the user's, as the object or as "module:name"."""
 
@@ -66,7 +72,10 @@ def _code(default: str | None, help: str, **details: Any) -> Any:
             return ", ".join(map(names.name_of, value))
         return None if value is None else names.name_of(value)
 
-    return setting(default, unchecked, help, typed=str, store=store, is_only_named=names.is_own, **details)
+    def is_only_named(stored: Any) -> bool:
+        return names.is_own(stored) or not isinstance(stored, str | None)
+
+    return setting(default, unchecked, help, typed=str, store=store, is_only_named=is_only_named, **details)
 
 
 def _stored_starts(starts: Any) -> str | int | None:
@@ -282,7 +291,7 @@ class PpoSettings(PolicySettings):
         typed=str,
         metavar="JSON",
         store=lambda kwargs: kwargs and own_code.stored_kwargs(kwargs),
-        is_only_named=lambda stored: any(own_code.holds_code(*entry) for entry in dict(stored or {}).items()),
+        is_only_named=_kwargs_hold_code,
     )
     wrap: Any = _code(None, "A function from the VecEnv to a wrapped one, as `module:name`.", panel=_OWN)
     callback: Any = _code(None, "An SB3 callback or its class, as `module:name`.", panel=_OWN, adjustable=True)
