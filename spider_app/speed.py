@@ -15,8 +15,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 import spider_gym
-from spider_gym import Game
+from spider_gym import Game, Observation, View, potential
 from spider_gym.core._numba.jit import int64, jit_entry
+from spider_gym.core.deals import FIRST_RANDOM_DEAL
 from spider_gym.extras import MissingExtra
 
 ID = "SpiderSolitaire-v0"
@@ -24,6 +25,7 @@ SUITS = 2
 CURVE = (1, 4, 16, 64, 256, 1024, 4096, 16384, 65536)
 ROUNDS = 5
 _MAX_RECORDED_ACTIONS = 2**24
+POOL = 100_000
 _WARM_STEPS = 150  # By then episodes have begun to end, so the games of a batch are at mixed stages.
 
 Timer: TypeAlias = Callable[[], float]  # one round's steps a second
@@ -85,8 +87,9 @@ def _single(name: str, seconds: float, **options: Any) -> Timer:
     return _timer(lambda: env.reset(seed=0), step, lambda: int(random_legal(masks()[None], rng)[0]), seconds)
 
 
-def _vector(games: int, seconds: float, **options: Any) -> Timer:
+def _vector(games: int, seconds: float, starts: list[Game] | list[View] | None = None, **options: Any) -> Timer:
     envs: Any = gymnasium.make_vec(ID, games, suits=SUITS, **options)
+    envs.set_starts(starts)
     rng = np.random.default_rng(0)
     return _timer(lambda: envs.reset(seed=0), envs.step, lambda: random_legal(envs.action_masks(), rng), seconds)
 
@@ -129,6 +132,22 @@ def paths(seconds: float) -> list[dict[str, Any]]:
         {"path": path, "games": games, "steps_per_second": rate, "times_cartpole": rate / rates["CartPole-v1", 1]}
         for (path, games), rate in rates.items()
     ]
+
+
+def own(seconds: float) -> list[dict[str, Any]]:
+    """Steps a second of 1,024 games with a user's reward, observation or starts, beside the built-in ones."""
+    pool = [Game(SUITS, FIRST_RANDOM_DEAL + index) for index in range(POOL)]  # These play as long as fresh deals do.
+    tops = Observation(lambda views: views.top, gymnasium.spaces.Box(0, 127, (10,), np.int8))
+    cases: dict[str, dict[str, Any]] = {
+        "built in": {},
+        "reward from the action": {"reward": lambda t: t.won - 0.1 * (t.action == 100)},
+        "potential over hidden": {"reward": potential(lambda views: -views.hidden.sum(1))},
+        "observation of the tops": {"observation": tops},
+        f"{POOL:,} Games as starts": {"starts": pool},
+        f"{POOL:,} Views as starts": {"starts": [game.view() for game in pool]},
+    }
+    rates = _medians({name: _vector(1024, seconds, **options) for name, options in cases.items()})
+    return [{"case": name, "steps_per_second": rate, "share": rate / rates["built in"]} for name, rate in rates.items()]
 
 
 def curve(seconds: float, threads: int) -> Iterator[dict[str, Any]]:

@@ -13,7 +13,7 @@ from spider_gym.env import METADATA
 from spider_gym.game.game import Game
 from spider_gym.game.replay import Replay
 from spider_gym.mdp.adapter import GymnasiumAdapter
-from spider_gym.mdp.buffers import infos_of, set_step_limit
+from spider_gym.mdp.buffers import INFO_KEYS, infos_of, set_step_limit
 from spider_gym.mdp.inputs import check_seeds
 from spider_gym.mdp.observations import as_batch, one
 from spider_gym.mdp.options import STEP_LIMIT, Keywords, Options, shows_options
@@ -22,10 +22,14 @@ from spider_gym.mdp.own import episodes_for
 Array = NDArray[Any]
 
 
-def _with_masks(infos: dict[str, Any], present: NDArray[np.bool_] | None, size: int) -> dict[str, Any]:
-    """Add Gymnasium's `_key` arrays, which say what rows have each key: those `present`, or all."""
-    masks = np.ones((len(infos), size), np.bool_) if present is None else np.tile(present, (len(infos), 1))
-    return infos | {"_" + key: masks[index] for index, key in enumerate(infos)}
+_MASK_KEYS = tuple(f"_{key}" for key in INFO_KEYS)
+
+
+def _infos(out: Outputs, present: NDArray[np.bool_]) -> dict[str, Any]:
+    """The infos of `out`, and Gymnasium's `_key` arrays, which say what rows have each key: those `present`."""
+    masks = np.empty((len(INFO_KEYS), len(present)), np.bool_)
+    masks[:] = present
+    return dict(zip(INFO_KEYS + _MASK_KEYS, (*infos_of(out), *masks), strict=True))
 
 
 class SpiderVectorEnv(GymnasiumAdapter, VectorEnv):
@@ -67,6 +71,7 @@ class SpiderVectorEnv(GymnasiumAdapter, VectorEnv):
         self._same_step = autoreset_mode is AutoresetMode.SAME_STEP
         self._reused = None if checks.flag("copy", copy) else self._episodes.new_outputs()
         self.num_envs = self._episodes.size
+        self._every_row = np.ones(self.num_envs, np.bool_)
         self.autoreset_mode = autoreset_mode  # As on Gymnasium's own vector environments. TorchRL reads it.
         self.metadata = self.metadata | {"autoreset_mode": autoreset_mode}
         self.render_mode = checked.render_mode
@@ -77,6 +82,7 @@ class SpiderVectorEnv(GymnasiumAdapter, VectorEnv):
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state, _reused=state["_reused"] and state["_episodes"].new_outputs())
+        self._every_row = np.ones(self.num_envs, np.bool_)
 
     def _adopt_spec(self) -> None:
         # For a spec with no step limit, `make_vec` passes no `max_episode_steps`, and the default would set one.
@@ -99,7 +105,7 @@ class SpiderVectorEnv(GymnasiumAdapter, VectorEnv):
         self._episodes.reset(out, seeds, starts, chosen)
         if checks.is_integer(seed):
             super().reset(seed=int(seed))
-        return as_batch(out.observations), _with_masks(infos_of(out), None, self.num_envs)
+        return as_batch(out.observations), _infos(out, self._every_row)
 
     def step(self, actions: Any) -> tuple[Any, Array, Array, Array, dict[str, Any]]:
         episodes = self._episodes
@@ -109,7 +115,7 @@ class SpiderVectorEnv(GymnasiumAdapter, VectorEnv):
         if episodes.record:
             episodes.recorder.after_step(episodes.batch, actions, out)
         rewards, terminated, truncated = out.rewards, out.flags[TERMINATED], out.flags[TRUNCATED]
-        infos = _with_masks(infos_of(out), None, self.num_envs)
+        infos = _infos(out, self._every_row)
         if ended and self._same_step:
             rewards, terminated, truncated = rewards.copy(), terminated.copy(), truncated.copy()
             infos |= self._restart(terminated | truncated, out)
@@ -118,16 +124,14 @@ class SpiderVectorEnv(GymnasiumAdapter, VectorEnv):
     def _restart(self, finished: NDArray[np.bool_], out: Outputs) -> dict[str, Any]:
         """Deal new games in the finished rows, and return the infos that tell how the old ones ended."""
         rows = np.flatnonzero(finished)
-        observations = np.full(self.num_envs, None, object)
+        observations = np.empty(self.num_envs, object)
         for row in rows.tolist():
             observations[row] = one(out.observations, row)
-        last = {}
-        for key, values in infos_of(out).items():
-            last[key] = np.zeros(values.shape, values.dtype)
-            last[key][rows] = values[rows]
+        masks = np.zeros(out.masks.shape, np.int8)
+        masks[rows] = out.masks[rows]
+        last = _infos(out._replace(masks=masks, numbers=out.numbers * finished, flags=out.flags & finished), finished)
         self._episodes.restart(rows, out)
-        final = {"final_obs": observations, "final_info": _with_masks(last, finished, self.num_envs)}
-        return _with_masks(final, finished, self.num_envs)
+        return {"final_obs": observations, "final_info": last, "_final_obs": finished, "_final_info": finished.copy()}
 
     def render(self) -> Any:
         if self.render_mode is None:

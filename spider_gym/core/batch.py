@@ -105,22 +105,24 @@ def stepper(observe: Observe, pay: Pay) -> Step:
             row = uint64(rows[index])
             state, episode = as_state(batch.states[row]), as_episode(batch.episodes[row])
             log, seen, mask = batch.logs[row], batch.seen[row], out.masks[row]
-            acts = len(actions) > 0 and episode.ending == LIVE and not episode.fresh
-            masked = acts and not _act(state, episode, settings, log, seen, actions[row])
-            out.rewards[row] = pay(state, episode, masked) if acts or episode.fresh else 0.0
+            acts, masked, reward = len(actions) > 0 and episode.ending == LIVE, False, 0.0
             if episode.fresh:
-                episode.fresh, episode.seen = False, settings.avoid_repeats
+                pay(state, episode, False)  # Nothing is earned yet, but the potential is noted.
+                acts, episode.fresh, episode.seen = False, False, settings.avoid_repeats
+            elif acts:
+                masked = not _act(state, episode, settings, log, seen, actions[row])
+                reward = pay(state, episode, masked)
+                episode.masked += masked
             any_legal = _write_actions(state, episode, settings, log, seen, mask)
             if acts:
                 episode.ending = _ending_of(
                     won(state), any_legal, episode.steps, episode.idle, settings.max_steps, settings.patience
                 )
-                episode.actions += 1
-                episode.masked += masked
                 ended += episode.ending != LIVE
             _pad(episode, settings, mask)
-            observe(state, out.observations[row])
+            out.rewards[row] = reward
             _report(state, episode, settings, masked, out, row)
+            observe(state, out.observations[row])
         return ended
 
     return jit_entry(step)

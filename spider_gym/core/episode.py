@@ -36,17 +36,16 @@ class Episode:
     # These outlast an episode.
     random: Annotated[int, "u8"]  # the state of the row's own generator
     next_listed: Annotated[int, "i8"]  # the index of the row's next start, in a list that it cycles through
-    actions: Annotated[int, "i8"]  # how many it was ever sent,
-    masked: Annotated[int, "i8"]  # and how many of those were masked
-    change: Annotated[int, "i8"]  # what its latest move did
+    masked: Annotated[int, "i8"]  # how many masked actions it was ever sent
 
     deal: Annotated[int, "i8"]  # -1 for a position that has no number
-    position: Annotated[int, "i8"]  # the index of its start among the stored positions, or -1
     potential: Annotated[float, "f8"]  # of its state, under the built-in reward
     steps: Annotated[int, "i8"]
     idle: Annotated[int, "i8"]  # steps since the last reveal, run or deal
     logged: Annotated[int, "i8"]  # the entries in its log
     seen: Annotated[int, "i8"]  # and in its hashes
+    change: Annotated[int, "i8"]  # what its latest move did
+    position: Annotated[int, "i4"]  # the index of its start among the stored positions, or -1
     ending: Annotated[int, "u1"]  # of core.endings
     fresh: Annotated[bool, "?"]  # it has begun, and its first observation is still to be written
     kept: Annotated[bool, "?"]  # it has ended, and is stored as a replay

@@ -5,83 +5,93 @@ descend in rank without a gap; inside it they meet at *joins*, and sequences mee
 another column whose top card takes its base. Only the top card's `suit` depends on what the suits are called.
 """
 
-from typing import Any
+from typing import Annotated, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from spider_gym.core._numba.jit import int64, kernel, uint64
-from spider_gym.core._numba.records import Vector, local_record, record_view
+from spider_gym.core._numba.records import Vector, dtype_of, local_record, record_view
 from spider_gym.core._numba.simd import LANES, count_bits, lanes_within
 from spider_gym.core.cards import KING, card_of, rank_of, suit_of
 from spider_gym.core.rules import can_deal, empty_columns, run_below
 from spider_gym.core.state import COLUMNS, DEALS, EVERY_COLUMN, PACK, RUN, RUNS, State
 
-_COLUMN_NUMBERS = (
-    "empty",
-    "face_down",  # / 5
-    "all_face_up",
-    "face_up",  # / 26
-    "movable",  # the top piece's length / 12
+Float: TypeAlias = Annotated[float, "f4"]
+
+
+class ColumnFeatures:
+    suit: Annotated[Vector[float], "f4", 4]  # one-hot, of the top card
+    rank: Annotated[Vector[float], "f4", RUN]
+    base_rank: Annotated[Vector[float], "f4", RUN]  # one-hot, of the top piece's base
+    empty: Float
+    face_down: Float  # / 5
+    all_face_up: Float
+    face_up: Float  # / 26
+    movable: Float  # the top piece's length / 12
     # What the top piece lies on: one of four.
-    "on_face_down",
-    "on_nothing",
-    "on_join",
-    "on_break",
-    "sequence_length",  # the top sequence's cards / 13
-    "sequence_joins",  # / 4
-    "joins",  # in the whole column / 8
-    "breaks",  # / 5
-    "king_at_bottom",  # the lowest face-up card is a king
+    on_face_down: Float
+    on_nothing: Float
+    on_join: Float
+    on_break: Float
+    sequence_length: Float  # the top sequence's cards / 13
+    sequence_joins: Float  # / 4
+    joins: Float  # in the whole column / 8
+    breaks: Float  # / 5
+    king_at_bottom: Float  # the lowest face-up card is a king
     # Where the column's cards could go.
-    "home",
-    "home_in_suit",
-    "lengthens",  # the top piece, or part of it, makes a longer piece on another column
-    "improves",  # it lengthens, or the piece has a home and does not lie on a join
-    "sequence_home",
-    "homeless",  # sequences in the column that have no home / 4
-    "clearable",  # every face-up piece has a home
-    "partner_buried",  # the card that continues the top piece in suit is one piece down in another column
+    home: Float
+    home_in_suit: Float
+    lengthens: Float  # the top piece, or part of it, makes a longer piece on another column
+    improves: Float  # it lengthens, or the piece has a home and does not lie on a join
+    sequence_home: Float
+    homeless: Float  # sequences in the column that have no home / 4
+    clearable: Float  # every face-up piece has a home
+    partner_buried: Float  # the card that continues the top piece in suit is one piece down in another column
     # What could come to it.
-    "wanted",  # the top card is a home for another top piece
-    "wanted_in_suit",
-    "wanted_by_buried",  # in suit, by a piece that is one down
+    wanted: Float  # the top card is a home for another top piece
+    wanted_in_suit: Float
+    wanted_by_buried: Float  # in suit, by a piece that is one down
     # The second piece, which a move of the top one uncovers.
-    "second_length",  # / 12
-    "second_home",
-    "second_home_in_suit",
-    "second_wanted",
-    "second_wanted_in_suit",
-    "second_is_king",  # its base is a king
+    second_length: Float  # / 12
+    second_home: Float
+    second_home_in_suit: Float
+    second_wanted: Float
+    second_wanted_in_suit: Float
+    second_is_king: Float  # its base is a king
     # The rest of the pack.
-    "suit_showing",  # how many ranks of the top card's suit are face up anywhere / 13
-    "unseen_homes",  # unseen cards one rank above the base / 8
-    "unseen_guests",  # unseen cards one rank below the top card / 8
-)
-COLUMN = np.dtype(
-    [("suit", "f4", 4), ("rank", "f4", RUN), ("base_rank", "f4", RUN), *((name, "f4") for name in _COLUMN_NUMBERS)]
-)
-TABLE_FEATURES = np.dtype(
-    [
-        ("deals_left", "f4", DEALS + 1),  # one-hot
-        ("empty_columns", "f4", 5),  # one-hot: 0, 1, 2, 3, more
-        ("suits", "f4", 3),  # one-hot: 1, 2, 4
-        ("unseen", "f4", RUN),  # of each rank / 8
-        ("completed", "f4"),  # / 8
-        ("face_down", "f4"),  # / 44
-        ("on_table", "f4"),  # cards / 104
-        ("can_deal", "f4"),
-        ("improving", "f4"),  # columns with `improves` / 4
-    ]
-)
+    suit_showing: Float  # how many ranks of the top card's suit are face up anywhere / 13
+    unseen_homes: Float  # unseen cards one rank above the base / 8
+    unseen_guests: Float  # unseen cards one rank below the top card / 8
+
+
+class TableFeatures:
+    deals_left: Annotated[Vector[float], "f4", DEALS + 1]  # one-hot
+    empty_columns: Annotated[Vector[float], "f4", 5]  # one-hot: 0, 1, 2, 3, more
+    suits: Annotated[Vector[float], "f4", 3]  # one-hot: 1, 2, 4
+    unseen: Annotated[Vector[float], "f4", RUN]  # of each rank / 8
+    completed: Float  # / 8
+    face_down: Float  # / 44
+    on_table: Float  # cards / 104
+    can_deal: Float
+    improving: Float  # columns with `improves` / 4
+
+
+class _Notes:
+    """For each column, the top card and the base of its top piece and of its second; 0 where there is no such piece."""
+
+    tops: Annotated[Vector[int], "u1", LANES]
+    bases: Annotated[Vector[int], "u1", LANES]
+    base_ranks: Annotated[Vector[int], "u1", LANES]
+    second_tops: Annotated[Vector[int], "u1", LANES]
+    second_bases: Annotated[Vector[int], "u1", LANES]
+    seen: Annotated[Vector[int], "u1", LANES]  # for each rank, how many are face up
+
+
+COLUMN, TABLE_FEATURES = dtype_of(ColumnFeatures), dtype_of(TableFeatures)
 FEATURES = np.dtype([("columns", COLUMN, COLUMNS), ("table", TABLE_FEATURES)])
 _COLUMN_SIZE = COLUMN.itemsize // 4
-# For each column, the top card and the base of its top piece and of its second, 0 where there is no such piece; and
-# for each rank, how many are face up.
-_NOTES = np.dtype(
-    [(name, "u1", LANES) for name in ("tops", "bases", "base_ranks", "second_tops", "second_bases", "seen")]
-)
-_as_column, _as_summary, _new_notes = record_view(COLUMN), record_view(TABLE_FEATURES), local_record(_NOTES)
+_as_column, _as_summary, _new_notes = record_view(ColumnFeatures), record_view(TableFeatures), local_record(_Notes)
 
 
 @kernel
@@ -96,7 +106,7 @@ def _among(values: Vector[int], value: int, columns: int) -> bool:
 
 
 @kernel
-def _describe_top(state: State, column: int, notes: Any, others: int, out: Any) -> None:
+def _describe_top(state: State, column: int, notes: _Notes, others: int, out: ColumnFeatures) -> None:
     """The top two pieces, and how they relate to those of `others`, the other columns that have cards."""
     height, length = int64(state.height[column]), int64(state.movable[column])
     top, base = int64(notes.tops[column]), int64(notes.bases[column])
@@ -127,7 +137,7 @@ def _describe_top(state: State, column: int, notes: Any, others: int, out: Any) 
 
 
 @kernel
-def _describe_depth(state: State, column: int, notes: Any, others: int, out: Any) -> int:
+def _describe_depth(state: State, column: int, notes: _Notes, others: int, out: ColumnFeatures) -> int:
     """All the face-up cards, bottom up, without a branch to mispredict. Returns them as a set, a bit for each code."""
     cards, height, hidden = state.cards[column], int64(state.height[column]), int64(state.hidden[column])
     below = showing = joins = sequences = homeless = stranded = sequence_length = sequence_joins = sequence_home = 0
@@ -154,7 +164,7 @@ def _describe_depth(state: State, column: int, notes: Any, others: int, out: Any
 
 
 @kernel
-def _take_notes(state: State, notes: Any) -> None:
+def _take_notes(state: State, notes: _Notes) -> None:
     for column in range(COLUMNS):
         height, length = int64(state.height[column]), int64(state.movable[column])
         second = run_below(state, column, height - length)

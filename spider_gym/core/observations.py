@@ -1,32 +1,42 @@
 """The observations that the native step writes: their layouts, bounds and writers."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from spider_gym.core._numba.jit import int64, kernel
-from spider_gym.core._numba.records import record_view
+from spider_gym.core._numba.records import Matrix, Vector, dtype_of, record_view
 from spider_gym.core._numba.simd import LANES, copy_lanes, spread_bits
 from spider_gym.core.cards import HIGHEST_CARD, KING, rank_of, suit_of
-from spider_gym.core.features import FEATURES, write_features
+from spider_gym.core.features import COLUMN, FEATURES, TABLE_FEATURES, ColumnFeatures, TableFeatures, write_features
 from spider_gym.core.state import COLUMNS, DEALS, PACK, RUNS, STOCK, State
 
-CARDS = np.dtype(
-    [
-        ("cards", "i1", PACK),  # the face-up cards, column after column, each bottom first; then zeros
-        ("face_up", "i1", COLUMNS),
-        ("face_down", "i1", COLUMNS),
-        ("deals_left", "i1"),
-        ("suits", "i1"),
-        ("foundations", "i1", 4),  # the lifted runs of each suit
-    ]
-)
-# What `open_cards` appends. `hidden` is packed like `cards`; `stock` starts with the next card to be dealt.
-OPEN_CARDS = np.dtype([*CARDS.descr, ("hidden", "i1", PACK), ("stock", "i1", STOCK)])
-OPEN_FEATURES = np.dtype([*FEATURES.descr, ("hidden", "f4", (PACK, 2)), ("stock", "f4", (STOCK, 2))])
-_as_cards, _as_open_cards, _as_open_features = map(record_view, (CARDS, OPEN_CARDS, OPEN_FEATURES))
+
+class Cards:
+    cards: Annotated[Vector[int], "i1", PACK]  # the face-up cards, column after column, each bottom first; then zeros
+    face_up: Annotated[Vector[int], "i1", COLUMNS]
+    face_down: Annotated[Vector[int], "i1", COLUMNS]
+    deals_left: Annotated[int, "i1"]
+    suits: Annotated[int, "i1"]
+    foundations: Annotated[Vector[int], "i1", 4]  # the lifted runs of each suit
+
+
+class OpenCards(Cards):
+    hidden: Annotated[Vector[int], "i1", PACK]  # packed like `cards`
+    stock: Annotated[Vector[int], "i1", STOCK]  # the next card to be dealt first
+
+
+class OpenFeatures:
+    columns: Annotated[Vector[ColumnFeatures], COLUMN, COLUMNS]
+    table: Annotated[TableFeatures, TABLE_FEATURES]
+    hidden: Annotated[Matrix[float], "f4", (PACK, 2)]
+    stock: Annotated[Matrix[float], "f4", (STOCK, 2)]
+
+
+CARDS, OPEN_CARDS, OPEN_FEATURES = dtype_of(Cards), dtype_of(OpenCards), dtype_of(OpenFeatures)
+_as_cards, _as_open_cards, _as_open_features = record_view(Cards), record_view(OpenCards), record_view(OpenFeatures)
 
 
 @kernel
@@ -83,7 +93,7 @@ def write_open_cards(state: State, out: NDArray[np.int8]) -> None:
 
 
 @kernel
-def _write_card(card: int, out: NDArray[np.float32]) -> None:
+def _write_card(card: int, out: Vector[float]) -> None:
     out[0], out[1] = rank_of(card) / KING, suit_of(card) / 3
 
 

@@ -17,9 +17,8 @@ from spider_gym.core.state import COLUMNS, PACK, STOCK, State, StateBytes, as_st
 _UNSEEN = VISIBLE.itemsize
 POSITION_BYTES = _UNSEEN + PACK
 
-# Where `begin` starts a row: where the row draws; the same, but only if its episode has ended; on the deal in
-# `episode.deal`; or on its state as it is.
-DRAWN, DRAWN_IF_ENDED, NUMBERED, LOADED = range(4)
+# Where `begin` starts a row: where the row draws, on the deal in `episode.deal`, or on its state as it is.
+DRAWN, NUMBERED, LOADED = range(3)
 
 
 class Starts(NamedTuple):
@@ -81,12 +80,10 @@ def begin(batch: Batch, starts: Starts, rows: Rows, source: int) -> None:
     for index in range(len(rows)):
         row = uint64(rows[index])
         episode = as_episode(batch.episodes[row])
-        if source == DRAWN_IF_ENDED and episode.ending == LIVE:
-            continue
         episode.position = -1
         if source != LOADED:
             suits = int64(settings.suits[_random_bits(episode) % uint64(settings.suit_choices)])
-            if source != NUMBERED:
+            if source == DRAWN:
                 _draw(episode, starts, len(batch.states))
             if episode.position < 0:
                 lay_out(as_state(batch.states[row]), suits, episode.deal, settings.start_score)

@@ -43,7 +43,7 @@ class Episodes(episodes.Episodes):
             states=old["tables"].copy(), logs=old["_logs"].copy(), seen=old["_seen"].copy()
         )
         self.recorder.masked, self.recorder.finished = old["_illegal"], old["_replays"]
-        self.seeded, self.started, self._autoreset_due = True, old["started"], restart
+        self.seeded, self.started = True, old["started"]
         before, records = old["_episodes"].view(_EPISODE)[:, 0], self.records
         for name in ("random", *_COUNTS, "kept"):
             records[name] = before[name]
@@ -54,3 +54,4 @@ class Episodes(episodes.Episodes):
             else LIVE
             for row, was in enumerate(before)
         ]
+        self._find_ended()

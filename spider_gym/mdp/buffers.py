@@ -12,6 +12,7 @@ from spider_gym.core.state import STATE
 from spider_gym.game.scoring import set_points
 from spider_gym.mdp.options import Options
 
+INFO_KEYS = ("action_mask", "score", "completed", "suits", "is_success", "illegal")
 _FIRST_CAPACITY = 128
 
 
@@ -76,13 +77,7 @@ def new_outputs(size: int, action_count: int, observations: Any) -> Outputs:
     return Outputs(observations, masks, np.empty(size), numbers, np.empty((4, size), np.bool_))
 
 
-def infos_of(out: Outputs) -> dict[str, NDArray[Any]]:
+def infos_of(out: Outputs) -> tuple[NDArray[Any], ...]:
+    """The arrays for INFO_KEYS."""
     numbers, flags = out.numbers, out.flags
-    return {
-        "action_mask": out.masks,
-        "score": numbers[SCORE],
-        "completed": numbers[COMPLETED],
-        "suits": numbers[SUITS],
-        "is_success": flags[SUCCESS],
-        "illegal": flags[ILLEGAL],
-    }
+    return out.masks, numbers[SCORE], numbers[COMPLETED], numbers[SUITS], flags[SUCCESS], flags[ILLEGAL]

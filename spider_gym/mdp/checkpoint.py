@@ -1,6 +1,7 @@
 """A way back from a reset or a step that could not be finished."""
 
 import numpy as np
+from numpy.typing import NDArray
 
 from spider_gym.core import calls
 from spider_gym.core.episode import EPISODE, Batch, Rows
@@ -17,16 +18,15 @@ class Checkpoint:
     def __init__(self, batch: Batch) -> None:
         self._batch, self._episodes = batch, batch.episodes.copy()
         self._first_seen = batch.seen[:, :1].copy()  # A step overwrites no other hash or log entry that is in use.
-        self._kept: list[tuple[Rows, StateBytes]] = []
-        self.records = self._episodes.view(EPISODE)[:, 0]
+        self._kept: list[tuple[Rows, StateBytes, NDArray[np.uint8]]] = []
 
     def keep(self, rows: Rows) -> None:
-        self._kept.append((rows, self._batch.states[rows]))
+        self._kept.append((rows, self._batch.states[rows], self._batch.episodes[rows]))
 
     def restore(self) -> None:
-        batch, now, then = self._batch, records_of(self._batch), self.records
-        for rows, states in self._kept:
-            batch.states[rows] = states
-        for row in np.flatnonzero(now["actions"] - now["masked"] > then["actions"] - then["masked"]).tolist():
+        batch, now, then = self._batch, records_of(self._batch), self._episodes.view(EPISODE)[:, 0]
+        for rows, states, episodes in self._kept:
+            batch.states[rows], batch.episodes[rows] = states, episodes
+        for row in np.flatnonzero((now["steps"] > then["steps"]) & (now["masked"] == then["masked"])).tolist():
             calls.pop(batch.states[row], int(now["change"][row]))
         batch.episodes[:], batch.seen[:, :1] = self._episodes, self._first_seen

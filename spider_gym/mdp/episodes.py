@@ -13,8 +13,8 @@ from spider_gym.core._numba.dispatch import specialize
 from spider_gym.core.actions import Mask
 from spider_gym.core.batch import Step, stepper, write_masks
 from spider_gym.core.endings import LIVE
-from spider_gym.core.episode import Batch, Outputs, Rows
-from spider_gym.core.starts import DRAWN, DRAWN_IF_ENDED, LOADED, NUMBERED, Starts, begin, load_positions
+from spider_gym.core.episode import TERMINATED, TRUNCATED, Batch, Outputs, Rows
+from spider_gym.core.starts import DRAWN, LOADED, NUMBERED, Starts, begin, load_positions
 from spider_gym.core.state import MAX_BATCH, STATE
 from spider_gym.game.game import Game
 from spider_gym.game.moves import IllegalMove
@@ -58,11 +58,14 @@ class Episodes:
         self.starts = self.reader.cycled(options.deals)
         self.recorder = Recorder(options.scoring)
         self.seeded = self.started = False
-        self._autoreset, self._autoreset_due = autoreset, False
+        self._autoreset = autoreset
+        self._to_autoreset: Rows | None = None  # the rows that begin anew at the next step
         threads = min(checks.integer("threads", threads, 1, MAX_THREADS), self.size)
         self._threads = Threads(self.size, threads) if threads > 1 else None
-        self._steps_to_upkeep = 0
+        self._steps_to_upkeep = self._steps_at_upkeep = 0
         self._upkeep_interval, self._warned = 8, False  # The interval doubles, so that a warning comes early.
+        self._action_count = options.action_count
+        self.records = buffers.records_of(self.batch)  # [N] of EPISODE
         self._rewind(self.rows)
 
     # The machine code, which is compiled or loaded on first use and is left out of a pickle.
@@ -86,28 +89,24 @@ class Episodes:
         return specialize(write_masks, self.batch, np.empty((self.size, 2), np.int8))
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if not name.startswith("_native_")}
+        return {name: value for name, value in vars(self).items() if not name.startswith(("_native_", "records"))}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
         # Some pickles, such as Ray's, come back as read-only arrays.
         self.batch, self.rows = Batch(*map(np.copy, self.batch)), self.rows.copy()
-        self.starts = Starts(*map(np.copy, self.starts))
+        self.starts, self.records = Starts(*map(np.copy, self.starts)), buffers.records_of(self.batch)
         self.reader = StartReader(self.options.scoring, self.options.actions, self.options.avoid_repeats)
+        self._find_ended()
 
     def close(self) -> None:
         if self._threads is not None:
             self._threads.close()
             self._threads = None
 
-    @property
-    def records(self) -> NDArray[np.void]:
-        """The EPISODE records, [N]."""
-        return buffers.records_of(self.batch)
-
     def new_outputs(self) -> Outputs:
         high = self.options.observer.encoding.high
-        return buffers.new_outputs(self.size, self.options.action_count, np.empty((self.size, high.size), high.dtype))
+        return buffers.new_outputs(self.size, self._action_count, np.empty((self.size, high.size), high.dtype))
 
     # Where episodes begin.
 
@@ -149,7 +148,12 @@ class Episodes:
                 self._begin(rows[sources == source], source)
         self._native_step(self.batch, self.rows, _NO_ACTIONS, out)
         self.recorder.forget(rows.tolist())
+        self._find_ended()
         self.started = True
+
+    def _find_ended(self) -> None:
+        if self._autoreset:
+            self._to_autoreset = np.flatnonzero(self.records["ending"] != LIVE)
 
     def _place(self, row: int, start: int | Game | None) -> int:
         """Put a given start in its row, and return the source to begin it from."""
@@ -181,7 +185,7 @@ class Episodes:
 
     def check_actions(self, actions: Any) -> NDArray[np.int64]:
         self.require_reset()
-        return inputs.check_actions(actions, self.size, self.options.action_count)
+        return inputs.check_actions(actions, self.size, self._action_count)
 
     def step(self, actions: NDArray[np.int64], out: Outputs, rows: Rows | None = None) -> int:
         """Play checked actions, [N], in every row or in `rows` alone, and return how many episodes ended."""
@@ -190,26 +194,25 @@ class Episodes:
         if self._steps_to_upkeep == 0:
             self._upkeep()
         self._steps_to_upkeep -= 1
+        if self._to_autoreset is not None:
+            self._begin(self._to_autoreset, DRAWN)
         if self._threads is None or rows is not None:
-            ended = self._step_rows(self.rows if rows is None else rows, actions, out)
+            ended = self._native_step(self.batch, self.rows if rows is None else rows, actions, out)
         else:
-            ended = self._threads.total(self._step_rows, actions, out)
-        self._autoreset_due = self._autoreset and ended > 0
+            ended = self._threads.total(lambda share: self._native_step(self.batch, share, actions, out))
+        if self._autoreset:
+            self._to_autoreset = (out.flags[TERMINATED] | out.flags[TRUNCATED]).nonzero()[0] if ended else None
         return ended
-
-    def _step_rows(self, rows: Rows, actions: NDArray[np.int64], out: Outputs) -> int:
-        if self._autoreset_due:
-            self._begin(rows, DRAWN_IF_ENDED)
-        return self._native_step(self.batch, rows, actions, out)
 
     def _upkeep(self) -> None:
         """What need not be done at every step: grow the logs, and look at the share of masked actions."""
+        if not self._warned:
+            actions, masked = self._steps_at_upkeep * self.size, int(self.records["masked"].sum())
+            self._warned = inputs.warn_if_mostly_masked(actions, masked)
         self.batch, steps_that_fit = buffers.grown(self.batch)
         self._steps_to_upkeep = min(steps_that_fit, self._upkeep_interval)
+        self._steps_at_upkeep += self._steps_to_upkeep
         self._upkeep_interval = min(2 * self._upkeep_interval, _MAX_UPKEEP_INTERVAL)
-        if not self._warned:
-            records = self.records
-            self._warned = inputs.warn_if_mostly_masked(int(records["actions"].sum()), int(records["masked"].sum()))
 
     def _refuse_masked(self, actions: NDArray[np.int64]) -> None:
         refused = (self.records["ending"] == LIVE) & ~self.masks()[self.rows, actions]
@@ -222,7 +225,7 @@ class Episodes:
 
     def masks(self) -> NDArray[np.bool_]:
         self.require_reset()
-        masks = np.empty((self.size, self.options.action_count), np.int8)
+        masks = np.empty((self.size, self._action_count), np.int8)
         self._native_masks(self.batch, masks)
         return masks.view(np.bool_)
 

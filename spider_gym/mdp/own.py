@@ -12,7 +12,7 @@ from spider_gym.mdp import buffers, inputs
 from spider_gym.mdp.checkpoint import Checkpoint
 from spider_gym.mdp.episodes import Episodes
 from spider_gym.mdp.options import Options
-from spider_gym.mdp.rewards import Transition, pay_own
+from spider_gym.mdp.rewards import Potential, Transition, pay_own
 from spider_gym.mdp.starts import RowStarts
 
 
@@ -50,16 +50,16 @@ class OwnEpisodes(Episodes):
             raise
 
     def step(self, actions: NDArray[np.int64], out: Outputs, rows: Rows | None = None) -> int:
-        checkpoint, options = self._save(), self.options
-        stepped = checkpoint.records["ending"] == LIVE
-        restarted = (~stepped).nonzero()[0] if self._autoreset_due else None
+        checkpoint, options, restarted = self._save(), self.options, self._to_autoreset
+        stepped = self.records["ending"] == LIVE
         if restarted is not None:
             checkpoint.keep(restarted)
         try:
             ended = super().step(actions, self._for_kernel(out), rows)
             before, self._views = self._views, Views._of(self.batch.states, options.scoring)
             if options.own_reward:
-                if restarted is not None:
+                # A restarted row shows no change. A potential cannot tell, and is quicker on Views that it has read.
+                if restarted is not None and not isinstance(options.own_reward, Potential):
                     before = _replaced(before, restarted, self._views._packed[restarted])
                 transition = _transition(before, self._views, actions, out, stepped)
                 pay_own(options.reward_name, options.own_reward, transition, out.rewards)

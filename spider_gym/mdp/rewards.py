@@ -56,7 +56,7 @@ def payer(name: str) -> Pay:
         if masked:
             return float64(state.move_points)
         before, episode.potential = episode.potential, potential_of(state)
-        return 0.0 if episode.fresh else episode.potential - before
+        return episode.potential - before
 
     return pay
 

@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from spider_gym.core.episode import Rows
+
 MAX_THREADS = 256
 
 
@@ -21,13 +23,13 @@ class Threads:
     def __reduce__(self) -> tuple[Any, ...]:
         return Threads, (self._size, self._count)
 
-    def total(self, job: Callable[..., int], *arguments: object) -> int:
-        """The sum of `job(rows, *arguments)` over the threads' shares of the rows."""
+    def total(self, job: Callable[[Rows], int]) -> int:
+        """The sum of `job(rows)` over the threads' shares of the rows."""
         if self._process != os.getpid():
             self._pool, self._process = ThreadPoolExecutor(self._count - 1), os.getpid()
         own, *others = self._shares
-        futures = [self._pool.submit(job, rows, *arguments) for rows in others]
-        return job(own, *arguments) + sum(future.result() for future in futures)
+        futures = [self._pool.submit(job, rows) for rows in others]
+        return job(own) + sum(future.result() for future in futures)
 
     def close(self) -> None:
         self._pool.shutdown()

@@ -7,13 +7,14 @@ from spider_app.cli import main
 
 
 def test_bench_reports_every_path_beside_cartpole(monkeypatch, capsys):
-    for name, value in (("CURVE", (1, 8)), ("ROUNDS", 1), ("_WARM_STEPS", 2)):
+    for name, value in (("CURVE", (1, 8)), ("ROUNDS", 1), ("POOL", 10), ("_WARM_STEPS", 2)):
         monkeypatch.setattr(speed, name, value)
     assert main(["bench", "--seconds", "0.001", "--json"]) == 0
     report = json.loads(capsys.readouterr().out)
     cartpole, *others = report["paths"]
     assert {"gymnasium.make", "make_vec", "SB3 adapter", "SB3 DummyVecEnv"} <= {row["path"] for row in others}
     assert all(row["times_cartpole"] == row["steps_per_second"] / cartpole["steps_per_second"] for row in others)
+    assert [row["case"] for row in report["own"]][2:5:2] == ["potential over hidden", "10 Games as starts"]
     assert [row["games"] for row in report["curve"]] == [1, 8]
     assert main(["bench", "--seconds", "0.001"]) == 0
     assert "view.sample" in capsys.readouterr().out
