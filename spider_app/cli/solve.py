@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 import spider_agents
+from spider_agents.solver.search import why_unwinnable
 from spider_app.cli import positions
 from spider_app.cli.common import check_outputs, err, note, print_json
 from spider_app.cli.positions import DealOption, PickOption, PysolOption, SourceArgument, SuitsOption
@@ -33,19 +34,21 @@ def solve(
     game = positions.whole_game(given.name, given.record, "it cannot be solved")
     if given.deal is not None:  # The replay then names the deal.
         game = Game(game.suits, given.deal)
-    start, stuck = game.view(), game.is_stuck()
+    start, proof = game.view(), why_unwinnable(game)
     with err.status("Searching"):
-        moves = [] if game.won else None if stuck else spider_agents.solve(game.copy(), seconds=seconds)
+        moves = None if proof else spider_agents.solve(game.copy(), seconds=seconds)
     line = list(positions.steps(game, moves or []))
-    result = "won" if game.won else "unwinnable" if stuck else "not found"
+    result = "won" if game.won else "unwinnable" if proof else "not found"
     if as_json:
         score = game.score if game.won else None
         print_json({"result": result, "sees_every_card": True, "score": score, **positions.summary(line)})
     else:
         listing = [positions.listing(line, given.first_column)] if line else []
-        verdict = _verdict(result, len(line), game.score, seconds)
+        verdict = f"Unwinnable: {proof}." if proof else _verdict(result, len(line), game.score, seconds)
         typer.echo("\n\n".join([positions.table(start, given.first_column), *listing, verdict]))
     if not game.won:
+        if save is not None:
+            note(f"There is no win to save, so {save} was not written")
         raise typer.Exit(NO_WIN)
     if save is not None:
         Replay(game, agent="solver (sees every card)", ending="won").save(save)
@@ -53,8 +56,6 @@ def solve(
 
 
 def _verdict(result: str, moves: int, score: int, seconds: float) -> str:
-    if result == "unwinnable":
-        return "Unwinnable: no series of moves turns a card, completes a run or allows a deal."
     if result == "not found":
         return (
             f"A win was not found in the time given ({seconds:g} s), seeing every card."

@@ -64,7 +64,7 @@ class Games:
         return summary(self.save) | {
             "at": self.at,
             "view": view.to_dict(),
-            "movable": hints.movable(view),
+            "movable": list(view.movable),
             "legal": [] if self.save.ending else view.legal_moves(),
         }
 
@@ -108,7 +108,7 @@ class Games:
         """Where tapped cards go. For cards that cannot be lifted, a move for the kernel to refuse in its own words."""
         src, count = checks.integer("a column", src, 0, COLUMNS - 1), checks.integer("a count", count, 1)
         view = self.game.view()
-        if count > hints.movable(view)[src]:
+        if count > view.movable[src]:
             return Move(src, (src + 1) % COLUMNS, count)
         if spot := hints.best_spot(view, src, count):
             return spot

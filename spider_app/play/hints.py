@@ -1,15 +1,9 @@
 """Choices among the legal moves that need no search: the classic hint, and where a tapped card goes."""
 
-from spider_agents.baselines.greedy import GreedyAgent, effect_of, is_gain
-from spider_gym import Move, View
-from spider_gym.core.state import COLUMNS, fields
-from spider_gym.game.moves import AnyMove
-
-
-def movable(view: View) -> list[int]:
-    """How many cards at the top of each column move as one piece, as the kernel has it."""
-    counts: list[int] = fields(view._state)["movable"].tolist()
-    return counts
+from spider_agents.baselines.greedy import Effect, effect_of, is_fill, is_gain
+from spider_gym import DEAL, Move, View
+from spider_gym.game.moves import AnyMove, encode
+from spider_gym.kernel import COLUMNS, calls, state_of
 
 
 def best_spot(view: View, src: int, count: int) -> Move | None:
@@ -17,7 +11,7 @@ def best_spot(view: View, src: int, count: int) -> Move | None:
 
     Of equal spots it takes the next to the right, so that further taps visit them all.
     """
-    columns, runs = view.columns, movable(view)
+    columns, runs = view.columns, view.movable
 
     def merit(move: Move) -> tuple[int, bool, int]:
         effect = effect_of(columns, view.hidden, move)
@@ -28,24 +22,60 @@ def best_spot(view: View, src: int, count: int) -> Move | None:
 
 
 class Hints:
-    """The greedy agent's move, and then the other moves that gain something, in its order."""
+    """The moves that gain something, in the `greedy` agent's order; else the fills of the empty columns, and the deal.
+
+    Following hints cannot loop: no gain undoes another, and the fills, which do, run on to the deal.
+    """
 
     def __init__(self) -> None:
-        # While its hints are followed it keeps its place, or it would empty the columns that it fills for a deal.
-        self._agent = GreedyAgent()
-        self._first: AnyMove | None = None
-
-    def after(self, move: AnyMove) -> None:
-        if move != self._first:
-            self._agent.reset(0)
-        self._first = None
+        self._filling = False
+        self._fill: Move | None = None  # the hint on offer, if it is a fill
 
     def at(self, view: View) -> list[AnyMove]:
-        self._first = self._agent.act(view)
-        effects = {m: effect_of(view.columns, view.hidden, m) for m in view.legal_moves() if isinstance(m, Move)}
-        gains = sorted((move for move in effects if is_gain(effects[move])), key=effects.__getitem__, reverse=True)
-        if self._first not in gains:
-            return [] if self._first is None else [self._first]
-        # One empty column stands for them all.
-        empty = next((column for column, cards in enumerate(view.columns) if not cards), None)
-        return [move for move in gains if effects[move].builds or move.dst == empty]
+        gains = [] if self._filling else _gains(view)
+        if gains and not _comes_back(view, gains[0]):
+            return list(gains)
+        if DEAL in view.legal_moves():
+            return [DEAL]
+        self._fill = _fill(view)
+        return [] if self._fill is None else [self._fill]
+
+    def after(self, move: AnyMove) -> None:
+        self._filling, self._fill = move == self._fill, None
+
+
+def _candidates(view: View) -> dict[Move, Effect]:
+    """The moves that are fit to hint, best first. One empty column stands for them all."""
+    columns, hidden = view.columns, view.hidden
+    empty = next((column for column, cards in enumerate(columns) if not cards), None)
+    moves = [move for move in view.legal_moves() if isinstance(move, Move) and (columns[move.dst] or move.dst == empty)]
+    effects = {move: effect_of(columns, hidden, move) for move in moves if not _loses(view, move)}
+    return dict(sorted(effects.items(), key=lambda item: item[1], reverse=True))
+
+
+def _gains(view: View) -> list[Move]:
+    return [move for move, effect in _candidates(view).items() if is_gain(effect)]
+
+
+def _fill(view: View) -> Move | None:
+    if not view.deals_left:
+        return None
+    return next((move for move, effect in _candidates(view).items() if is_fill(effect)), None)
+
+
+def _loses(view: View, move: Move) -> bool:
+    """Whether a move leaves too few cards on the table for the next deal, as lifting a run can."""
+    state_bytes = state_of(view)
+    calls.play(state_bytes, encode(move))
+    return calls.is_short_of_cards(state_bytes)
+
+
+def _comes_back(view: View, gain: Move) -> bool:
+    """Whether this gain and those after it show no card, and filling for the deal would only undo them."""
+    later = view.after(gain)
+    while later is not None and (gains := _gains(later)):
+        later = later.after(gains[0])
+    while later is not None and later.key() != view.key():
+        fill = _fill(later)
+        later = None if fill is None else later.after(fill)
+    return later is not None

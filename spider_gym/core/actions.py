@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from spider_gym.core._numba.jit import int64, kernel
-from spider_gym.core._numba.simd import count_bits, lowest_bit, spread_bits
+from spider_gym.core._numba.simd import LANES, count_bits, lowest_bit, spread_bits
 from spider_gym.core.move_codes import DEAL, NO_MOVE, pack_move, unpack_move
 from spider_gym.core.rules import can_deal, cards_moved, empty_columns, targets
 from spider_gym.core.state import COLUMNS, RUN, State
@@ -76,8 +76,8 @@ def write_mask(state: State, mask: Mask, size: int) -> bool:
         spread_bits(mask, COLUMNS * src, bits)  # The next write covers the six spare lanes.
         anywhere |= bits
     splits = mask[FIRST_SPLIT:size]
-    for index in range(len(splits)):
-        splits[index] = 0
+    for at in range(0, len(splits), LANES):  # A loop over single bytes would end in a slow tail.
+        spread_bits(splits, min(at, len(splits) - LANES), 0)
     empties, start = empty_columns(state), 0
     while empties and start < len(splits):
         for src in range(COLUMNS):

@@ -65,6 +65,11 @@ def is_stuck(
 
 
 @jit_entry
+def is_short_of_cards(state_bytes: StateBytes) -> bool:
+    return rules.is_short_of_cards(as_state(state_bytes))
+
+
+@jit_entry
 def conceal(state_bytes: StateBytes) -> None:
     information_set.conceal(as_state(state_bytes))
 

@@ -1,4 +1,5 @@
 import collections
+import hashlib
 
 import pytest
 
@@ -41,17 +42,27 @@ def test_make_lists_the_agents_and_their_options():
 
 @pytest.mark.parametrize("name", BASELINES)
 @pytest.mark.parametrize("suits", [1, 2, 4])
-def test_shuffling_the_hidden_cards_changes_no_move(name, suits):
-    game, ours, theirs = Game(suits, 10_000), make(name), make(name)
-    ours.reset(3)
-    theirs.reset(3)
-    for step in range(120):
-        move = ours.act(game.view())
-        assert move == theirs.act(reshuffled(game, step).view())
-        if move is None:
-            break
-        game.play(move)
-    assert step > 20
+def test_the_hidden_cards_change_no_move_of_an_evaluation(name, suits):
+    """Two games that differ only in hidden cards are played alike, up to and with the first move that shows one."""
+    starts = [game for game in playable(range(40)) if game.suits == suits]
+    starts += [midgame(suits, deal) for deal in range(10_000, 10_010)]
+    differing = 0
+    for game in starts:
+        twin = reshuffled(game, 1)
+        differing += twin.to_dict() != game.to_dict()
+        ours, theirs = (evaluate(make(name), deals=[start], max_steps=60).games[0].replay for start in (game, twin))
+        for index, move in enumerate(ours.moves):
+            assert theirs.moves[index] == move
+            if ours.at(index + 1).view() != theirs.at(index + 1).view():
+                break
+    assert differing >= 10
+
+
+@pytest.mark.parametrize(("name", "digest"), [("greedy", "7dbfc015129a9b7b"), ("heuristic", "46772a679cbf9f91")])
+def test_the_moves_are_those_of_the_published_results(name, digest):
+    games = [Game(suits, deal) for suits in (1, 2, 4) for deal in range(10_000, 10_010)]
+    moves = " ".join(str(move) for game in games for _, move in play_out(name, game))
+    assert hashlib.sha256(moves.encode()).hexdigest()[:16] == digest
 
 
 @pytest.mark.parametrize(("name", "visits"), [("greedy", 2), ("heuristic", 1)])

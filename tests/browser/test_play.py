@@ -22,7 +22,7 @@ from browser.playing import (
 )
 from browser.reading import seen, visible
 from play.hosting import command, first_moves, greedy_game, serving, stuck_game, won_game
-from spider_app.play.hints import best_spot, movable
+from spider_app.play.hints import best_spot
 from spider_gym import DEAL, UNDO, Game, Move, Replay
 
 pytestmark = pytest.mark.slow
@@ -93,7 +93,7 @@ def test_the_keyboard_alone_picks_up_drops_deals_and_undoes(tab, server):
             tab_to("^Stock")
         else:
             tab_to(f"column {move.src}$")
-            for _ in range(movable(game.view())[move.src] - move.count):
+            for _ in range(game.view().movable[move.src] - move.count):
                 press("ArrowDown")
             press("Enter")
             says(page, "Holding the")

@@ -9,12 +9,11 @@ import pytest
 
 import spider_agents
 from play.hosting import stuck_game, won_game
-from positions import position, reshuffled
+from positions import reshuffled
 from spider_app.play import games
-from spider_app.play.hints import Hints, best_spot
 from spider_app.play.records import records
 from spider_app.play.saves import Save
-from spider_gym import DEAL, UNDO, Game, Move, Replay
+from spider_gym import DEAL, UNDO, Game, Replay
 
 
 def plain(value):
@@ -94,31 +93,6 @@ def test_the_clock_never_runs_back(server):
     server.ask("move", move="deal", seconds=12.5)
     server.ask("clock", seconds=3)
     assert server.state["seconds"] == 12.5
-
-
-def test_a_tap_prefers_the_longest_run_of_its_suit_then_any_card_then_an_empty_column():
-    assert best_spot(position("5S", "", "6H", "6S", "7S 6S").view(), 0, 1) == Move(0, 4, 1)
-    assert best_spot(position("5S", "", "6H").view(), 0, 1) == Move(0, 2, 1)
-    assert best_spot(position("", "9S 5S", "").view(), 1, 1) == Move(1, 2, 1)
-    assert best_spot(position("5S", "9H").view(), 0, 1) is None
-
-
-def test_hints_put_a_build_in_suit_first_and_name_one_empty_column():
-    game = position("|2C 5S", "6H", "9D 8C", "|3C 9C", "", "")
-    hints = Hints().at(game.view())
-    assert hints[0] == Move(2, 3, 1)
-    assert Move(0, 1, 1) in hints
-    assert {move.dst for move in hints} & {4, 5} == {4}
-
-
-def test_following_the_first_hint_is_the_greedy_agents_game():
-    suits, deal, moves = won_game()
-    game, hints = Game(suits, deal), Hints()
-    for move in moves:
-        assert hints.at(game.view())[0] == hints.at(game.view())[0] == move
-        game.play(move)
-        hints.after(move)
-    assert game.won
 
 
 def test_a_hint_marks_the_game(server):

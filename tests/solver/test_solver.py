@@ -3,7 +3,7 @@ import pytest
 import spider_agents
 from positions import endgame, midgame, position
 from spider_agents.solver import search as solver
-from spider_gym import Game
+from spider_gym import DEAL, Game
 
 
 @pytest.mark.parametrize("game", [Game(1, 10_000), Game(2, 10_000), Game(4, 10_000), midgame(1, 10_001, 5)])
@@ -22,10 +22,30 @@ def test_the_shortest_endings_are_found():
     assert spider_agents.solve(endgame("KS..AS")) == []
 
 
+def test_many_empty_columns_are_filled_for_a_deal_and_a_run_is_left_unlifted_for_it():
+    game = endgame("KS..2S", "AS", "KS..JS", stock="AS 2S 3S 4S 5S 6S 7S 8S 9S TS", suits=1)
+    assert len(spider_agents.solve(game, seconds=60)) <= 27
+
+
+@pytest.mark.parametrize("deal", [10_000, 10_001, 10_002])
+def test_the_late_positions_of_a_fair_agents_win_are_solved(deal):
+    [result] = spider_agents.evaluate(spider_agents.make("heuristic"), 1, [deal]).games
+    assert result.won
+    last_deal = max(index for index, move in enumerate(result.replay.moves) if move == DEAL)
+    for index in (last_deal - 8, last_deal + 1):
+        assert spider_agents.solve(result.replay.at(index), seconds=60)
+
+
+def test_a_game_with_too_few_cards_to_deal_on_is_known_to_be_lost():
+    game = endgame("KS..JS", stock="TS..AS", suits=1)
+    assert "too few cards" in solver.why_unwinnable(game)
+    assert spider_agents.solve(game, seconds=1e9) is None
+
+
 def test_only_the_first_call_warms_up(monkeypatch):
-    game, widths, beam = endgame("KS..8S", "7S..AS"), [], solver._Beam
+    game, widths, beam = endgame("KS..8S", "7S..AS"), [], solver._BeamSearch
     spider_agents.solve(game)
-    monkeypatch.setattr(solver, "_Beam", lambda *arguments: widths.append(arguments[1]) or beam(*arguments))
+    monkeypatch.setattr(solver, "_BeamSearch", lambda *arguments: widths.append(arguments[1]) or beam(*arguments))
     spider_agents.solve(game)
     assert len(widths) == 1
 

@@ -8,7 +8,7 @@ from spider_gym.game.moves import AnyMove
 from spider_gym.kernel import RANKS
 
 
-class _Effect(NamedTuple):
+class Effect(NamedTuple):
     """What a move does. The fields are in the order of the hints, so the greatest is the best."""
 
     joins_suit: bool
@@ -20,12 +20,12 @@ class _Effect(NamedTuple):
     rank: int  # of its bottom card: building high cards first leaves the low ones a place to go
 
 
-def effect_of(columns: Sequence[Sequence[str]], hidden: Sequence[int], move: Move) -> _Effect:
+def effect_of(columns: Sequence[Sequence[str]], hidden: Sequence[int], move: Move) -> Effect:
     source, target = columns[move.src], columns[move.dst]
     base, left = source[-move.count], source[: -move.count]
     rank = RANKS.index(base[0])
     in_sequence = bool(left) and RANKS.index(left[-1][0]) == rank + 1
-    return _Effect(
+    return Effect(
         joins_suit=bool(target) and target[-1][1] == base[1],
         flips=not left and hidden[move.src] > 0,
         empties=not left and hidden[move.src] == 0,
@@ -36,12 +36,17 @@ def effect_of(columns: Sequence[Sequence[str]], hidden: Sequence[int], move: Mov
     )
 
 
-def is_gain(effect: _Effect) -> bool:
+def is_gain(effect: Effect) -> bool:
     """Each such move adds to one of these and takes from none before it, so that they cannot make a loop: cards
     face up, same-suit links, cards in rank order, empty columns."""
     return effect.keeps_run and (
         effect.flips or effect.joins_suit or effect.unblocks or (effect.empties and effect.builds)
     )
+
+
+def is_fill(effect: Effect) -> bool:
+    """Whether a move leaves one empty column fewer."""
+    return not effect.builds and not effect.empties
 
 
 class GreedyAgent:
@@ -69,5 +74,5 @@ class GreedyAgent:
             self._filling_at = None
             return DEAL
         self._filling_at = view.deals_left
-        fills = [move for move, effect in effects.items() if not effect.builds and not effect.empties]
+        fills = [move for move, effect in effects.items() if is_fill(effect)]
         return max(fills, key=effects.__getitem__, default=None)

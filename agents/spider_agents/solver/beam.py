@@ -1,6 +1,6 @@
 """One level of the solver's beam search. It reads every card, so no agent may call it."""
 
-from typing import Any, NamedTuple, TypeAlias
+from typing import Annotated, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,12 +14,16 @@ from spider_gym.kernel import (
     Hashes,
     State,
     StateBytes,
+    Vector,
     as_state,
+    column_hash,
     copy_state,
     count_bits,
+    dtype_of,
     empty_columns,
     insert,
     int64,
+    is_short_of_cards,
     jit_entry,
     kernel,
     list_moves,
@@ -33,144 +37,179 @@ from spider_gym.kernel import (
     won,
 )
 
+MAX_DEPTH = 400
+BUCKETS = 2**14
+EMPTIES_BITS = 3  # of a bucket: how many columns are empty, up to 2
+WINNING_COST = -(2**15)
+
 
 class Costs(NamedTuple):
     """How much work a position still holds. Tuned on validation deals."""
 
-    join: int = 13  # a card on the next rank of another suit
+    off_suit: int = 13  # a card on the next rank of another suit
     gap: int = 15  # a card on any other
     blocking: int = 5  # and more if a lower card lies under it
     king: int = 8  # and more for a king
-    floor: int = 10  # a column's lowest card, unless it is a king
+    bottom: int = 10  # a column's lowest card, unless it is a king
     face_down: int = 2
     first_empty: int = -20
     more_empty: int = -12
     move: int = 9  # each move spent; more gives shorter lines, and fewer of them
 
 
-JOIN, GAP, BLOCKING, BURIED_KING, FLOOR, FACE_DOWN, FIRST_EMPTY, MORE_EMPTY, MOVE = range(len(Costs._fields))
-NODE = np.dtype(
-    [("hash", "u8"), ("parent", "i4"), ("cost", "i2"), ("move", "i2"), ("depth", "i2"), ("stage", "u2")], align=True
-)
-Nodes: TypeAlias = NDArray[np.void]
-MAX_LINE_LENGTH = 400
-STAGES = 2**14
-WON = -(2**15)
-_new_work = local_record(np.dtype([("hashes", "u8", COLUMNS), ("costs", "i8", COLUMNS), ("moves", "i2", MAX_MOVES)]))
+class BeamNode:
+    hash: Annotated[int, "u8"]
+    parent: Annotated[int, "i4"]
+    cost: Annotated[int, "i2"]
+    move: Annotated[int, "i2"]  # that leads here from the parent
+    depth: Annotated[int, "i2"]
+    bucket: Annotated[int, "u2"]
+
+
+class _Columns:
+    """Each column's share of a position's cost and hash."""
+
+    costs: Annotated[Vector[int], "i8", COLUMNS]
+    hashes: Annotated[Vector[int], "u8", COLUMNS]
+
+
+BEAM_NODE = dtype_of(BeamNode)
+BeamNodes: TypeAlias = NDArray[np.void]
+_new_columns = local_record(_Columns)
 
 
 @kernel
-def _weigh(state: State, column: int, costs: NDArray[np.int64]) -> tuple[int, int]:
-    """A column's cost and hash. Which column it is matters only while cards are still to be dealt."""
-    cards, hidden = state.cards[column], int64(state.hidden[column])
-    value = uint64(1 + hidden + 256 * (column + 1) * (state.deals_left > 0))
-    cost, below, lowest = costs[FACE_DOWN] * hidden, 0, KING
+def _column_cost(state: State, column: int, costs: Costs) -> int:
+    cards = state.cards[column]
+    cost, below, lowest = costs.face_down * int64(state.hidden[column]), 0, KING
     for height in range(int64(state.height[column])):
         card = int64(cards[uint64(height)])
         rank = rank_of(card)
         if height == 0:
-            cost += costs[FLOOR] * (rank != KING)
+            cost += costs.bottom * (rank != KING)
         else:
             descends = int64(rank_of(below) == rank + 1)
-            cost += descends * (below != card + 1) * costs[JOIN]
-            cost += (1 - descends) * (
-                costs[GAP] + costs[BLOCKING] * (rank > lowest) + costs[BURIED_KING] * (rank == KING)
-            )
-        value = value * STRIDE + uint64(card)
+            cost += descends * (below != card + 1) * costs.off_suit
+            cost += (1 - descends) * (costs.gap + costs.blocking * (rank > lowest) + costs.king * (rank == KING))
         below, lowest = card, min(lowest, rank)
-    return cost, mix(value)
+    return cost
 
 
 @kernel
-def _weigh_all(state: State, costs: NDArray[np.int64], work: Any) -> tuple[int, int]:
-    cost, total = 0, mix(uint64(state.deals_left) + STRIDE)
+def _column_key(state: State, column: int) -> int:
+    """Which column it is matters while that decides its face-down cards, or the cards to be dealt to it."""
+    place = (column + 1) * (state.deals_left > 0 or state.hidden[column] > 0)
+    return mix(column_hash(state, column) + uint64(place) * STRIDE)
+
+
+@kernel
+def _evaluate(state: State, costs: Costs, columns: _Columns) -> tuple[int, int]:
+    """The cost of the cards, and the position's hash."""
+    cost, key = 0, uint64(0)
     for column in range(COLUMNS):
-        work.costs[column], work.hashes[column] = _weigh(state, column, costs)
-        cost, total = cost + work.costs[column], total + work.hashes[column]
-    return cost, total
+        columns.costs[column], columns.hashes[column] = _column_cost(state, column, costs), _column_key(state, column)
+        cost, key = cost + columns.costs[column], key + columns.hashes[column]
+    return cost, key
 
 
 @kernel
-def _stage(state: State, empties: int) -> int:
-    """A short hash of what can never be undone. Its low two bits count the empty columns, up to 2."""
+def _reevaluate(state: State, costs: Costs, before: _Columns, cost: int, key: int, move: int) -> tuple[int, int]:
+    """`_evaluate` just after a move, from the results before it."""
+    src, dst, _ = unpack_move(move)
+    for column in (src, dst):
+        cost += _column_cost(state, column, costs) - before.costs[column]
+        key += _column_key(state, column) - before.hashes[column]
+    return cost, key
+
+
+@kernel
+def _bucket(state: State, empties: int) -> int:
+    """The novelty bucket: a short hash of what can never be undone, with the empty columns in its low bits."""
     value = uint64(state.completed)
     for column in range(COLUMNS):
         value = value * uint64(31) + uint64(state.hidden[column])
-    return int64(mix(value) % uint64(STAGES)) & ~3 | min(empties, 2)
+    return int64(mix(value) % uint64(BUCKETS)) & ~EMPTIES_BITS | min(empties, 2)
 
 
 @jit_entry
-def expand(states: StateBytes, parents: Nodes, costs: NDArray[np.int64], children: Nodes) -> tuple[int, int]:
-    """List the children of `states`, as far as there is room: those of moves from the front, of deals from the back.
+def expand(
+    states: StateBytes, parents: BeamNodes, costs: Costs, filling: bool, moves: NDArray[np.int16], children: BeamNodes
+) -> tuple[int, int]:
+    """List the children of `states`, as many as fit: those of moves from the front, those of deals from the back.
 
-    Returns where the first end and the second begin.
+    While `filling`, a move must leave fewer columns empty. Returns where the front ends and the back begins.
     """
-    work, dealt, front, back = _new_work(), _new_work(), 0, len(children)
+    before, dealt, front, back = _new_columns(), _new_columns(), 0, len(children)
     for parent in range(len(states)):
         if front + MAX_MOVES > back:
             break
         state, depth = as_state(states[parent]), parents[parent].depth + 1
-        before, total = _weigh_all(state, costs, work)
-        for index in range(list_moves(state, work.moves, state.deals_left > 0) if depth <= MAX_LINE_LENGTH else 0):
-            move = int64(work.moves[index])
+        parent_cost, parent_key = _evaluate(state, costs, before)
+        max_empties = count_bits(empty_columns(state)) - 1 if filling else COLUMNS
+        for index in range(list_moves(state, moves, state.deals_left > 0) if depth <= MAX_DEPTH else 0):
+            move = int64(moves[index])
             change = play(state, move)
-            if move == DEAL:
-                back -= 1
-                child = children[back]
-                cost, child.hash = _weigh_all(state, costs, dealt)
-            else:
-                child = children[front]
-                front += 1
-                src, dst, _ = unpack_move(move)
-                (src_cost, src_hash), (dst_cost, dst_hash) = _weigh(state, src, costs), _weigh(state, dst, costs)
-                cost = before - work.costs[src] - work.costs[dst] + src_cost + dst_cost
-                child.hash = total - work.hashes[src] - work.hashes[dst] + src_hash + dst_hash
             empties = count_bits(empty_columns(state))
-            cost += costs[FIRST_EMPTY] * min(empties, 1) + costs[MORE_EMPTY] * min(max(empties - 1, 0), 2)
-            child.parent, child.move, child.depth, child.stage = parent, move, depth, _stage(state, empties)
-            child.cost = WON if won(state) else cost + costs[MOVE] * depth
+            if not is_short_of_cards(state) and (move == DEAL or empties <= max_empties):
+                if move == DEAL:
+                    back -= 1
+                    child: BeamNode = children[back]
+                    cost, child.hash = _evaluate(state, costs, dealt)
+                else:
+                    child, front = children[front], front + 1
+                    cost, child.hash = _reevaluate(state, costs, before, parent_cost, parent_key, move)
+                cost += costs.first_empty * min(empties, 1) + costs.more_empty * min(max(empties - 1, 0), 2)
+                child.cost = WINNING_COST if won(state) else cost + costs.move * depth
+                child.parent, child.move, child.depth, child.bucket = parent, move, depth, _bucket(state, empties)
             unmake(state, change)
     return front, back
 
 
 @jit_entry
 def select(
-    nodes: Nodes,
+    nodes: BeamNodes,
     order: NDArray[np.intp],
     transpositions: Hashes,
     quotas: NDArray[np.int64],
-    taken: NDArray[np.int32],
-    most: int,
+    visits: NDArray[np.int32],
+    max_visits: int,
 ) -> int:
     """Move to the front of `order`, which is best first, the nodes to keep, and return how many.
 
-    Those are new ones, within `quotas` for each count of empty columns, and at `most` so many of a stage. `quotas` and
-    `taken`, zeros for each stage, are used up.
+    The nodes kept are new, within `quotas` for each count of empty columns, and at most `max_visits` to a bucket.
+    `quotas` and `visits`, zeros for each bucket, are used up.
     """
     count = 0
     for index in order:
-        node = nodes[index]
-        if quotas[node.stage & 3] and taken[node.stage] < most and insert(transpositions, node.hash):
-            quotas[node.stage & 3] -= 1
-            taken[node.stage] += 1
+        node: BeamNode = nodes[index]
+        empties = node.bucket & EMPTIES_BITS
+        if quotas[empties] and visits[node.bucket] < max_visits and insert(transpositions, node.hash):
+            quotas[empties] -= 1
+            visits[node.bucket] += 1
             order[count] = index
             count += 1
     return count
 
 
 @jit_entry
-def play_out(states: StateBytes, children: Nodes, results: StateBytes) -> None:
+def advance(states: StateBytes, children: BeamNodes, results: StateBytes) -> None:
+    """The states of `children`, from those of their parents."""
     for index in range(len(children)):
-        copy_state(as_state(results[index]), as_state(states[children[index].parent]))
-        play(as_state(results[index]), int64(children[index].move))
+        child: BeamNode = children[index]
+        copy_state(as_state(results[index]), as_state(states[child.parent]))
+        play(as_state(results[index]), int64(child.move))
 
 
 @jit_entry
 def rebuild(
-    start: StateBytes, parents: NDArray[np.int32], moves: NDArray[np.int16], first: int, states: StateBytes
+    start: StateBytes,
+    parents: NDArray[np.int32],
+    moves: NDArray[np.int16],
+    first: int,
+    path: NDArray[np.int16],  # [MAX_DEPTH]
+    states: StateBytes,
 ) -> None:
-    """The tables of a tree's nodes from `first` on. Node 0 is `start`."""
-    path = _new_work().moves
+    """The states of a tree's nodes from `first` on. Node 0 is `start`."""
     for index in range(len(states)):
         state, node, depth = as_state(states[index]), first + index, 0
         while node:

@@ -4,14 +4,15 @@ import functools
 import itertools
 import time
 from array import array
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from spider_agents.solver.beam import MOVE, NODE, STAGES, WON, Costs, Nodes, expand, play_out, rebuild, select
+from spider_agents.solver import beam
+from spider_agents.solver.beam import BEAM_NODE, EMPTIES_BITS, WINNING_COST, BeamNodes, Costs
 from spider_gym import Game, checks
 from spider_gym.game.moves import MOVES, AnyMove
-from spider_gym.kernel import MAX_MOVES, STATE, Hashes, StateBytes
+from spider_gym.kernel import MAX_MOVES, STATE, Hashes, StateBytes, calls, state_of
 
 _FIRST_WIDTH, _MAX_WIDTH = 1000, 64_000  # positions kept at each level; the widest takes about 500 MB
 _MAX_LEVELS = 160  # moves between two deals, or after the last
@@ -19,9 +20,9 @@ _MAX_LEVELS = 160  # moves between two deals, or after the last
 # for after the best position last improved.
 _SHARES = (0.3, 0.3, 0.4), (0.5, 0.3, 0.2)
 _PATIENCE = 20, 4
-_STAGE_SHARE = 0.02
+_BUCKET_SHARE = 0.02
 _CHILDREN_EACH = 30
-_LEAST_MOVE_COST = 5
+_MIN_MOVE_COST = 5
 
 
 def solve(game: Game, seconds: float = 10) -> list[AnyMove] | None:
@@ -35,13 +36,13 @@ def solve(game: Game, seconds: float = 10) -> list[AnyMove] | None:
     seconds = checks.number("seconds", seconds, 0, above=True)
     if game.won:
         return []
-    if game.is_stuck():
+    if why_unwinnable(game):
         return None
     _compile()
     deadline = time.monotonic() + seconds
     for attempt in itertools.count():
         width = min(_FIRST_WIDTH << min(attempt, 16), _MAX_WIDTH)
-        line = _Beam(game._state, width, _costs(attempt), deadline).search(game.deals_left)
+        line = _BeamSearch(state_of(game), width, _costs(attempt), deadline).run(game.deals_left)
         if line is not None:
             return _checked(game, line)
         if time.monotonic() > deadline:
@@ -49,16 +50,23 @@ def solve(game: Game, seconds: float = 10) -> list[AnyMove] | None:
     return None
 
 
+def why_unwinnable(game: Game) -> str | None:
+    """A proof that needs no beam search, if there is one."""
+    if calls.is_short_of_cards(state_of(game)):
+        return "too few cards are left on the table to fill the columns for the next deal"
+    return "no series of moves turns a card, completes a run or allows a deal" if game.is_stuck() else None
+
+
 @functools.cache
 def _compile() -> None:
-    _Beam(Game(1, 0)._state, 4, Costs(), np.inf).search(0)
+    _BeamSearch(state_of(Game(1, 0)), 4, Costs(), np.inf).run(0)
 
 
 def _costs(attempt: int) -> Costs:
-    """A beam that fails has usually crowded into one dead end, and slightly other tastes and less haste avoid it."""
+    """A beam that fails has usually crowded into one dead end, which other costs and cheaper moves avoid."""
     factors = np.random.default_rng(attempt).uniform(0.7, 1.4, len(Costs._fields)) if attempt else 1
-    costs = Costs(move=max(Costs().move - attempt, _LEAST_MOVE_COST))
-    return Costs(*np.rint(np.array(costs) * factors).astype(int))
+    costs = Costs(move=max(Costs().move - attempt, _MIN_MOVE_COST))
+    return Costs(*np.rint(np.array(costs) * factors).astype(int).tolist())
 
 
 def _checked(game: Game, line: list[AnyMove]) -> list[AnyMove]:
@@ -70,23 +78,24 @@ def _checked(game: Game, line: list[AnyMove]) -> list[AnyMove]:
     return line
 
 
-class _Beam:
+class _BeamSearch:
     """Between two deals, keep the best positions after 1, 2, 3... moves, and collect the best that a deal leads to.
 
-    Those with the same face-down cards get only a share of the places, so that one dead end cannot fill the beam with
-    its rearrangements. Some places are kept for tables with few empty columns, or none would be filled for the deal.
+    Positions with the same face-down cards get only a share of the places, so that one dead end cannot fill the beam
+    with its rearrangements. Some places are kept for positions with few empty columns, which are near to a deal.
     """
 
     def __init__(self, start: StateBytes, width: int, costs: Costs, deadline: float) -> None:
-        self._start, self._width, self._costs, self._deadline = start, width, np.array(costs, np.int64), deadline
-        self._children = np.empty(width * _CHILDREN_EACH + MAX_MOVES, NODE)
+        self._start, self._width, self._costs, self._deadline = start, width, costs, deadline
+        self._children = np.empty(width * _CHILDREN_EACH + MAX_MOVES, BEAM_NODE)
+        self._scratch = np.empty(max(MAX_MOVES, beam.MAX_DEPTH), np.int16)
         self._parents, self._moves = array("i"), array("h")  # the tree of all the positions kept
 
-    def search(self, deals_left: int) -> list[AnyMove] | None:
-        nodes = np.zeros(1, NODE)
+    def run(self, deals_left: int) -> list[AnyMove] | None:
+        nodes = np.zeros(1, BEAM_NODE)
         for left in range(deals_left, -1, -1):
-            nodes = self._until_deal(nodes, left)
-            if len(nodes) and nodes["cost"][0] == WON:
+            nodes = self._through_deal(nodes, left)
+            if _is_won(nodes):
                 node, line = self._grow(nodes[:1]), []
                 while node:
                     line.append(MOVES[self._moves[node]])
@@ -94,41 +103,62 @@ class _Beam:
                 return line[::-1]
         return None
 
-    def _grow(self, nodes: Nodes) -> int:
+    def _through_deal(self, nodes: BeamNodes, deals_left: int) -> BeamNodes:
+        """From these nodes, the best ones just after the next deal, best first; or a win."""
+        dealt = unfilled = nodes[:0]
+        lowest, idle = np.inf, 0
+        for level, deals in self._levels(nodes, _SHARES[deals_left > 0], filling=False):
+            if _is_won(level):
+                return level
+            dealt = self._merge(dealt, deals)
+            if deals_left:
+                unfilled = self._merge(unfilled, level[level["bucket"] & EMPTIES_BITS > 1])
+            cost = int(level["cost"][0]) - self._costs.move * int(level["depth"][0]) if len(level) else np.inf
+            lowest, idle = min(lowest, cost), 0 if cost < lowest else idle + 1
+            if idle > _PATIENCE[deals_left > 0]:
+                break
+        # Filling a column costs, so the beam alone never takes a position with many empty ones to the deal.
+        for _, deals in self._levels(unfilled, (1 / 3,) * 3, filling=True):
+            dealt = self._merge(dealt, deals)
+        return dealt
+
+    def _levels(
+        self, nodes: BeamNodes, shares: Sequence[float], *, filling: bool
+    ) -> Iterator[tuple[BeamNodes, BeamNodes]]:
+        """The best nodes one move on from `nodes`, then two, and so on; and beside each level its deals."""
+        first, transpositions = self._grow(nodes), _empty_set(self._width * _MAX_LEVELS)
+        states, spare = np.empty((2, self._width, STATE.itemsize), np.uint8)
+        tree = np.frombuffer(self._parents, np.int32), np.frombuffer(self._moves, np.int16)
+        beam.rebuild(self._start, *tree, first, self._scratch, states[: len(nodes)])
+        del tree  # The arrays cannot grow while they are viewed.
+        for _ in range(_MAX_LEVELS):
+            if not len(nodes) or time.monotonic() > self._deadline:
+                return
+            front, back = beam.expand(states[: len(nodes)], nodes, self._costs, filling, self._scratch, self._children)
+            nodes, deals = self._best(self._children[:front], shares, transpositions), self._children[back:]
+            beam.advance(states, nodes, spare)
+            nodes["parent"] += first
+            deals["parent"] += first
+            yield nodes, deals
+            first, states, spare = self._grow(nodes), spare, states
+
+    def _grow(self, nodes: BeamNodes) -> int:
         """Add nodes, whose parents are in the tree, and return the index of the first."""
         self._parents.frombytes(nodes["parent"].tobytes())
         self._moves.frombytes(nodes["move"].tobytes())
         return len(self._parents) - len(nodes)
 
-    def _best(self, nodes: Nodes, shares: Sequence[float], transpositions: Hashes) -> Nodes:
-        order, quotas = np.argsort(nodes["cost"], kind="stable"), (np.array(shares) * self._width).astype(np.int64)
-        most = int(_STAGE_SHARE * self._width) + 1
-        return nodes.take(order[: select(nodes, order, transpositions, quotas, np.zeros(STAGES, np.int32), most)])
+    def _merge(self, kept: BeamNodes, new: BeamNodes) -> BeamNodes:
+        return self._best(np.concatenate([kept, new]), (1, 1, 1), _empty_set(3 * self._width))[: self._width]
 
-    def _until_deal(self, nodes: Nodes, deals_left: int) -> Nodes:
-        """From these nodes, the best ones just after the next deal, best first; or a win."""
-        first, dealt = self._grow(nodes), nodes[:0]
-        states, spare = np.empty((2, self._width, STATE.itemsize), np.uint8)
-        tree = np.frombuffer(self._parents, np.int32), np.frombuffer(self._moves, np.int16)
-        rebuild(self._start, *tree, first, states[: len(nodes)])
-        del tree  # The arrays cannot grow while they are viewed.
-        transpositions, lowest, idle = _empty_set(self._width * _MAX_LEVELS), np.inf, 0
-        for _ in range(_MAX_LEVELS):
-            if not len(nodes) or idle > _PATIENCE[deals_left > 0] or time.monotonic() > self._deadline:
-                break
-            front, back = expand(states[: len(nodes)], nodes, self._costs, self._children)
-            self._children["parent"][back:] += first
-            dealt = self._best(np.concatenate([dealt, self._children[back:]]), (1, 1, 1), _empty_set(3 * self._width))
-            dealt = dealt[: self._width]
-            nodes = self._best(self._children[:front], _SHARES[deals_left > 0], transpositions)
-            play_out(states, nodes, spare)
-            nodes["parent"] += first
-            if len(nodes) and nodes["cost"][0] == WON:
-                return nodes
-            first, states, spare = self._grow(nodes), spare, states
-            cost = nodes["cost"][0] - self._costs[MOVE] * nodes["depth"][0] if len(nodes) else np.inf
-            lowest, idle = min(lowest, cost), 0 if cost < lowest else idle + 1
-        return dealt
+    def _best(self, nodes: BeamNodes, shares: Sequence[float], transpositions: Hashes) -> BeamNodes:
+        order, quotas = np.argsort(nodes["cost"], kind="stable"), (np.array(shares) * self._width).astype(np.int64)
+        visits, max_visits = np.zeros(beam.BUCKETS, np.int32), int(_BUCKET_SHARE * self._width) + 1
+        return nodes.take(order[: beam.select(nodes, order, transpositions, quotas, visits, max_visits)])
+
+
+def _is_won(nodes: BeamNodes) -> bool:
+    return len(nodes) > 0 and nodes["cost"][0] == WINNING_COST
 
 
 def _empty_set(size: int) -> Hashes:
