@@ -11,6 +11,7 @@ from typing import Any
 import minari
 import numpy as np
 import torch
+from gymnasium.spaces import Box
 from numpy.typing import NDArray
 from torch import nn
 
@@ -20,12 +21,17 @@ parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.R
 parser.add_argument("dataset", help="the dataset's id")
 parser.add_argument("--epochs", type=int, default=5)
 parser.add_argument("--games", type=int, default=500, help="validation deals to play")
+parser.add_argument("--observation", help="the dataset's observation again, if it is your own: my_module:name")
 args = parser.parse_args()
 
 dataset = minari.load_dataset(args.dataset)
 options = dataset.env_spec.kwargs
 if options["undo"]:
     parser.error("this dataset has undos, which let a policy peek: write it with --drop-undos")
+if ":" in options["observation"] and args.observation != options["observation"]:  # A file's word imports nothing.
+    parser.error(f"to let this dataset's observation be imported, give --observation {options['observation']}")
+if not isinstance(dataset.observation_space, Box):
+    parser.error("this network takes an observation that is one array")
 
 # An episode has one more observation and mask than it has actions: those of its last position.
 steps = [(episode.observations[:-1], episode.infos["action_mask"][:-1] != 0, episode.actions) for episode in dataset]
@@ -33,13 +39,13 @@ observations, masks, actions = (torch.from_numpy(np.concatenate(part)) for part 
 
 torch.manual_seed(0)
 network = nn.Sequential(
-    nn.Linear(observations.shape[1], 256), nn.ReLU(), nn.Linear(256, 256), nn.ReLU(), nn.Linear(256, masks.shape[1])
+    nn.Linear(observations[0].numel(), 256), nn.ReLU(), nn.Linear(256, 256), nn.ReLU(), nn.Linear(256, masks.shape[1])
 )
 optimizer = torch.optim.Adam(network.parameters(), lr=2e-3)
 
 
 def logits(observations: torch.Tensor, masks: torch.Tensor) -> torch.Tensor:
-    return torch.where(masks, network(observations.float()), -torch.inf)
+    return torch.where(masks, network(observations.reshape(len(masks), -1).float()), -torch.inf)
 
 
 def cloned(observations: NDArray[Any], masks: NDArray[np.bool_]) -> NDArray[np.int64]:

@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import errno
 import itertools
 import sys
 import tempfile
@@ -43,7 +44,7 @@ from spider_app.cli.common import (
 from spider_app.cli.deal_sets import USUAL_GAMES
 from spider_app.cli.tables import label, suit_words
 from spider_gym import Replay
-from spider_gym.mdp.options import STEP_LIMIT, Options
+from spider_gym.mdp.options import STEP_LIMIT, Options, suit_choices
 
 _LAST_SEED = 2**30
 
@@ -64,8 +65,12 @@ def dataset(
     seed: Annotated[
         int, typer.Option(metavar="N", min=0, max=_LAST_SEED, help="Chooses the deals, and seeds the agents.")
     ] = 0,
-    observation: Annotated[str, typer.Option(metavar="NAME", help="cards or features.")] = Options.observation,
-    reward: Annotated[str, typer.Option(metavar="NAME", help="score, win or shaped.")] = Options.reward,
+    observation: Annotated[
+        str, typer.Option(metavar="NAME", help="cards, features, grid, text, or your own as my_module:name.")
+    ] = Options.observation,
+    reward: Annotated[
+        str, typer.Option(metavar="NAME", help="score, win, shaped, or your own as my_module:name.")
+    ] = Options.reward,
     drop_undos: Annotated[
         bool, typer.Option("--drop-undos", help="Leave out each undo, and the move that it took back.")
     ] = False,
@@ -82,24 +87,31 @@ def dataset(
     as_json: Annotated[bool, typer.Option("--json", help="Print the summary as JSON.")] = False,
 ) -> None:
     """Write agents' games, or saved replays, as a Minari dataset with action masks."""
-    from spider_agents.datasets import writer as datasets  # It needs the `data` extra.
+    from spider_agents.datasets import writer  # It needs the `data` extra.
+    from spider_agents.datasets.destination import Destination
 
     chosen = {"observation": observation, "reward": reward}
-    suit_counts = Options.of(chosen | {"suits": list(dict.fromkeys(suits or [2]))}).suits
-    destination = datasets.Destination(name, overwrite=overwrite)
+    suit_counts = suit_choices(list(dict.fromkeys(suits or [2])))
+    destination = Destination(name, overwrite=overwrite)
     check_output(destination.folder, folder=True)
     found = {source: _replay_files(source) for source in sources}
     files = list({file.resolve(): file for listed in found.values() for file in listed}.values())
     names = [source for source, listed in found.items() if not listed]
     if not names and (games, workers, ray) != (None, None, None):
         raise ValueError("--games, --workers and --ray are for agents, and only replays are named: leave them out")
-    deals = datasets.training_deals(seed, games or USUAL_GAMES)
+    if not names and seed:
+        note("--seed changes nothing: it is for agents, and only replays are named")
+    for key in chosen.keys() & {setting.partition("=")[0].strip() for setting in env or ()}:
+        note(f"--env {key} is for how a policy plays. The dataset stores the {key} {chosen[key]}: --{key} sets that")
+    deals = writer.training_deals(seed, games or USUAL_GAMES)
 
     with (
         contextlib.redirect_stdout(sys.stderr),  # What an agent prints must not get into the JSON.
+        _naming_a_full_disk(destination.root),
         tempfile.TemporaryFile(dir=destination.root) as scratch,
         progress_bar() as progress,
     ):
+        writer.check_options(chosen)
         runners = [
             dataclasses.replace(make_runner(spec.agent, count, seed, "raise", "agent", STEP_LIMIT), name=spec.name)
             for spec, count in itertools.product(load_agents(names, env, sample, vecnormalize, imports), suit_counts)
@@ -109,6 +121,8 @@ def dataset(
             replay = _load(file, allow_benchmark)
             if not suits or replay.final().suits in suit_counts:
                 recordings.add(index, replay)
+        if skipped := len(files) - recordings.games - recordings.empty:
+            note(f"Replays of other suit counts, left out: {skipped:,}")
         with make_pool(workers, ray, runners) as pool:
             for index, replay in _play(runners, deals, pool, progress):
                 recordings.add(len(files) + index, replay)
@@ -117,10 +131,23 @@ def dataset(
         arguments = recordings.env_arguments() | chosen
         task = progress.add_task("writing", total=recordings.games)
         players = [*["replays"] * bool(files), *names]
-        datasets.write(destination, recordings, arguments, players, lambda: progress.advance(task))
+        writer.write(destination, recordings, arguments, players, lambda: progress.advance(task))
 
     summary = {"id": destination.id, "folder": str(destination.folder), "environment": arguments}
     _report(summary, recordings, as_json)
+
+
+@contextlib.contextmanager
+def _naming_a_full_disk(root: Path) -> Iterator[None]:
+    """A failed write names no file."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            raise
+        raise ValueError(
+            f"cannot write the dataset in {root}: {error.strerror}. Make room, or set MINARI_DATASETS_PATH"
+        ) from None
 
 
 def _replay_files(source: str) -> list[Path]:

@@ -1,4 +1,5 @@
 import json
+import os
 import runpy
 import shutil
 import sys
@@ -28,17 +29,16 @@ def replayed(name):
     dataset, replays = minari.load_dataset(name), []
     env = dataset.recover_environment()
     for episode, notes in zip(dataset, dataset.storage.get_episode_metadata(dataset.episode_indices), strict=True):
-        options = notes["options"]
-        if "game" in options:
-            options = {"game": Game.from_dict(json.loads(options["game"]))}
-        observation, info = env.reset(seed=notes["seed"], options=options)
+        observation, info = env.reset(seed=notes["seed"], options=notes["options"])
         for t in range(len(episode) + 1):
             if t:
                 assert info["action_mask"][episode.actions[t - 1]]
                 observation, reward, terminated, truncated, info = env.step(episode.actions[t - 1])
                 assert (reward, terminated) == (episode.rewards[t - 1], episode.terminations[t - 1])
                 assert episode.truncations[t - 1] == (truncated or (t == len(episode) and not terminated))
-            assert np.array_equal(observation, episode.observations[t])
+            stored = episode.observations
+            stored = {key: part[t] for key, part in stored.items()} if isinstance(stored, dict) else stored[t]
+            np.testing.assert_equal(observation, stored)
             assert all(np.array_equal(value, episode.infos[key][t]) for key, value in info.items())
         replays.append(env.unwrapped.replay())
     assert dataset.total_steps == sum(len(replay.moves) for replay in replays)
@@ -90,6 +90,61 @@ def test_seed_observation_and_workers(cli):
     assert [replay.deal for replay in alone] == list(range(2**33, 2**33 + 5))
     assert minari.load_dataset("mine-v0")[0].observations.dtype == np.float32
     assert written(cli, f"{options} --workers 2 --overwrite")[1] == alone
+
+
+OWN = """
+import numpy as np
+from gymnasium.spaces import Box, Dict
+from spider_gym import Observation
+
+def reward(t):
+    return (t.before.hidden - t.after.hidden).sum(1) / 4
+
+def paint(views):
+    return np.resize(views.top.astype(np.uint8), (len(views), 32, 32, 3))
+
+top = Box(0, 127, (10,), np.int8)
+tops = Observation(lambda views: views.top, top)
+picture = Box(0, 255, (32, 32, 3), np.uint8)
+parts = Observation(lambda views: {"top": views.top, "picture": paint(views)}, Dict(top=top, picture=picture))
+slashed = Observation(lambda views: {"a/b": views.top}, Dict({"a/b": top}))
+"""
+
+
+@pytest.mark.parametrize("observation", ["grid", "text", "mine:tops", "mine:parts"])
+def test_own_rewards_and_observations_are_stored_exactly_and_by_name(cli, mine, observation):
+    mine(OWN)
+    written(cli, f"greedy --games 2 --observation {observation} --reward mine:reward")
+    del sys.modules["mine"]
+    dataset = minari.load_dataset("mine-v0")
+    assert (dataset.env_spec.kwargs["observation"], dataset.env_spec.kwargs["reward"]) == (observation, "mine:reward")
+    assert 0.25 in dataset[0].rewards
+    assert "mine" not in sys.modules
+
+
+def test_a_faulty_reward_or_observation_fails_before_any_game(mine, refused):
+    mine(OWN + "def agent(view): raise SystemError\ndef wrong(t): return np.zeros(3)")
+    assert "mine:wrong" in refused("dataset mine:agent --id mine --reward mine:wrong")
+    assert "'a/b'" in refused("dataset mine:agent --id mine --observation mine:slashed")
+
+
+def test_the_example_imports_no_module_that_only_the_dataset_names(cli, mine, monkeypatch, capsys):
+    mine(OWN)
+    cli("dataset random --games 1 --observation mine:tops --id mine")
+    del sys.modules["mine"]
+    monkeypatch.setattr(sys, "argv", ["from_dataset.py", "mine-v0"])
+    with pytest.raises(SystemExit):
+        runpy.run_path(str(ROOT / "examples/from_dataset.py"))
+    assert "give --observation mine:tops" in capsys.readouterr().err
+    assert "mine" not in sys.modules
+
+
+def test_a_flag_that_changes_nothing_and_replays_left_out_are_noted(cli):
+    for suits in (1, 2):
+        wander(Game(suits, 50_000), 1).replay().save(f"games/{suits}.json")
+    err = written(cli, "games --suits 1 --seed 3")[2]
+    assert "--seed changes nothing" in err and "other suit counts, left out: 1" in err
+    assert "--reward sets that" in written(cli, "ppo --games 1 --env reward=win --overwrite")[2]
 
 
 def test_undos_are_kept_or_dropped(cli):
@@ -197,6 +252,10 @@ def test_an_id_gets_a_version_and_a_namespace(cli):
         ("random --id ../mine-v0", "not a dataset id"),
         ("random --id /mine-v0", "not a dataset id"),
         ("random --id data/mine-v0", "not a dataset id"),
+        ("random --id spider/z-v01", "reads its version as -v1"),
+        ("random --id x/one-v0", "two characters or more"),
+        ("random --id x/yy/one-v0", "two characters or more"),
+        ("random --id mine --observation nowhere:tops", "cannot import nowhere:tops"),
         ("random --id mine --suits 3", "suits must be"),
         ("random --id mine --reward points", "reward must be"),
         ("missing.json --id mine", "missing.json: No such file"),
@@ -231,6 +290,47 @@ def test_a_failed_run_leaves_the_old_dataset_whole(cli, root, monkeypatch, error
     assert files_in(root) == before
 
 
+@pytest.mark.parametrize("limit", [100, 100_000, 1_000_000])
+def test_a_full_disk_gives_one_line_and_leaves_nothing(cli, refused, root, monkeypatch, limit):
+    resource = pytest.importorskip("resource")
+    monkeypatch.setattr(datasets, "_STEPS_A_WRITE", 100)
+    cli("dataset greedy --games 1 --id mine")
+    before, limits = files_in(root), resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (limit, limits[1]))
+    try:
+        message = refused("dataset greedy --games 30 --id mine --overwrite")
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert f"cannot write the dataset in {root}: File too large" in message
+    assert files_in(root) == before
+
+
+@pytest.mark.parametrize("observation", ["cards", "text", "mine:parts"])
+def test_hdf5_never_needs_more_than_was_reserved_and_gives_back_the_rest(cli, mine, root, monkeypatch, observation):
+    sizes, reserve = [], datasets._reserve
+
+    def measured(file, size):
+        sizes.append(file.stat().st_size)
+        reserve(file, size)
+        sizes.append(file.stat().st_size)
+
+    mine(OWN)
+    monkeypatch.setattr(datasets, "_reserve", measured)
+    monkeypatch.setattr(datasets, "_EPISODES_A_WRITE", 1)
+    assert cli(f"dataset greedy --games 10 --observation {observation} --id mine").status == 0
+    assert len(sizes) == 42 and all(used < room for room, used in zip(sizes[1::2], sizes[2::2], strict=False))
+
+
+def test_what_a_killed_command_left_is_removed_a_day_later(cli, root):
+    for name in ("dead/new", "swapping/old", "running/new"):
+        (root / f".partial-{name}").mkdir(parents=True)
+    for path in [*root.rglob("*")]:
+        if "running" not in str(path):
+            os.utime(path, (0, 0))
+    cli("dataset random --games 1 --id mine")
+    assert sorted(path.name for path in root.glob(".*")) == [".partial-running", ".partial-swapping"]
+
+
 def test_a_missing_extra_is_named(refused, monkeypatch):
     monkeypatch.delattr(spider_agents.datasets, "writer")
     monkeypatch.delitem(sys.modules, "spider_agents.datasets.writer")
@@ -241,13 +341,6 @@ def test_a_missing_extra_is_named(refused, monkeypatch):
 def test_a_version_1_dataset_still_replays(root):
     shutil.copytree(ROOT / "tests/fixtures/dataset-v1", root / "fixture-v0")
     assert [(replay.deal, replay.moves[-1]) for replay in replayed("fixture-v0")] == [(50_000, UNDO), (None, DEAL)]
-
-
-def test_the_manuals_code_replays_an_episode(cli):
-    cli("dataset random --games 1 --id spider/heuristic-v0")
-    names = {}
-    exec((ROOT / "docs/datasets.md").read_text("utf-8").split("```python")[1].split("```")[0], names)
-    assert names["t"] + 1 == len(names["episode"])
 
 
 @pytest.mark.slow

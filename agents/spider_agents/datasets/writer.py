@@ -2,34 +2,32 @@
 
 import itertools
 import re
-import tempfile
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import gymnasium
 import numpy as np
+from gymnasium import spaces
 
 import spider_gym
+from spider_agents.datasets.destination import Destination
 from spider_agents.datasets.recordings import Recording, Recordings
-from spider_agents.evaluation.starts import begin
 from spider_gym import checks
 from spider_gym.extras import extra
-from spider_gym.kernel import FIRST_RANDOM_DEAL
+from spider_gym.kernel import DEAL_ACTION, FIRST_RANDOM_DEAL
 
 with extra("data"):
     import h5py  # noqa: F401 (Minari would miss it only after the games are played)
     import minari
     from minari.data_collector import EpisodeBuffer
-    from minari.dataset.minari_dataset import DATASET_ID_RE
     from minari.dataset.minari_storage import MinariStorage
-    from minari.namespace import create_namespace, list_local_namespaces
-    from minari.storage import get_dataset_path
 
 FORMAT = "spider-gym-dataset"
 VERSION = 1
-MAX_ID_LENGTH = 200
-_STEPS_A_WRITE = 10_000
+_ENV_ID = "spider_gym:SpiderSolitaire-v0"
+_STEPS_A_WRITE, _EPISODES_A_WRITE = 10_000, 100
+_BYTES_AN_ARRAY = 8192  # at most, for HDF5's own records
 _UNSTORABLE = re.compile("[\0\ud800-\udfff]")  # in HDF5's text
 
 
@@ -39,53 +37,19 @@ def training_deals(seed: int, games: int) -> range:
     return range(first, first + games)
 
 
-class Destination:
-    """Where a dataset will go in Minari's folder. It is checked on creation, so before any game is played."""
-
-    def __init__(self, name: str, *, overwrite: bool) -> None:
-        match = DATASET_ID_RE.fullmatch(name) if len(name) <= MAX_ID_LENGTH else None
-        # Minari takes any folder that holds one named "data" for a dataset.
-        if match is None or {"", "data"} & set(name.split("/")[:-1]):
-            raise ValueError(
-                f"{checks.show(name)} is not a dataset id: write one such as spider/heuristic-v0, in at most"
-                f' {MAX_ID_LENGTH} letters, digits, "-" and "_", with no namespace named "data"'
-            )
-        self.id = name if match["version"] else f"{name}-v0"
-        self.root: Path = get_dataset_path()
-        self.folder = self.root / self.id
-        self._namespace, self._overwrite = match["namespace"], overwrite
-        self._check()
-
-    def _check(self) -> None:
-        for namespace in Path(self.id).parents[:-1]:
-            if _is_dataset(self.root / namespace):
-                raise ValueError(f"{namespace} is a dataset, so it cannot hold {self.id}: give another id")
-        if self.folder.exists() and not _is_dataset(self.folder):
-            raise ValueError(f"{self.folder} exists and is not a dataset: give another id")
-        if self.folder.exists() and not self._overwrite:
-            raise ValueError(f"the dataset {self.id} exists: give another id, or --overwrite to replace it")
-
-    def fill(self, write: Callable[[Path], object]) -> None:
-        """Let `write` fill a hidden folder, and then put that in place. After a failure, all is as it was."""
-        self.folder.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(prefix=".partial-", dir=self.folder.parent) as hidden:
-            new, old = Path(hidden, "new"), Path(hidden, "old")
-            new.mkdir()
-            write(new / "data")
-            self._check()  # Another command may have taken the id meanwhile.
-            if self._namespace is not None and self._namespace not in list_local_namespaces():
-                create_namespace(self._namespace)
-            try:
-                if self._overwrite and self.folder.exists():
-                    self.folder.rename(old)
-                new.rename(self.folder)
-            finally:
-                if old.exists() and not self.folder.exists():
-                    old.rename(self.folder)
+def check_options(options: Mapping[str, Any]) -> None:
+    """Take a step with this observation and reward, so that a user's faulty one fails before any game is played."""
+    env = gymnasium.make(_ENV_ID, **options)
+    _check_keys(env.observation_space)
+    env.reset(seed=0)
+    env.step(DEAL_ACTION)
 
 
-def _is_dataset(folder: Path) -> bool:
-    return (folder / "data" / "metadata.json").is_file()
+def _check_keys(space: spaces.Space[Any]) -> None:
+    for key, part in space.items() if isinstance(space, spaces.Dict) else ():
+        if not isinstance(key, str) or key in ("", ".") or "/" in key or _UNSTORABLE.search(key):
+            raise ValueError(f'HDF5 cannot store the observation\'s key {checks.show(key)}: use a name with no "/"')
+        _check_keys(part)
 
 
 def write(
@@ -96,7 +60,7 @@ def write(
     on_episode: Callable[[], object],
 ) -> None:
     """Step the environment of `arguments` through each game, and store what it gives."""
-    env = gymnasium.make("spider_gym:SpiderSolitaire-v0", **arguments)
+    env = gymnasium.make(_ENV_ID, **arguments)
     assert env.spec is not None
     metadata = {
         "dataset_id": destination.id,
@@ -109,25 +73,61 @@ def write(
     seeds = _seeds(env, np.atleast_1d(arguments["suits"]).tolist())
 
     def write_into(folder: Path) -> None:
-        # `create_dataset_from_buffers` can only write in place, where a half-made dataset would be found.
-        storage = MinariStorage.new(folder, env.observation_space, env.action_space, data_format="hdf5")
-        waiting = iter(recordings)
-        while True:
-            episodes, notes, steps = [], [], 0
-            for recording in waiting:
+        # `create_dataset_from_buffers` can only write in place, where a half-made dataset would be found. By default
+        # Minari would store an observation that looks like a picture as a lossy JPEG.
+        storage = MinariStorage.new(
+            folder, env.observation_space, env.action_space, data_format="hdf5", jpeg_encoding=False
+        )
+        file = folder / "main_data.hdf5"
+        _reserve(file, _BYTES_AN_ARRAY)
+        file.write_bytes(b"")  # HDF5 begins a file only if it is empty.
+        storage.update_episodes([])
+        for batch in _batches(recordings):
+            first, episodes = storage.total_episodes, []
+            for recording in batch:
                 episodes.append(_episode(env, recording, seeds[recording.suits]))
-                notes.append(_notes(recording))
                 on_episode()
-                if (steps := steps + len(recording.actions)) >= _STEPS_A_WRITE:
-                    break
-            if not episodes:
-                break
-            first = storage.total_episodes
+            notes = [_notes(recording) for recording in batch]
+            _reserve(file, sum(_max_bytes(vars(episode)) for episode in episodes))
             storage.update_episodes(episodes)
+            _reserve(file, _max_bytes(notes) + _BYTES_AN_ARRAY * len(notes))
             storage.update_episode_metadata(notes, range(first, first + len(notes)))
         storage.update_metadata(metadata)
 
     destination.fill(write_into)
+
+
+def _batches(recordings: Iterable[Recording]) -> Iterator[list[Recording]]:
+    batch, steps = [], 0
+    for recording in recordings:
+        batch.append(recording)
+        steps += len(recording.actions)
+        if steps >= _STEPS_A_WRITE or len(batch) == _EPISODES_A_WRITE:
+            yield batch
+            batch, steps = [], 0
+    if batch:
+        yield batch
+
+
+def _reserve(file: Path, size: int) -> None:
+    """Take the disk space for a write before HDF5 needs it, since a write that fails there crashes the process.
+
+    HDF5 writes over these zeros, and cuts off the rest when it closes the file.
+    """
+    with file.open("ab") as stream:
+        for start in range(0, size, 2**20):
+            stream.write(bytes(min(size - start, 2**20)))
+
+
+def _max_bytes(data: object) -> int:
+    """More than HDF5 takes for it. An array is stored in whole chunks, which can double its size."""
+    if isinstance(data, dict):
+        return _BYTES_AN_ARRAY + sum(map(_max_bytes, data.values()))
+    if isinstance(data, list):
+        return _BYTES_AN_ARRAY + sum(map(_max_bytes, data))
+    if isinstance(data, np.ndarray):
+        return _BYTES_AN_ARRAY + 2 * data.nbytes
+    return 128 + 2 * len(str(data).encode())
 
 
 def _seeds(env: gymnasium.Env[Any, Any], suit_counts: list[int]) -> dict[int, int]:
@@ -142,21 +142,27 @@ def _seeds(env: gymnasium.Env[Any, Any], suit_counts: list[int]) -> dict[int, in
 
 def _episode(env: gymnasium.Env[Any, Any], recording: Recording, seed: int) -> Any:
     start, undo = recording.start, int(env.action_space.n) - 1  # type: ignore[attr-defined]
-    numbered = isinstance(start, int)
-    options = {"deal": start} if numbered else {"game": begin(start, recording.suits)}
+    options = {"deal" if isinstance(start, int) else "game": start}
     actions = [undo if action is None else action for action in recording.actions]
     first, first_info = env.reset(seed=seed, options=options)
     observations, rewards, terminations, truncations, infos = zip(*map(env.step, actions), strict=True)
     return EpisodeBuffer(
         seed=seed,
-        options={"deal" if numbered else "game": start},
-        observations=np.array([first, *observations]),
+        options=options,
+        observations=_stack([first, *observations]),
         actions=np.array(actions, np.int64),
         rewards=np.array(rewards),
         terminations=np.array(terminations),
         truncations=np.array([*truncations[:-1], truncations[-1] or not terminations[-1]]),  # The player stopped.
-        infos={key: np.array([info[key] for info in (first_info, *infos)]) for key in first_info},
+        infos=_stack([first_info, *infos]),
     )
+
+
+def _stack(values: Sequence[Any]) -> Any:
+    """One value for each step as Minari holds them: an array, a list of texts, or a dict of such."""
+    if isinstance(values[0], dict):
+        return {key: _stack([value[key] for value in values]) for key in values[0]}
+    return list(values) if isinstance(values[0], str) else np.array(values)
 
 
 def _notes(recording: Recording) -> dict[str, Any]:
