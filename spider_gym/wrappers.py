@@ -40,9 +40,15 @@ class DictObservation(gymnasium.Wrapper[dict[str, Any], Any, Any, Any], gymnasiu
     takes `observation_key="obs", mask_key="mask", mask_dtype=bool`.
     """
 
-    def __new__(cls, env: object = None, *args: Any, **kwargs: Any) -> Any:
+    def __new__(
+        cls,
+        env: gymnasium.Env[Any, Any] | VectorEnv | None = None,  # None for a copy or a pickle
+        observation_key: str = "observation",
+        mask_key: str = "action_mask",
+        mask_dtype: DTypeLike = np.int8,
+    ) -> Any:
         if isinstance(env, VectorEnv):
-            return VectorDictObservation(env, _Layout(*args, **kwargs))
+            return VectorDictObservation(env, _Layout(observation_key, mask_key, mask_dtype))
         return super().__new__(cls)
 
     def __init__(

@@ -96,7 +96,7 @@ def stepper(observe: Observe, pay: Pay) -> Step:
     """The native step for one observation and one reward, which are inlined in it."""
 
     def step(batch: Batch, rows: Rows, actions: NDArray[np.int64], out: Outputs) -> int:
-        """Play `actions`, [N], in `rows`, write those rows of `out`, and return how many episodes ended.
+        """Play `actions`, [N], in ascending `rows`, write those rows of `out`, and return how many episodes ended.
 
         An episode that has just begun or has ended is only written. So is every episode, if `actions` is empty.
         """
@@ -118,7 +118,9 @@ def stepper(observe: Observe, pay: Pay) -> Step:
                 episode.ending = _ending_of(
                     won(state), any_legal, episode.steps, episode.idle, settings.max_steps, settings.patience
                 )
-                ended += episode.ending != LIVE
+                if episode.ending != LIVE:
+                    batch.ended[rows[0] + ended] = row
+                    ended += 1
             _pad(episode, settings, mask)
             out.rewards[row] = reward
             _report(state, episode, settings, masked, out, row)

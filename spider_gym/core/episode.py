@@ -63,6 +63,7 @@ class Batch(NamedTuple):
     episodes: NDArray[np.uint8]  # [N, EPISODE]
     logs: Log  # [N, capacity]: the moves, for replays and undo
     seen: Hashes  # [N, capacity]: the positions met since the last reveal, run or deal, for avoid_repeats
+    ended: Rows  # [N]: where a native step lists the rows that it ended, from the index of its own first row
 
 
 # The rows of `Outputs.numbers` and of `Outputs.flags`.

@@ -24,6 +24,7 @@ def new_batch(size: int, options: Options, *, logging: bool, pad_mask: bool) -> 
         np.zeros((size, EPISODE.itemsize), np.uint8),
         np.zeros((size, _FIRST_CAPACITY * logging), np.int64),
         np.zeros((size, _FIRST_CAPACITY * options.avoid_repeats), np.uint64),
+        np.zeros(size, np.int64),
     )
     set_points(batch.states.view(STATE), options.scoring)
     settings = settings_of(batch)

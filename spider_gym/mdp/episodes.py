@@ -13,7 +13,7 @@ from spider_gym.core._numba.dispatch import specialize
 from spider_gym.core.actions import Mask
 from spider_gym.core.batch import Step, stepper, write_masks
 from spider_gym.core.endings import LIVE
-from spider_gym.core.episode import TERMINATED, TRUNCATED, Batch, Outputs, Rows
+from spider_gym.core.episode import Batch, Outputs, Rows
 from spider_gym.core.starts import DRAWN, LOADED, NUMBERED, Starts, begin, load_positions
 from spider_gym.core.state import MAX_BATCH, STATE
 from spider_gym.game.game import Game
@@ -188,7 +188,10 @@ class Episodes:
         return inputs.check_actions(actions, self.size, self._action_count)
 
     def step(self, actions: NDArray[np.int64], out: Outputs, rows: Rows | None = None) -> int:
-        """Play checked actions, [N], in every row or in `rows` alone, and return how many episodes ended."""
+        """Play checked actions, [N], and return how many episodes ended.
+
+        A batch with neither threads nor autoreset can be told to step some `rows` alone, in ascending order.
+        """
         if self.options.strict:
             self._refuse_masked(actions)
         if self._steps_to_upkeep == 0:
@@ -196,13 +199,15 @@ class Episodes:
         self._steps_to_upkeep -= 1
         if self._to_autoreset is not None:
             self._begin(self._to_autoreset, DRAWN)
-        if self._threads is None or rows is not None:
+        if self._threads is None:
             ended = self._native_step(self.batch, self.rows if rows is None else rows, actions, out)
-        else:
-            ended = self._threads.total(lambda share: self._native_step(self.batch, share, actions, out))
+            if self._autoreset:
+                self._to_autoreset = self.batch.ended[:ended].copy() if ended else None
+            return ended
+        counts = self._threads.map(lambda share: self._native_step(self.batch, share, actions, out))
         if self._autoreset:
-            self._to_autoreset = (out.flags[TERMINATED] | out.flags[TRUNCATED]).nonzero()[0] if ended else None
-        return ended
+            self._to_autoreset = np.concatenate([self.batch.ended[first:][:count] for first, count in counts.items()])
+        return sum(counts.values())
 
     def _upkeep(self) -> None:
         """What need not be done at every step: grow the logs, and look at the share of masked actions."""

@@ -33,8 +33,9 @@ def check_actions(actions: Any, size: int, count: int) -> NDArray[np.int64]:
     if given.shape != (size,) or given.dtype.kind not in "iu":
         raise ValueError(f"actions must be whole numbers of shape ({size},), not {given.dtype} of shape {given.shape}")
     checked = np.array(given, np.int64)  # a copy, which no other thread can change after the check
-    if np.maximum.reduce(checked.view(np.uint64)) >= count:
-        row = int(np.argmax(checked.view(np.uint64) >= count))
+    unsigned = checked.view(np.uint64)  # A negative action is a huge one here.
+    if unsigned.item(unsigned.argmax()) >= count:  # quicker than `max`
+        row = int(np.argmax(unsigned >= count))
         raise ValueError(f"game {row}: an action must be from 0 to {count - 1:,}, not {given[row]}")
     return checked
 

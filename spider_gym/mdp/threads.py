@@ -23,13 +23,13 @@ class Threads:
     def __reduce__(self) -> tuple[Any, ...]:
         return Threads, (self._size, self._count)
 
-    def total(self, job: Callable[[Rows], int]) -> int:
-        """The sum of `job(rows)` over the threads' shares of the rows."""
+    def map(self, job: Callable[[Rows], int]) -> dict[int, int]:
+        """`job(rows)` for each thread's share of the rows, by the share's first row."""
         if self._process != os.getpid():
             self._pool, self._process = ThreadPoolExecutor(self._count - 1), os.getpid()
         own, *others = self._shares
-        futures = [self._pool.submit(job, rows) for rows in others]
-        return job(own) + sum(future.result() for future in futures)
+        futures = {rows.item(0): self._pool.submit(job, rows) for rows in others}
+        return {0: job(own)} | {first: future.result() for first, future in futures.items()}
 
     def close(self) -> None:
         self._pool.shutdown()
