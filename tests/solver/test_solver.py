@@ -1,9 +1,12 @@
+import math
+
 import pytest
 
 import spider_agents
 from positions import endgame, midgame, position
 from spider_agents.solver import search as solver
 from spider_gym import DEAL, Game
+from spider_gym.kernel import state_of
 
 
 @pytest.mark.parametrize("game", [Game(1, 10_000), Game(2, 10_000), Game(4, 10_000), midgame(1, 10_001, 5)])
@@ -36,6 +39,13 @@ def test_the_late_positions_of_a_fair_agents_win_are_solved(deal):
         assert spider_agents.solve(result.replay.at(index), seconds=60)
 
 
+def test_a_tangled_endgame_that_the_planner_wins_is_solved():
+    columns = ["TS 9S", "|9H KS TH", "|8H |6H |QH |QS |6S KH QH 9H 8H 2S AH JH TH 7H 6H 5S..3S", "", "", "AS"]
+    columns += ["JS..5S KS QS JH", "|2S KH JS 5H..AH 7S", "5H..3H 4S 3S 2H", "AS 8S 7H"]
+    start = state_of(endgame(*columns, suits=2))
+    assert solver._BeamSearch(start, 2000, solver._costs(1), math.inf, by_tops=True).run(0)
+
+
 def test_a_game_with_too_few_cards_to_deal_on_is_known_to_be_lost():
     game = endgame("KS..JS", stock="TS..AS", suits=1)
     assert "too few cards" in solver.why_unwinnable(game)
@@ -45,7 +55,7 @@ def test_a_game_with_too_few_cards_to_deal_on_is_known_to_be_lost():
 def test_only_the_first_call_warms_up(monkeypatch):
     game, widths, beam = endgame("KS..8S", "7S..AS"), [], solver._BeamSearch
     spider_agents.solve(game)
-    monkeypatch.setattr(solver, "_BeamSearch", lambda *arguments: widths.append(arguments[1]) or beam(*arguments))
+    monkeypatch.setattr(solver, "_BeamSearch", lambda *args, **more: widths.append(args[1]) or beam(*args, **more))
     spider_agents.solve(game)
     assert len(widths) == 1
 

@@ -38,7 +38,7 @@ from spider_gym.kernel import (
 )
 
 MAX_DEPTH = 400
-BUCKETS = 2**14
+BUCKETS = 2**16
 EMPTIES_BITS = 3  # of a bucket: how many columns are empty, up to 2
 WINNING_COST = -(2**15)
 
@@ -123,17 +123,28 @@ def _reevaluate(state: State, costs: Costs, before: _Columns, cost: int, key: in
 
 
 @kernel
-def _bucket(state: State, empties: int) -> int:
-    """The novelty bucket: a short hash of what can never be undone, with the empty columns in its low bits."""
+def _bucket(state: State, empties: int, by_tops: bool) -> int:
+    """The novelty bucket: a short hash of what can never be undone, with the empty columns in its low bits.
+
+    `by_tops` adds the top cards' ranks, in any order. Moving cards to and fro between equal ranks keeps those.
+    """
     value = uint64(state.completed)
     for column in range(COLUMNS):
         value = value * uint64(31) + uint64(state.hidden[column])
+    for column in range(COLUMNS if by_tops else 0):
+        value += mix(uint64(state.rank[column]) + STRIDE)
     return int64(mix(value) % uint64(BUCKETS)) & ~EMPTIES_BITS | min(empties, 2)
 
 
 @jit_entry
 def expand(
-    states: StateBytes, parents: BeamNodes, costs: Costs, filling: bool, moves: NDArray[np.int16], children: BeamNodes
+    states: StateBytes,
+    parents: BeamNodes,
+    costs: Costs,
+    by_tops: bool,
+    filling: bool,
+    moves: NDArray[np.int16],
+    children: BeamNodes,
 ) -> tuple[int, int]:
     """List the children of `states`, as many as fit: those of moves from the front, those of deals from the back.
 
@@ -160,7 +171,8 @@ def expand(
                     cost, child.hash = _reevaluate(state, costs, before, parent_cost, parent_key, move)
                 cost += costs.first_empty * min(empties, 1) + costs.more_empty * min(max(empties - 1, 0), 2)
                 child.cost = WINNING_COST if won(state) else cost + costs.move * depth
-                child.parent, child.move, child.depth, child.bucket = parent, move, depth, _bucket(state, empties)
+                child.parent, child.move, child.depth = parent, move, depth
+                child.bucket = _bucket(state, empties, by_tops)
             unmake(state, change)
     return front, back
 
@@ -171,7 +183,7 @@ def select(
     order: NDArray[np.intp],
     transpositions: Hashes,
     quotas: NDArray[np.int64],
-    visits: NDArray[np.int32],
+    visits: NDArray[np.int16],
     max_visits: int,
 ) -> int:
     """Move to the front of `order`, which is best first, the nodes to keep, and return how many.

@@ -20,7 +20,7 @@ _MAX_LEVELS = 160  # moves between two deals, or after the last
 # for after the best position last improved.
 _SHARES = (0.3, 0.3, 0.4), (0.5, 0.3, 0.2)
 _PATIENCE = 20, 4
-_BUCKET_SHARE = 0.02
+_BUCKET_SHARES = 0.02, 0.001  # of the width, for one novelty bucket; and for one that also goes by the top ranks
 _CHILDREN_EACH = 30
 _MIN_MOVE_COST = 5
 
@@ -42,7 +42,9 @@ def solve(game: Game, seconds: float = 10) -> list[AnyMove] | None:
     deadline = time.monotonic() + seconds
     for attempt in itertools.count():
         width = min(_FIRST_WIDTH << min(attempt, 16), _MAX_WIDTH)
-        line = _BeamSearch(state_of(game), width, _costs(attempt), deadline).run(game.deals_left)
+        line = _BeamSearch(state_of(game), width, _costs(attempt), deadline, by_tops=attempt % 3 > 0).run(
+            game.deals_left
+        )
         if line is not None:
             return _checked(game, line)
         if time.monotonic() > deadline:
@@ -59,7 +61,7 @@ def why_unwinnable(game: Game) -> str | None:
 
 @functools.cache
 def _compile() -> None:
-    _BeamSearch(state_of(Game(1, 0)), 4, Costs(), np.inf).run(0)
+    _BeamSearch(state_of(Game(1, 0)), 4, Costs(), np.inf, by_tops=False).run(0)
 
 
 def _costs(attempt: int) -> Costs:
@@ -83,10 +85,12 @@ class _BeamSearch:
 
     Positions with the same face-down cards get only a share of the places, so that one dead end cannot fill the beam
     with its rearrangements. Some places are kept for positions with few empty columns, which are near to a deal.
+    A tangled endgame needs many moves that turn no card; `by_tops` spreads the beam over those by finer buckets.
     """
 
-    def __init__(self, start: StateBytes, width: int, costs: Costs, deadline: float) -> None:
+    def __init__(self, start: StateBytes, width: int, costs: Costs, deadline: float, *, by_tops: bool) -> None:
         self._start, self._width, self._costs, self._deadline = start, width, costs, deadline
+        self._by_tops = by_tops
         self._children = np.empty(width * _CHILDREN_EACH + MAX_MOVES, BEAM_NODE)
         self._scratch = np.empty(max(MAX_MOVES, beam.MAX_DEPTH), np.int16)
         self._parents, self._moves = array("i"), array("h")  # the tree of all the positions kept
@@ -134,7 +138,9 @@ class _BeamSearch:
         for _ in range(_MAX_LEVELS):
             if not len(nodes) or time.monotonic() > self._deadline:
                 return
-            front, back = beam.expand(states[: len(nodes)], nodes, self._costs, filling, self._scratch, self._children)
+            front, back = beam.expand(
+                states[: len(nodes)], nodes, self._costs, self._by_tops, filling, self._scratch, self._children
+            )
             nodes, deals = self._best(self._children[:front], shares, transpositions), self._children[back:]
             beam.advance(states, nodes, spare)
             nodes["parent"] += first
@@ -153,7 +159,7 @@ class _BeamSearch:
 
     def _best(self, nodes: BeamNodes, shares: Sequence[float], transpositions: Hashes) -> BeamNodes:
         order, quotas = np.argsort(nodes["cost"], kind="stable"), (np.array(shares) * self._width).astype(np.int64)
-        visits, max_visits = np.zeros(beam.BUCKETS, np.int32), int(_BUCKET_SHARE * self._width) + 1
+        visits, max_visits = np.zeros(beam.BUCKETS, np.int16), int(_BUCKET_SHARES[self._by_tops] * self._width) + 1
         return nodes.take(order[: beam.select(nodes, order, transpositions, quotas, visits, max_visits)])
 
 
