@@ -286,7 +286,7 @@ def test_a_failed_run_leaves_the_old_dataset_whole(cli, root, monkeypatch, error
     else:
         monkeypatch.setattr(Path, "rename", lambda path, to: fail() if path.name == "new" else rename(path, to))
     assert cli("dataset random --games 2 --id mine --overwrite").status == status
-    assert cli("dataset random --games 2 --id other").status == status
+    assert cli("dataset random --games 2 --id " + ("some/other" if stage == "writing" else "other")).status == status
     assert files_in(root) == before
 
 

@@ -40,9 +40,18 @@ class Destination:
             raise ValueError(f"the dataset {self.id} exists: give another id, or --overwrite to replace it")
 
     def fill(self, write: Callable[[Path], object]) -> None:
-        """Let `write` fill a hidden folder, and then put that in place. After a failure, all is as it was."""
+        """Let `write` fill a hidden folder, and then put that in place. After a failure, no dataset has changed."""
+        missing = [parent for parent in self.folder.parents if not parent.exists()]
         self.folder.parent.mkdir(parents=True, exist_ok=True)
         _remove_abandoned(self.folder.parent)
+        try:
+            self._replace(write)
+        finally:
+            with contextlib.suppress(OSError):  # Only an empty folder goes.
+                for parent in missing:
+                    parent.rmdir()
+
+    def _replace(self, write: Callable[[Path], object]) -> None:
         with tempfile.TemporaryDirectory(prefix=_PARTIAL, dir=self.folder.parent) as hidden:
             new, old = Path(hidden, "new"), Path(hidden, "old")
             new.mkdir()
