@@ -1,13 +1,9 @@
-"""`spider-gym bench`, start-up time and memory. Run it on an idle machine: about three minutes."""
+"""`spider-gym bench` and memory. Run it on an idle machine: about three minutes."""
 
 import json
-import os
 import resource
-import statistics
 import subprocess
 import sys
-import tempfile
-import time
 import tracemalloc
 from typing import Any
 
@@ -17,20 +13,7 @@ import numpy as np
 import store
 from spider_app import speed
 
-FIRST_STEP = "import gymnasium; env = gymnasium.make('spider_gym:SpiderSolitaire-v0'); env.reset(); env.step(100)"
 LONG_RUN = 100_000_000
-
-
-def start_up() -> dict[str, float]:
-    """Seconds from starting Python to the end of a first step: with an empty cache, and then the median of five."""
-    seconds = []
-    with tempfile.TemporaryDirectory() as cache:
-        for _ in range(6):
-            code = f"{FIRST_STEP}; import time; print(time.time())"
-            began = time.time()
-            printed = subprocess.check_output([sys.executable, "-c", code], env=os.environ | {"NUMBA_CACHE_DIR": cache})
-            seconds.append(float(printed) - began)
-    return {"first": seconds[0], "compiled": statistics.median(seconds[1:])}
 
 
 def memory() -> dict[str, Any]:
@@ -52,7 +35,7 @@ def memory() -> dict[str, Any]:
 
 def main() -> None:
     bench = json.loads(subprocess.check_output([sys.executable, "-m", "spider_app.cli", "bench", "--json"]))
-    store.save("env_speed", bench | {"start_up": start_up(), "memory": memory()})
+    store.save("env_speed", bench | {"memory": memory()})
 
 
 if __name__ == "__main__":

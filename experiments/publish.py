@@ -11,6 +11,7 @@ from typing import Any
 from matplotlib.figure import Figure
 from PIL import Image
 
+import first_use_tables  # noqa: F401
 import scale_tables  # noqa: F401 (It adds its tables.)
 import seed_tables  # noqa: F401
 import store

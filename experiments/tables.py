@@ -88,12 +88,10 @@ def speed_calls() -> str:
 
 
 @published
-def start_up_and_memory() -> str:
-    start, memory = (store.load("env_speed")[name] for name in ("start_up", "memory"))
+def batch_memory() -> str:
+    memory = store.load("env_speed")["memory"]
     first, *_, last = memory["peak_megabytes"]
     rows = [
-        ["starting Python, import, make and a first step, with an empty cache", f"{start['first']:.1f} s"],
-        ["the same once compiled, median of five", f"{start['compiled']:.2f} s"],
         ["memory held for a game in a batch of 4,096, outputs aside", f"{memory['bytes_a_game']:,.0f} bytes"],
         [f"peak memory after a tenth of {memory['steps']:,} steps, and after all", f"{first:.1f} MB, {last:.1f} MB"],
     ]

@@ -15,7 +15,7 @@ try:
     import spider_gym
     from spider_agents.evaluation.failures import AgentExit
     from spider_agents.parallel.messages import WorkerFailure, describe
-    from spider_app.cli import bench, dataset, evaluate, hint, play, plot, solve, train, watch
+    from spider_app.cli import bench, dataset, evaluate, hint, play, plot, solve, train, warm, watch
     from spider_app.cli.arguments import SuitsGroup
     from spider_app.cli.common import note
     from spider_gym.extras import MissingExtra
@@ -45,6 +45,7 @@ app.command()(hint.hint)
 app.command()(solve.solve)
 app.command()(dataset.dataset)
 app.command()(bench.bench)
+app.command()(warm.warm)
 
 
 def _show_version(wanted: bool) -> None:

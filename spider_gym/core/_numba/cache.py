@@ -33,6 +33,8 @@ _MACHINERY = hashlib.sha256(
     )
 ).digest()
 
+unsaved: dict[str, str | None] = {}  # each entry that this process could not write, and why
+
 
 def folders() -> list[Path]:
     """Where entries are looked for. A new one goes to the first that takes it."""
@@ -69,10 +71,15 @@ class Cache(NullCache):  # type: ignore[misc]
             return
         payload = serialize.dumps(result._reduce())
         for folder in folders():
-            with contextlib.suppress(OSError):  # A full or read-only disk costs a compile next time, not this run.
+            try:
                 _write(folder / name, payload)
-                _evict(folder)
+            except OSError as error:  # A full or read-only disk costs a compile next time, not this run.
+                failure = error.strerror
+            else:
+                with contextlib.suppress(OSError):
+                    _evict(folder)
                 return
+        unsaved[name] = failure
 
 
 def _checksum(name: str, payload: bytes) -> bytes:

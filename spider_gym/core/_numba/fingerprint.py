@@ -57,7 +57,7 @@ def _settings() -> list[tuple[str, str]]:
     return sorted(
         (name, repr(value))
         for name, value in vars(numba.config).items()
-        if name.isupper() and not any(word in name for word in ("CACHE", "THREAD", "CUDA"))
+        if name.isupper() and not any(word in name for word in ("CACHE", "THREAD", "CUDA", "YAML"))
     )
 
 
