@@ -75,7 +75,7 @@ class SpiderEnv(GymnasiumAdapter, gymnasium.Env[Any, Any]):
 
     def _make_buffers(self) -> None:
         self._action, self._out = np.zeros(1, np.int64), self._episodes.new_outputs()
-        self._flat = [array.ravel() for array in self._out[1:]]
+        self._flat: list[Any] = [array.ravel() for array in self._out[1:]]
         self._native_observation = None if self._options.observer.own else self._out.observations[0]
 
     def __setstate__(self, state: dict[str, Any]) -> None:

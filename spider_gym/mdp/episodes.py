@@ -94,8 +94,8 @@ class Episodes:
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
         # Some pickles, such as Ray's, come back as read-only arrays.
-        self.batch, self.rows = Batch(*map(np.copy, self.batch)), self.rows.copy()
-        self.starts, self.records = Starts(*map(np.copy, self.starts)), buffers.records_of(self.batch)
+        self.batch, self.rows = Batch._make(map(np.array, self.batch)), self.rows.copy()
+        self.starts, self.records = Starts._make(map(np.array, self.starts)), buffers.records_of(self.batch)
         self.reader = StartReader(self.options.scoring, self.options.actions, self.options.avoid_repeats)
         self._find_ended()
 

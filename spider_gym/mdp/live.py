@@ -48,8 +48,9 @@ class LiveEpisodes:
         self._actions[rows] = inputs.check_actions(actions, len(rows), episodes.options.action_count)
         episodes.step(self._actions, self._out, rows)
         flags = self._out.flags[:, rows]
+        masked: Rows = rows[flags[ILLEGAL]]
         self.rows = rows[~(flags[TERMINATED] | flags[TRUNCATED] | flags[ILLEGAL])]
-        return rows[flags[ILLEGAL]]
+        return masked
 
     def game(self, row: int) -> Game:
         return self._episodes.game(row)

@@ -4,6 +4,7 @@ import functools
 import importlib
 import importlib.util
 import sys
+from importlib.machinery import PathFinder
 from pathlib import Path
 
 from spider_gym import checks
@@ -22,7 +23,7 @@ def load(name: str) -> object:
         raise ValueError(f"{checks.show(name)} names nothing to import: write it as my_module:name")
     package, folder = module_name.partition(".")[0], str(Path.cwd())
     importlib.invalidate_caches()  # The file may be newer than this process.
-    if package not in sys.modules and importlib.util.find_spec(package) is None and folder not in sys.path:
+    if package not in sys.modules and not importlib.util.find_spec(package) and PathFinder.find_spec(package, [folder]):
         sys.path.append(folder)  # It stays there, for the module's own imports and for workers.
     try:
         module = importlib.import_module(module_name)

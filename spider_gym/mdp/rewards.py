@@ -3,7 +3,7 @@
 import functools
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Self, TypeAlias
+from typing import Any, Protocol, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -82,7 +82,10 @@ class Transition:
         return len(self.action)
 
 
-Reward: TypeAlias = Callable[[Transition], ArrayLike]
+class Reward(Protocol):
+    """A user's function, which returns what each of the B games earns."""
+
+    def __call__(self, transition: Transition, /) -> ArrayLike: ...
 
 
 @dataclass(frozen=True)
@@ -113,9 +116,10 @@ def own_reward(reward: object) -> Reward | None:
     """The user's function that the option `reward` gives or names; None for a built-in reward."""
     if isinstance(reward, str) and reward in REWARDS:
         return None
-    found = names.load(str(reward)) if names.is_own(reward) else reward
+    found: Any = names.load(str(reward)) if names.is_own(reward) else reward
     if callable(found):
-        return found
+        function: Reward = found
+        return function
     if found is not reward:
         raise ValueError(f"the reward {reward} must be a function of a Transition, not {checks.show(found)}")
     raise ValueError(

@@ -197,8 +197,7 @@ def test_a_function_that_fails_is_named(options, cause):
         (lambda: {"observation": "grid", "open_cards": True}, "open_cards cannot go with the observation grid"),
     ],
 )
-def test_a_bad_reward_or_observation_is_refused_at_once(options, cause, monkeypatch):
-    monkeypatch.setattr(sys, "path", sys.path.copy())
+def test_a_bad_reward_or_observation_is_refused_at_once(options, cause):
     with pytest.raises(ValueError, match=cause):
         make(**options())
 

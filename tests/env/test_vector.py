@@ -266,6 +266,7 @@ def test_a_batch_whose_arguments_were_refused_can_be_closed():
     assert envs.closed
 
 
+@pytest.mark.filterwarnings("ignore:most of the actions")
 def test_a_game_takes_under_2_kb_and_memory_stays_flat():
     make_vec(1).reset()  # Compile first.
     size, rng = 2048, np.random.default_rng(0)
