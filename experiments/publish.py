@@ -11,8 +11,9 @@ from typing import Any
 from matplotlib.figure import Figure
 from PIL import Image
 
+import environment_tables  # noqa: F401 (It adds its tables.)
 import first_use_tables  # noqa: F401
-import scale_tables  # noqa: F401 (It adds its tables.)
+import scale_tables  # noqa: F401
 import seed_tables  # noqa: F401
 import store
 import training_tables  # noqa: F401

@@ -67,10 +67,10 @@ def dataset(
     ] = 0,
     observation: Annotated[
         str, typer.Option(metavar="NAME", help="cards, features, grid, text, or your own as my_module:name.")
-    ] = Options.observation,
+    ] = str(Options.observation),
     reward: Annotated[
         str, typer.Option(metavar="NAME", help="score, win, shaped, or your own as my_module:name.")
-    ] = Options.reward,
+    ] = str(Options.reward),
     drop_undos: Annotated[
         bool, typer.Option("--drop-undos", help="Leave out each undo, and the move that it took back.")
     ] = False,

@@ -16,6 +16,7 @@ from positions import endgame, midgame, playable, position
 from spider_gym import DEAL, Game, Observation, potential
 from spider_gym.mdp import names
 from spider_gym.mdp.options import SPACE_NOTE
+from spider_gym.sb3 import make_vec_env
 
 MODES = ["NextStep", "SameStep", "Disabled"]
 TOPS_SPACE = Box(0, 127, (10,), np.int8)
@@ -28,12 +29,6 @@ NESTED = Observation(
 
 def by_score(t):
     return np.where(t.illegal, -1, t.after.score - t.before.score)
-
-
-def sb3(size, **options):
-    from spider_gym.sb3 import make_vec_env
-
-    return make_vec_env(size, **options)
 
 
 def careless_actions(envs, rng):
@@ -116,7 +111,10 @@ class TestObservation:
 
     @pytest.mark.parametrize("observation", ["cards", TOPS, NESTED, "grid", "text"])
     def test_sb3_shows_the_users_values_at_an_episodes_end(self, observation):
-        venv, game = sb3(2, observation=observation, reward=lambda t: t.action / 8, max_episode_steps=2), Game(1, 7)
+        venv, game = (
+            make_vec_env(2, observation=observation, reward=lambda t: t.action / 8, max_episode_steps=2),
+            Game(1, 7),
+        )
         venv.set_options({"deal": 7})
         venv.reset()
         for _ in range(2):
@@ -225,7 +223,7 @@ def test_a_failed_step_or_reset_is_taken_back_whole(form, rules):
         if form == "single":
             return make(**options).unwrapped
         return (
-            sb3(3, record=True, **options)
+            make_vec_env(3, record=True, **options)
             if form == "sb3"
             else make_vec(3, autoreset_mode=form, record=True, **options)
         )

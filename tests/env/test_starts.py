@@ -2,14 +2,19 @@
 
 import json
 import pickle
+import runpy
 from collections import Counter
+from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from stable_baselines3.common.vec_env import VecNormalize
 
 from envs import make, make_vec, plainly, random_actions
 from positions import endgame, midgame, playable
 from spider_gym import Game, Games, Replay, Views
+from spider_gym.sb3 import make_vec_env
 
 
 def records(envs):
@@ -113,10 +118,6 @@ def test_set_suits_holds_for_later_deals_and_a_position_keeps_its_own():
 
 
 def test_sb3_takes_a_curriculum_through_its_wrappers():
-    from stable_baselines3.common.vec_env import VecNormalize
-
-    from spider_gym.sb3 import make_vec_env
-
     venv = make_vec_env(2, max_episode_steps=1)
     wrapped = VecNormalize(venv)
     wrapped.reset()
@@ -153,3 +154,19 @@ def test_a_refused_curriculum_changes_nothing(call, cause):
         call(env.unwrapped)
     env.reset()
     assert env.unwrapped.game.to_dict() == Game(2, 7).to_dict()
+
+
+@pytest.mark.slow
+def test_the_reverse_curriculum_starts_near_wins_and_moves_back_to_fresh_deals():
+    example = runpy.run_path(str(Path(__file__).parents[2] / "examples" / "reverse_curriculum.py"))
+    views, moves_left = example["won_positions"](example["TRAINING_DEALS"][:2])
+    assert {view.completed for view, left in zip(views, moves_left, strict=True) if left == 1} <= {6, 7}
+    curriculum, env, completed = example["MoveBack"](views, moves_left), make_vec_env(20, seed=0), []
+    curriculum.init_callback(SimpleNamespace(get_env=lambda: env))
+    curriculum.place_starts(env)
+    for won in [False, *[True] * 15]:
+        env.reset()
+        completed.append(np.mean([info["completed"] for info in env.reset_infos]))
+        curriculum.wins = [won] * example["EPISODES_A_STAGE"]
+        curriculum.on_rollout_end()
+    assert (min(completed[:2]) > 5, completed[-1], curriculum.horizon) == (True, 0, None)

@@ -28,7 +28,7 @@ class TrainingEnv(VecEnvWrapper):
     """The native VecEnv, with the score scaled and `stall` applied. It keeps its time and its latest episodes."""
 
     def __init__(self, settings: PpoSettings) -> None:
-        stall = {} if settings.stall is None else {"patience": settings.stall}
+        stall: dict[str, Any] = {} if settings.stall is None else {"patience": settings.stall}
         games = make_vec_env(settings.num_envs, suits=settings.suits, **settings.env_options | stall)
         if settings.starts is not None:
             games.set_starts(_read_starts(settings.starts))
