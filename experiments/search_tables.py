@@ -1,4 +1,4 @@
-"""The published tables on batches for search. Importing this adds them to `tables.TABLES`."""
+"""The published tables on batches for search, and on JAX. Importing this adds them to `tables.TABLES`."""
 
 import store
 from tables import SUITS, _rate, _table, published
@@ -11,3 +11,13 @@ def search_batches() -> str:
     rates = [[words, f"{results['speed'][name]:,.0f}"] for name, words in calls.items()]
     wins = [[SUITS[suits], each["games"], _rate(each)] for suits, each in results["mcts"]["suits"].items()]
     return _table(["work", "a second"], rates) + "\n\n" + _table(["information-set MCTS", "games", "won"], wins)
+
+
+@published
+def jax_speed() -> str:
+    rows = [
+        [device, name, f"{run['games']:,}", f"{rate:,.0f}"]
+        for device, run in store.load("jax_speed").items()
+        for name, rate in run["rates"].items()
+    ]
+    return _table(["device", "environment", "games", "steps a second"], rows)
