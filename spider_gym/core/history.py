@@ -9,7 +9,7 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from spider_gym.core._numba.jit import kernel
+from spider_gym.core._numba.jit import int64, kernel
 from spider_gym.core.move_codes import MOVE_BITS, UNDO
 from spider_gym.core.rules import play, points_for, unmake
 from spider_gym.core.state import State
@@ -21,7 +21,7 @@ Log: TypeAlias = NDArray[np.int64]
 def undoable(log: Log, length: int) -> int:
     """The length of the log up to the latest move that still stands; 0 if none does."""
     if length > 0 and log[length - 1] & UNDO:
-        return log[length - 1] >> 32
+        return int64(log[length - 1]) >> 32
     return length
 
 
@@ -29,7 +29,7 @@ def undoable(log: Log, length: int) -> int:
 def undo(state: State, log: Log, length: int) -> int:
     """Take back the latest move that still stands and return the undo's entry. The move stays paid for."""
     index = undoable(log, length) - 1
-    change = log[index]
+    change = int64(log[index])
     unmake(state, change)
     state.score += points_for(state, change) + state.undo_points
     return change | UNDO | undoable(log, index) << 32

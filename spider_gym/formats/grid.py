@@ -7,7 +7,7 @@ from spider_gym.core.state import COLUMNS
 from spider_gym.formats.card_text import WORD, mostly_cards, read_cards, tidy, without_remark
 
 _ROW_LABEL = re.compile(r"\s*row ?\d+\b:?[\t,;]?", re.IGNORECASE)
-_HEADING = re.compile(r"(?:(?:column|col|pile) ?)?(\d+)[:.]?", re.IGNORECASE)
+_HEADING = re.compile(r"(?:(?:column|col|pile) ?)?(\d\d?)\b[:.]?", re.IGNORECASE)
 
 
 class Cell(NamedTuple):
@@ -21,8 +21,9 @@ class Grid(NamedTuple):
     heading: list[Cell]  # the columns' numbers, if they are given
 
     @property
-    def first_column(self) -> int:
-        return int(self.heading[0].text) if self.heading else 0
+    def numbers(self) -> list[int]:
+        """Of the columns, from left to right."""
+        return [int(cell.text) for cell in self.heading] or list(range(COLUMNS))
 
     def columns(self) -> list[str]:
         """Each column's cards as a tidy text, buried card first."""
@@ -33,7 +34,7 @@ class Grid(NamedTuple):
                 for column, cell in zip(_places(row, guides), row, strict=True):
                     if read_cards(cell.text) and len(columns[column]) < depth:
                         raise ValueError(
-                            f"{cell.text} lies under a gap in column {column + self.first_column}:"
+                            f"{cell.text} lies under a gap in column {self.numbers[column]}:"
                             ' write - for each empty place, and "deal:" before each row of the stock'
                         )
                     columns[column] += [cell.text] if read_cards(cell.text) else []
@@ -66,10 +67,8 @@ def find_grid(lines: list[str]) -> Grid | None:
 
 def _heading(line: str) -> list[Cell]:
     found = list(_HEADING.finditer(line))
-    numbers = [match[1] for match in found]
-    if re.search(r"\w", _HEADING.sub("", line)) or numbers not in [
-        [str(first + column) for column in range(COLUMNS)] for first in (0, 1)
-    ]:
+    numbers = sorted(int(match[1]) for match in found)
+    if re.search(r"\w", _HEADING.sub("", line)) or numbers not in ([*range(COLUMNS)], [*range(1, COLUMNS + 1)]):
         return []
     return [Cell(match[1], sum(match.span()) / 2) for match in found]
 

@@ -131,7 +131,7 @@ class _Reader:
             )
 
     def take_grid(self, grid: Grid) -> None:
-        for number, typed in enumerate(grid.columns(), grid.first_column):
+        for number, typed in zip(grid.numbers, grid.columns(), strict=True):
             try:
                 self.columns.append(_Row(number, Pile(min(grid.rows), _column(typed)), typed))
             except ValueError as error:

@@ -56,6 +56,7 @@ SPELLINGS = {
     "grid of symbols": symbols(grid(spaced), "♠", "♥"),
     "grid with dashes": grid(" ".join, "--"),
     "grid with dots": grid(" ".join, "."),
+    "grid in another order": grid(lambda row: ",".join([*row][::-1]), heading=range(10)),
     "grid with tabs": grid(lambda row: "\t".join(row).rstrip()),
     "grid from a spreadsheet": grid(",".join, heading=[f"Column {number}" for number in range(10)]),
     "grid in Markdown": grid(lambda row: f"| {' | '.join(row)} |", heading=range(10)).replace(
