@@ -5,6 +5,7 @@ from gymnasium.envs import registration
 from gymnasium.utils import seeding
 from numpy.typing import ArrayLike
 
+from spider_gym.game.views import Views
 from spider_gym.mdp.episodes import Episodes
 from spider_gym.mdp.options import Suits
 from spider_gym.mdp.specs import EnvSpec
@@ -13,6 +14,10 @@ from spider_gym.mdp.starts import StartList
 
 class Adapter:
     _episodes: Episodes
+
+    def views(self) -> Views:
+        """What a player sees of each game now: the positions that the next actions are for."""
+        return self._episodes.views()
 
     def set_starts(self, starts: StartList | None, weights: ArrayLike | None = None) -> None:
         """Later episodes draw their start from these, in proportion to `weights`. None goes back to fresh deals.

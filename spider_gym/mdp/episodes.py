@@ -20,6 +20,7 @@ from spider_gym.game.game import Game
 from spider_gym.game.moves import IllegalMove
 from spider_gym.game.replay import Replay
 from spider_gym.game.scoring import set_points
+from spider_gym.game.views import Views
 from spider_gym.mdp import buffers, inputs, rendering
 from spider_gym.mdp.options import Options, Suits, suit_choices
 from spider_gym.mdp.replays import Recorder
@@ -233,6 +234,10 @@ class Episodes:
         masks = np.empty((self.size, self._action_count), np.int8)
         self._native_masks(self.batch, masks)
         return masks.view(np.bool_)
+
+    def views(self) -> Views:
+        self.require_reset()
+        return Views._of(self.batch.states, self.options.scoring)
 
     def _row(self, index: Any) -> int:
         self.require_reset()

@@ -283,3 +283,16 @@ def test_a_game_takes_under_2_kb_and_memory_stays_flat():
         tracemalloc.stop()
     assert sizes[0] / size < 2000
     assert sizes[1] - sizes[0] < 50_000
+
+
+@pytest.mark.parametrize("mode", ["NextStep", "SameStep", "Disabled"])
+def test_views_are_a_snapshot_of_the_positions_that_the_observations_show(mode):
+    envs = gymnasium.make_vec("spider_gym:SpiderSolitaire-v0", 3, autoreset_mode=mode, max_episode_steps=2)
+    with pytest.raises(ResetNeeded):
+        envs.unwrapped.views()
+    (observations, infos), kept = envs.reset(seed=0), []
+    for _ in range(5):
+        kept.append((envs.unwrapped.views(), observations))
+        observations, *_, infos = envs.step(infos["action_mask"].argmax(1))
+    for views, observations in kept:
+        assert np.array_equal([view.observe() for view in views], observations)
