@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from spider_agents import tensors
 from spider_agents.planner import checkpoints
-from spider_agents.planner.decision import plan
+from spider_agents.planner.decision import decide
 from spider_agents.planner.labels import ACTION_COUNT, write_labels
 from spider_agents.planner.nnue.network import FlatWeights, NetworkBytes, quantize
 from spider_agents.planner.params import BUDGETS, MAX_BUDGET, PARAMS, ParamsBytes, search_params, whole_budget
@@ -80,7 +80,7 @@ class Planner:
 
     def _plan(self, view: View) -> tuple[list[int], float]:
         network, workspace, moves = self._engine()
-        length, probability = plan(state_of(view), network, self._params, workspace, moves)
+        length, probability = decide(state_of(view), network, self._params, workspace, moves)
         return moves[:length].tolist(), self._calibrated(probability, view.suits)
 
     def advise(self, view: View) -> Advice:

@@ -24,7 +24,6 @@ from spider_gym.kernel import (
     copy_state,
     count_unseen,
     float64,
-    inline,
     int64,
     kernel,
     local_record,
@@ -102,7 +101,7 @@ def _determinize(state: State, dealing: bool, drawn: Vector[int]) -> None:
             measure(state, column)
 
 
-@inline
+@kernel
 def search_chance_sample(
     leaf: State,
     dealing: bool,

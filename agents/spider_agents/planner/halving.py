@@ -18,7 +18,7 @@ from spider_agents.planner.chance import (
 from spider_agents.planner.nnue.network import LOGIT_SCALE, Network, to_probability
 from spider_agents.planner.params import MAX_CANDIDATES, MAX_EXTENSION, SearchParams, new_params
 from spider_agents.planner.pv import principal_variation
-from spider_agents.planner.search import SearchResult, is_all_seen
+from spider_agents.planner.search import SearchResult, is_all_seen, is_win
 from spider_agents.planner.workspace import MAX_LINE_LENGTH, TreeNode, Workspace
 from spider_gym.kernel import (
     DEAL,
@@ -32,12 +32,12 @@ from spider_gym.kernel import (
     copy_record,
     copy_state,
     dtype_of,
-    inline,
     int64,
     kernel,
     local_record,
     mix,
     new_hashes,
+    noinline,
     position_hash,
     record_view,
     uint64,
@@ -103,14 +103,14 @@ def _pick_leaves(nodes: Vector[TreeNode], result: SearchResult, most: int, picke
     return found
 
 
-@inline
+@kernel
 def _enter(
     candidate: _Candidate, root: State, node_id: int, network: Network, params: SearchParams, workspace: Workspace
 ) -> None:
     """Copy a line out of the tree, which the searches from chance samples overwrite."""
     node, leaf = workspace.nodes[node_id], as_state(candidate.leaf)
     copy_state(leaf, root)
-    candidate.length = principal_variation(leaf, network, params, workspace, node_id, candidate.line)
+    candidate.length = principal_variation(leaf, network, params, workspace, node_id, candidate.line[:])
     candidate.utility, candidate.cost = node.utility, params.move_cost * node.moves
     candidate.value, candidate.win_probability = node.value, to_probability(node.win_output)
 
@@ -147,7 +147,7 @@ def _add_estimate(candidate: _Candidate, estimate: Estimate, weight: float) -> N
     candidate.total_cost += weight * estimate.cost
 
 
-@inline
+@kernel
 def _play_round(
     root: State,
     candidates: _Candidates,
@@ -195,12 +195,13 @@ def _rank(candidates: _Candidates, alive: int, rounds: int, prior: float, params
             place -= 1
 
 
-@inline
+@noinline
 def choose_line(
     root: State, network: Network, params: SearchParams, workspace: Workspace, result: SearchResult
-) -> tuple[int, float]:
-    """Write the line to play to `workspace.line`, and return its length and its win probability."""
+) -> tuple[Vector[int], float]:
+    """The macro moves to play, in `workspace.line`, and their win probability. The search must have found a leaf."""
     best, candidates = workspace.nodes[result.best], _new_candidates()
+    winning = is_win(best)
     dealing, undecided = best.dealing != 0, 1 - _DECIDED < to_probability(best.win_output) < _DECIDED
     most = params.candidates if undecided and not is_all_seen(root) else 1
     alive = _pick_leaves(workspace.nodes, result, most, candidates.nodes)
@@ -220,4 +221,4 @@ def choose_line(
     winner = _ranked(candidates, 0)
     for index in range(winner.length):
         workspace.line[index] = winner.line[index]
-    return winner.length, winner.win_probability
+    return workspace.line[: winner.length], 1.0 if winning else winner.win_probability

@@ -1,17 +1,23 @@
-"""The planner as a teacher: the good actions in a position that a pupil reached, among those that its mask allows."""
+"""The planner as a teacher: the good actions in a position that a pupil reached, among those that its mask allows.
+
+A pupil spends many moves in games that are as good as lost, where the planner's long searches for a leaf would take
+nearly all the time. So the search here is shorter in such games, and without a leaf it makes for its best position.
+"""
 
 from typing import Annotated
 
 import numpy as np
 from numpy.typing import NDArray
 
-from spider_agents.planner.decision import decide
+from spider_agents.planner.decision import begin_decision
+from spider_agents.planner.halving import choose_line
 from spider_agents.planner.movegen import expand, generate, make_macro, new_move_list
 from spider_agents.planner.nnue.accumulator import evaluate, load_position, new_accumulator_state, new_position
-from spider_agents.planner.nnue.network import DEAL_NOW, PLAY_ON, Network, NetworkBytes, as_network
-from spider_agents.planner.params import ParamsBytes, SearchParams, as_params
+from spider_agents.planner.nnue.network import DEAL_NOW, PLAY_ON, Network, NetworkBytes, as_network, to_probability
+from spider_agents.planner.params import MAX_EXTENSION, ParamsBytes, SearchParams, as_params, new_params
 from spider_agents.planner.peephole import shorten
-from spider_agents.planner.search import NOT_A_LEAF, utility
+from spider_agents.planner.pv import expand_line, principal_variation
+from spider_agents.planner.search import NOT_A_LEAF, SearchResult, best_first, utility
 from spider_agents.planner.workspace import Workspace
 from spider_gym.kernel import (
     ACTION_SETS,
@@ -27,7 +33,6 @@ from spider_gym.kernel import (
     count_bits,
     empty_columns,
     hash_after,
-    inline,
     int64,
     jit_entry,
     kernel,
@@ -42,6 +47,7 @@ from spider_gym.kernel import (
 )
 
 ACTION_COUNT = ACTION_SETS["compact"]
+_HOPELESS = 0.05  # Under this win probability, a search gets its budget and no extension.
 _FILL_BONUS = 100.0  # more than any two utilities differ by
 
 
@@ -63,7 +69,7 @@ def _successor(root: State, allowed: _Allowed, move: int) -> int:
     return uint64(0) if move == DEAL else hash_after(root, allowed.root_hash, allowed.column_hashes, move)
 
 
-@kernel
+@noinline
 def _list_allowed(root: State, mask: Vector[bool], allowed: _Allowed) -> None:
     allowed.count, allowed.root_hash = 0, position_hash(root, allowed.column_hashes)
     for action in range(ACTION_COUNT):
@@ -91,7 +97,7 @@ def _mark(root: State, allowed: _Allowed, move: int, good: Vector[bool]) -> bool
     return found
 
 
-@inline
+@noinline
 def _exclude_masked(
     root: State, allowed: _Allowed, network: Network, params: SearchParams, workspace: Workspace, moves: Vector[int]
 ) -> int:
@@ -126,13 +132,13 @@ def _mark_line(root: State, allowed: _Allowed, line: Vector[int], good: Vector[b
     return found
 
 
-@inline
+@noinline
 def _best_single_move(
     root: State, allowed: _Allowed, network: Network, params: SearchParams, workspace: Workspace
 ) -> int:
     """The allowed move after which the network likes the position best. Before a deal, one that fills a column."""
     dealing, empties, trial = can_deal_once_filled(root), count_bits(empty_columns(root)), new_state()
-    best, best_utility = 0, NOT_A_LEAF
+    best, best_utility = int64(0), NOT_A_LEAF
     for index in range(allowed.count):
         move = to_move(root, allowed.actions[index])
         copy_state(trial, root)
@@ -144,6 +150,52 @@ def _best_single_move(
         if index == 0 or found > best_utility:
             best, best_utility = move, found
     return best
+
+
+@kernel
+def _line_without_a_leaf(
+    root: State, network: Network, params: SearchParams, workspace: Workspace, result: SearchResult
+) -> tuple[Vector[int], float]:
+    """The line to the position that the network likes best, and its win probability: 0 if no position was left out."""
+    best, best_utility, scratch = int64(0), NOT_A_LEAF, new_state()
+    for node_id in range(1, result.size):
+        node = workspace.nodes[node_id]
+        found = node.value + params.win_weight * (node.win_output - node.value) - params.move_cost * node.moves
+        if found > best_utility:
+            best, best_utility = node_id, found
+    copy_state(scratch, root)
+    line = workspace.line[: principal_variation(scratch, network, params, workspace, best, workspace.line)]
+    return line, to_probability(workspace.nodes[best].win_output) if result.cut_short else 0.0
+
+
+@noinline
+def _label(
+    root: State,
+    allowed: _Allowed,
+    network: Network,
+    given: SearchParams,
+    workspace: Workspace,
+    moves: Vector[int],
+    good: Vector[bool],
+) -> float:
+    """Mark at least one of the allowed actions, and return the win probability."""
+    params = new_params()
+    hopeless = to_probability(begin_decision(root, network, given, workspace, params)) < _HOPELESS
+    limit = params.budget if hopeless else MAX_EXTENSION * params.budget
+    excluded = _exclude_masked(root, allowed, network, params, workspace, moves)
+    result = best_first(root, network, params, workspace, limit, params.move_cost, excluded)
+    if result.best < 0:
+        line, win_probability = _line_without_a_leaf(root, network, params, workspace, result)
+    else:
+        line, win_probability = choose_line(root, network, params, workspace, result)
+    length = expand_line(root, line, moves)
+    first = int64(moves[0])
+    marked = _mark_line(root, allowed, moves[: shorten(root, moves, length)], good)
+    if not marked and length:  # The short cut is masked, so the line begins as it was found.
+        marked = _mark(root, allowed, first, good)
+    if not marked:  # The search had no move to try, or its line deals at once and the mask forbids the way to that.
+        _mark(root, allowed, _best_single_move(root, allowed, network, params, workspace), good)
+    return win_probability
 
 
 @jit_entry
@@ -161,16 +213,7 @@ def write_labels(
     for row in range(len(states)):
         root = as_state(states[row])
         _list_allowed(root, masks[row], allowed)
-        if allowed.count == 0:
+        if allowed.count:
+            win_probabilities[row] = _label(root, allowed, network, params, workspace, moves, good[row])
+        else:
             win_probabilities[row] = won(root)
-            continue
-        excluded = _exclude_masked(root, allowed, network, params, workspace, moves)
-        length, win_probabilities[row] = decide(root, network, params, workspace, excluded, moves)
-        first = int64(moves[0])
-        if _mark_line(root, allowed, moves[: shorten(root, moves, length)], good[row]):
-            continue
-        # The short cut is masked, so the line begins as it was found.
-        if length and _mark(root, allowed, first, good[row]):
-            continue
-        # The game is lost, or the best line deals at once and the mask forbids its way of doing so.
-        _mark(root, allowed, _best_single_move(root, allowed, network, params, workspace), good[row])

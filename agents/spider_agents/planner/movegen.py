@@ -110,7 +110,7 @@ def generate(columns: Vector[CachedColumn], ids: ColumnIds, out: MoveList, macro
 
     Empty columns are alike, so only the leftmost is a target. Neither part of a piece nor a whole column goes there.
     """
-    tops, under_joins, found = as_state(out.tops), 0, 0
+    tops, under_joins, found = as_state(out.tops), 0, int64(0)
     for place in range(COLUMNS):
         column = columns[ids[place]]
         out.top_cards[place], tops.rank[place], tops.movable[place] = column.top, rank_of(column.top), column.sequence

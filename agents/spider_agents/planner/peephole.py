@@ -112,7 +112,7 @@ def _swap_columns(moves: Vector[int], one: int, other: int) -> None:
 @kernel
 def prefer_leftmost(root: State, moves: Vector[int], length: int) -> None:
     """Send part of a run to the leftmost empty column only, as the compact actions do. Later moves follow suit."""
-    state, end = new_state(), length - (length > 0 and moves[length - 1] == DEAL)
+    state, end = new_state(), length - (moves[length - 1] == DEAL)
     copy_state(state, root)
     for index in range(end):
         src, dst, count = unpack_move(int64(moves[index]))

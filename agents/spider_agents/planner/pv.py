@@ -15,7 +15,6 @@ from spider_gym.kernel import (
     Vector,
     copy_state,
     empty_columns,
-    inline,
     int64,
     kernel,
     lowest_bit,
@@ -28,7 +27,7 @@ from spider_gym.kernel import (
 MAX_PLAIN_MOVES = MAX_LINE_LENGTH * MAX_MACRO_LENGTH
 
 
-@inline
+@kernel
 def _best_fill(state: State, network: Network, params: SearchParams, cache: ColumnCache) -> int:
     """The plain move to the leftmost empty column that leaves the best position to deal on."""
     trial, dst = new_state(), lowest_bit(empty_columns(state))
@@ -72,7 +71,7 @@ def principal_variation(
 @kernel
 def expand_line(root: State, line: Vector[int], moves: Vector[int]) -> int:
     """Write a line's plain moves, up to the first that shows a card, and return how many."""
-    state, scratch, length = new_state(), new_state(), 0
+    state, scratch, length = new_state(), new_state(), int64(0)
     copy_state(state, root)
     for macro in line:
         if macro == DEAL:

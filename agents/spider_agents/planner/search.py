@@ -48,7 +48,6 @@ from spider_gym.kernel import (
     Vector,
     can_deal_once_filled,
     copy_record,
-    inline,
     insert,
     int64,
     kernel,
@@ -142,7 +141,7 @@ def _set_root(node: TreeNode, root: State, cache: ColumnCache, visit_counts: Vec
     return position
 
 
-@inline
+@kernel
 def _make_move(
     node: TreeNode,
     macro: int,
@@ -168,16 +167,17 @@ def _make_move(
 
 
 @kernel
-def _set_leaf(node: TreeNode, outputs: NetworkOutputs, params: SearchParams) -> None:
+def _set_outputs(node: TreeNode, outputs: NetworkOutputs, params: SearchParams, is_leaf: bool) -> None:
     head = DEAL_NOW if node.dealing else PLAY_ON
-    gross = _UTILITY_OF_A_WIN if count_runs(int64(node.lifted)) == RUNS else utility(outputs, params, head)
-    node.utility = gross - params.move_cost * node.moves - params.deal_cost * node.dealing
-    node.value, node.win_output = outputs[head], outputs[WIN + head]
+    node.value, node.win_output, node.utility = outputs[head], outputs[WIN + head], NOT_A_LEAF
+    if is_leaf:
+        gross = _UTILITY_OF_A_WIN if count_runs(int64(node.lifted)) == RUNS else utility(outputs, params, head)
+        node.utility = gross - params.move_cost * node.moves - params.deal_cost * node.dealing
 
 
 @kernel
 def _should_stop(best: TreeNode, size: int, params: SearchParams, extended: int, limit: int, all_seen: bool) -> bool:
-    if not _is_leaf(best):
+    if size >= limit or not _is_leaf(best):
         return size >= limit
     # A deal cannot be taken back, and with all cards seen the win itself may be in reach: both get the most time.
     longest = MAX_EXTENSION * params.budget
@@ -185,7 +185,7 @@ def _should_stop(best: TreeNode, size: int, params: SearchParams, extended: int,
 
 
 @noinline
-def _best_first(
+def best_first(
     root: State,
     network: Network,
     params: SearchParams,
@@ -194,11 +194,10 @@ def _best_first(
     depth_penalty: float,
     excluded: int,
 ) -> SearchResult:
-    """Grow a tree in `workspace.nodes`.
+    """Grow a tree in `workspace.nodes`, of about `limit` positions at most. Once it has a leaf, the budget counts too.
 
-    While the tree has no leaf it grows to `limit` positions, which must be at least MAX_EXTENSION budgets. Each plain
-    move lowers a node's priority by `depth_penalty`, which keeps lines short but hides the long ones. No line passes
-    through a position that one of `workspace.excluded[:excluded]` leads to.
+    Each plain move lowers a node's priority by `depth_penalty`, which keeps lines short but hides the long ones.
+    No line passes through a position that one of `workspace.excluded[:excluded]` leads to.
     """
     nodes, queue, cache, moves = workspace.nodes, workspace.queue, workspace.cache, new_move_list()
     transpositions, visit_counts = cleared_tables(workspace, limit)
@@ -218,7 +217,7 @@ def _best_first(
         position = hashes_of(cache, parent.columns)[0]
         refresh(before, root, network, cache.columns, parent.columns, int64(parent.lifted), unseen)
         if parent_id == 0 and may_deal:
-            _set_leaf(parent, propagate(root, network, before), params)
+            _set_outputs(parent, propagate(root, network, before), params, may_deal)
 
         for index in range(generate(cache.columns, parent.columns, moves, params.macro_moves != 0)):
             macro, child = int64(moves.macros[index]), nodes[uint64(size)]
@@ -228,11 +227,10 @@ def _best_first(
             progressed = _make_move(child, macro, network, cache, visit_counts, before, after)
             if child.lifted != parent.lifted:
                 refresh(after, root, network, cache.columns, child.columns, int64(child.lifted), unseen)
-            outputs = propagate(root, network, after)
 
-            child.parent, child.dealing, child.utility = parent_id, may_deal and not progressed, NOT_A_LEAF
-            if progressed or may_deal:
-                _set_leaf(child, outputs, params)
+            outputs = propagate(root, network, after)
+            child.parent, child.dealing = parent_id, may_deal and not progressed
+            _set_outputs(child, outputs, params, progressed or may_deal)
             if child.utility > nodes[uint64(best)].utility:
                 if child.utility > nodes[uint64(best)].utility + _GAIN:
                     extended = params.budget + int64(_EXTENSION * size)
@@ -247,17 +245,16 @@ def _best_first(
     return SearchResult(best if _is_leaf(nodes[best]) else -1, size, queued > 0)
 
 
-@inline
-def search(root: State, network: Network, params: SearchParams, workspace: Workspace, excluded: int) -> SearchResult:
-    """Search a concealed state for the line to play, without the root moves `workspace.excluded[:excluded]`."""
-    limit = MAX_EXTENSION * params.budget
-    result = _best_first(root, network, params, workspace, limit, params.move_cost, int64(excluded))
+@kernel
+def search(root: State, network: Network, params: SearchParams, workspace: Workspace) -> SearchResult:
+    """Search a concealed state for the line to play. Before giving up, it fills the workspace."""
+    result = best_first(root, network, params, workspace, MAX_EXTENSION * params.budget, params.move_cost, int64(0))
     if result.best < 0 and result.cut_short:  # A four-suit run can be a hundred moves away.
-        result = _best_first(root, network, params, workspace, capacity(workspace), 0.0, int64(excluded))
+        result = best_first(root, network, params, workspace, capacity(workspace), 0.0, int64(0))
     return result
 
 
-@inline
+@kernel
 def brief_search(root: State, network: Network, params: SearchParams, workspace: Workspace, limit: int) -> SearchResult:
     """Search a concealed state only to value it, and give up at `limit` positions."""
-    return _best_first(root, network, params, workspace, int64(limit), 0.0, int64(0))
+    return best_first(root, network, params, workspace, int64(limit), 0.0, int64(0))

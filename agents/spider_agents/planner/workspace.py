@@ -20,7 +20,7 @@ class TreeNode:
     parent: Annotated[int, "i4"]
     macro: Annotated[int, "i4"]  # the move from the parent
     utility: Annotated[float, "f4"]  # of the line that ends here, less its costs; NOT_A_LEAF if none does
-    value: Annotated[float, "f4"]  # the two outputs that the utility is made of
+    value: Annotated[float, "f4"]  # the network's two outputs
     win_output: Annotated[float, "f4"]
     columns: Annotated[ColumnIds, "u2", COLUMNS]
     lifted: Annotated[int, "u2"]  # as `lifted_runs` counts them

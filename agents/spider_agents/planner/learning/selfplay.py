@@ -31,7 +31,6 @@ from spider_gym.kernel import (
     copy_record,
     copy_state,
     dtype_of,
-    inline,
     int64,
     jit_entry,
     lay_out,
@@ -62,12 +61,18 @@ GAME = dtype_of(SelfPlayGame)
 
 
 @noinline
+def _observe(state: State, seen: State) -> None:
+    copy_state(seen, state)
+    conceal(seen)
+
+
+@noinline
 def _keep(state: State, sample: Sample, head: int, is_leaf: bool) -> None:
     write_cards(state, sample.cards)
     sample.head, sample.is_leaf, sample.progress, sample.ending = head, is_leaf, progress(state), ONGOING
 
 
-@inline
+@noinline
 def _mean_deal(
     seen: State, seed: int, network: Network, brief: SearchParams, workspace: Workspace
 ) -> tuple[float, float]:
@@ -81,7 +86,7 @@ def _mean_deal(
     return value, win
 
 
-@inline
+@noinline
 def _deal(
     state: State,
     seen: State,
@@ -94,8 +99,7 @@ def _deal(
     """Deal, and give `samples` the control variates: how much better than the mean of all the deals tried it was."""
     mean_value, mean_win = _mean_deal(seen, seed, network, brief, workspace)
     play(state, DEAL)
-    copy_state(seen, state)
-    conceal(seen)
+    _observe(state, seen)
     best = brief_search(seen, network, brief, workspace, _BRIEF_LIMIT).best
     actual = estimate_of(seen, brief, workspace.nodes, best)
     for sample in samples:
@@ -123,7 +127,7 @@ def _play_line(state: State, seen: State, line: Vector[int], leaf_depth: int, sa
     return count
 
 
-@inline
+@noinline
 def _play_game(
     game: SelfPlayGame, network: Network, params: SearchParams, workspace: Workspace, samples: Vector[Sample]
 ) -> int:
@@ -135,9 +139,8 @@ def _play_game(
     lay_out(state, game.suits, game.deal, 0)
     count, ending = 0, ONGOING
     while ending == ONGOING:
-        copy_state(seen, state)
-        conceal(seen)
-        best = search(seen, network, params, workspace, 0).best
+        _observe(state, seen)
+        best = search(seen, network, params, workspace).best
         if best < 0:
             ending = VICTORY if won(state) else LOSS
             break
