@@ -17,6 +17,7 @@ import scale_tables  # noqa: F401
 import search_tables  # noqa: F401
 import seed_tables  # noqa: F401
 import store
+import teacher_tables  # noqa: F401
 import training_tables  # noqa: F401
 from plots import PLOTS
 from spider_gym.formats.files import write_atomically
