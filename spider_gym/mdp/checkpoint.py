@@ -21,7 +21,7 @@ class Checkpoint:
         self._kept: list[tuple[Rows, StateBytes, NDArray[np.uint8]]] = []
 
     def keep(self, rows: Rows) -> None:
-        self._kept.append((rows, self._batch.states[rows], self._batch.episodes[rows]))
+        self._kept.append((rows, self._batch.states.take(rows, 0), self._batch.episodes.take(rows, 0)))
 
     def restore(self) -> None:
         batch, now, then = self._batch, records_of(self._batch), self._episodes.view(EPISODE)[:, 0]

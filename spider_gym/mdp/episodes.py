@@ -82,7 +82,8 @@ class Episodes:
     @functools.cached_property
     def _native_step(self) -> Step:
         options = self.options
-        step = stepper(options.observer.encoding.write, payer("score" if options.own_reward else options.reward_name))
+        built_in = options.reward_name if options.own_reward is None else "score"
+        step = stepper(options.observer.encoding.write, payer(built_in))
         return specialize(step, self.batch, self.rows, _NO_ACTIONS, Episodes.new_outputs(self))
 
     @functools.cached_property

@@ -5,7 +5,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from spider_gym.core.endings import LIVE
 from spider_gym.core.episode import Outputs, Rows
 from spider_gym.game.views import Views
 from spider_gym.mdp import buffers, inputs
@@ -17,7 +16,7 @@ from spider_gym.mdp.starts import RowStarts
 
 
 def episodes_for(options: Options) -> type[Episodes]:
-    return OwnEpisodes if options.own_reward or options.observer.own else Episodes
+    return Episodes if options.own_reward is None and options.observer.own is None else OwnEpisodes
 
 
 class OwnEpisodes(Episodes):
@@ -50,19 +49,19 @@ class OwnEpisodes(Episodes):
             raise
 
     def step(self, actions: NDArray[np.int64], out: Outputs, rows: Rows | None = None) -> int:
-        checkpoint, options, restarted = self._save(), self.options, self._to_autoreset
-        stepped = self.records["ending"] == LIVE
-        if restarted is not None:
-            checkpoint.keep(restarted)
+        checkpoint, options = self._save(), self.options
+        if self._to_autoreset is None:
+            idle = np.flatnonzero(self.records["ending"])  # LIVE is 0.
+        else:
+            checkpoint.keep(idle := self._to_autoreset)
         try:
             ended = super().step(actions, self._for_kernel(out), rows)
             before, self._views = self._views, Views._of(self.batch.states, options.scoring)
-            if options.own_reward:
-                # A restarted row shows no change. A potential cannot tell, and is quicker on Views that it has read.
-                if restarted is not None and not isinstance(options.own_reward, Potential):
-                    before = _replaced(before, restarted, self._views._packed[restarted])
-                transition = _transition(before, self._views, actions, out, stepped)
-                pay_own(options.reward_name, options.own_reward, transition, out.rewards)
+            reward, name = options.own_reward, options.reward_name
+            if isinstance(reward, Potential):  # It needs no Transition, and has read `before` already.
+                pay_own(name, reward.change, before, self._views, to=out.rewards, idle=idle)
+            elif reward is not None:
+                pay_own(name, reward, _transition(before, self._views, actions, out, idle), to=out.rewards, idle=idle)
             if options.observer.own:
                 options.observer.write(self._views, out.observations)
         except BaseException:
@@ -106,10 +105,11 @@ def _replaced(views: Views, rows: Rows, packed: NDArray[np.uint8]) -> Views:
     return Views._from_packed(whole, views._scoring)
 
 
-def _transition(
-    before: Views, after: Views, actions: NDArray[np.int64], out: Outputs, stepped: NDArray[np.bool_]
-) -> Transition:
-    actions, flags = actions.copy(), out.flags & stepped
+def _transition(before: Views, after: Views, actions: NDArray[np.int64], out: Outputs, idle: Rows) -> Transition:
+    actions, flags, stepped = actions.copy(), out.flags.copy(), np.ones(len(actions), np.bool_)
+    if len(idle):
+        before = _replaced(before, idle, after._packed.take(idle, 0))
+        flags[:, idle] = stepped[idle] = False
     actions.flags.writeable = flags.flags.writeable = stepped.flags.writeable = False
     terminated, truncated, won, illegal = flags
     return Transition(before, after, actions, won, illegal, terminated, truncated, stepped)

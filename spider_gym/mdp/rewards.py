@@ -1,6 +1,7 @@
 """What a step earns: `payer` pays the built-in rewards, and `pay_own` a user's."""
 
 import functools
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Protocol, Self
@@ -11,7 +12,7 @@ from numpy.typing import ArrayLike, NDArray
 from spider_gym import checks
 from spider_gym.core._numba.jit import float64, int64, kernel, uint64
 from spider_gym.core.batch import Pay
-from spider_gym.core.episode import Episode
+from spider_gym.core.episode import Episode, Rows
 from spider_gym.core.rules import won
 from spider_gym.core.state import COLUMNS, PACK, RUN, State
 from spider_gym.game.views import Views
@@ -98,11 +99,13 @@ class Potential:
         return self  # as for a function: Gymnasium copies a spec's arguments, and a copy would have no name
 
     def __call__(self, transition: Transition) -> NDArray[np.float64]:
-        after, before = (self._values(views) for views in (transition.after, transition.before))
-        return np.subtract(after, before, dtype=np.float64)
+        return self.change(transition.before, transition.after)
+
+    def change(self, before: Views, after: Views) -> NDArray[np.float64]:
+        return self._values(after) - self._values(before)
 
     def _values(self, views: Views) -> NDArray[np.float64]:
-        return user_calls.numbers("a potential", self.function(views), (len(views),))
+        return user_calls.numbers("a potential", self.function(views), (len(views),)).astype(np.float64)
 
 
 def potential(function: Callable[[Views], ArrayLike]) -> Potential:
@@ -128,11 +131,13 @@ def own_reward(reward: object) -> Reward | None:
     )
 
 
-def pay_own(name: str, reward: Reward, transition: Transition, rewards: NDArray[np.float64]) -> None:
-    """Write what a user's function pays for a step to `rewards`."""
+def pay_own(
+    name: str, function: Callable[..., object], *arguments: object, to: NDArray[np.float64], idle: Rows
+) -> None:
+    """Write what a user's function pays for a step. The `idle` rows took none, and earn nothing."""
     label = f"the reward {name}"
-    paid = user_calls.numbers(label, user_calls.call(label, reward, transition), rewards.shape)
-    rewards[:] = np.where(transition.stepped, paid, 0)
-    if not np.isfinite(rewards).all():
-        row = np.isfinite(rewards).argmin()
-        raise ValueError(f"{label} must return finite numbers, with no NaN, and gave {rewards[row]} for game {row}")
+    to[:] = user_calls.numbers(label, user_calls.call(label, function, *arguments), to.shape)
+    to[idle] = 0
+    row = np.isfinite(to).argmin()
+    if not math.isfinite(to[row]):
+        raise ValueError(f"{label} must return finite numbers, with no NaN, and gave {to[row]} for game {row}")

@@ -2,24 +2,26 @@
 
 import traceback
 from collections.abc import Callable
-from typing import Any, TypeVar
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from spider_gym import checks
 
-T = TypeVar("T")
+_OURS = Path(__file__).parents[1]
 
 
-def call(label: str, function: Callable[[T], object], argument: T) -> object:
+def call(label: str, function: Callable[..., object], *arguments: object) -> object:
     """`label` reads as "the reward my_module:reward"."""
     try:
-        return function(argument)
+        return function(*arguments)
     except Exception as error:
-        frames = traceback.extract_tb(error.__traceback__)
-        frame = frames[min(1, len(frames) - 1)]  # the function's own, unless the call itself failed
-        place = f" ({frame.filename}, line {frame.lineno})" * (len(frames) > 1)
+        frames = [
+            frame for frame in traceback.extract_tb(error.__traceback__) if _OURS not in Path(frame.filename).parents
+        ]
+        place = f" ({frames[0].filename}, line {frames[0].lineno})" if frames else ""
         raise ValueError(f"{label} raised {type(error).__name__}: {error}{place}") from error
 
 

@@ -77,6 +77,17 @@ class TestReward:
         with pytest.raises(ValueError, match="read-only"):
             t.won[0] = True
 
+    @pytest.mark.parametrize("mode", MODES)
+    def test_a_potential_pays_alike_alone_and_inside_a_function(self, mode):
+        reveals, rng = potential(lambda views: -views.hidden.sum(1)), np.random.default_rng(0)
+        pair = [make_vec(8, reward=each, autoreset_mode=mode, patience=2) for each in (reveals, lambda t: reveals(t))]
+        paid = [[envs.reset(seed=0)[0].sum()] for envs in pair]
+        for _ in range(40):
+            actions = careless_actions(pair[0], rng)
+            for envs, rewards in zip(pair, paid, strict=True):
+                rewards += envs.step(actions)[1].tolist()
+        assert (paid[0], set(paid[0][1:])) == (paid[1], {0, 1})
+
     def test_a_potential_pays_after_minus_before_whatever_its_dtype(self):
         env = make(reward=potential(lambda views: views.deals_left.astype(np.uint8)))
         env.reset(seed=0)
@@ -157,7 +168,7 @@ def broken(views):
     ("options", "cause"),
     [
         ({"reward": broken}, r"the reward \S+:broken raised ZeroDivisionError: .*test_own.py, line"),
-        ({"reward": potential(broken)}, r"Potential\(broken\) raised ZeroDivisionError"),
+        ({"reward": potential(broken)}, r"Potential\(broken\) raised ZeroDivisionError.*test_own.py, line"),
         ({"reward": potential(lambda views: views.hidden)}, r"<lambda>.*shape \(2,\).*shape \(2, 10\)"),
         ({"reward": lambda t: 1.0}, r"<lambda> must return numbers of shape \(2,\).* not 1.0"),
         ({"reward": lambda t: None}, "not None"),
