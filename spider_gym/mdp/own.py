@@ -8,10 +8,10 @@ from numpy.typing import NDArray
 from spider_gym.core.episode import Outputs, Rows
 from spider_gym.game.views import Views
 from spider_gym.mdp import buffers, inputs
-from spider_gym.mdp.checkpoint import Checkpoint
 from spider_gym.mdp.episodes import Episodes
 from spider_gym.mdp.options import Options
 from spider_gym.mdp.rewards import Potential, Transition, pay_own
+from spider_gym.mdp.rollback import Rollback
 from spider_gym.mdp.starts import RowStarts
 
 
@@ -23,7 +23,7 @@ class OwnEpisodes(Episodes):
     """If a function fails, the reset or step is taken back whole, a restart after it included."""
 
     _views: Views  # of every row now
-    _saved: tuple[Checkpoint, dict[str, Any]]  # the batch and this object's attributes before the latest reset or step
+    _saved: tuple[Rollback, dict[str, Any]]  # the batch and this object's attributes before the latest reset or step
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in super().__getstate__().items() if name != "_saved"}
@@ -49,11 +49,11 @@ class OwnEpisodes(Episodes):
             raise
 
     def step(self, actions: NDArray[np.int64], out: Outputs, rows: Rows | None = None) -> int:
-        checkpoint, options = self._save(), self.options
+        rollback, options = self._save(), self.options
         if self._to_autoreset is None:
             idle = np.flatnonzero(self.records["ending"])  # LIVE is 0.
         else:
-            checkpoint.keep(idle := self._to_autoreset)
+            rollback.keep(idle := self._to_autoreset)
         try:
             ended = super().step(actions, self._for_kernel(out), rows)
             before, self._views = self._views, Views._of(self.batch.states, options.scoring)
@@ -88,14 +88,14 @@ class OwnEpisodes(Episodes):
             return out
         return Outputs(np.empty((self.size, observer.encoding.high.size), np.int8), *out[1:])
 
-    def _save(self) -> Checkpoint:
+    def _save(self) -> Rollback:
         attributes = vars(self) | {"_saved": None, "recorder": self.recorder.copy() if self.record else self.recorder}
-        self._saved = Checkpoint(self.batch), attributes
+        self._saved = Rollback(self.batch), attributes
         return self._saved[0]
 
     def _take_back(self) -> None:
-        checkpoint, attributes = self._saved
-        checkpoint.restore()
+        rollback, attributes = self._saved
+        rollback.restore()
         vars(self).update(attributes)
 
 

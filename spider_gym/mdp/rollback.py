@@ -9,8 +9,8 @@ from spider_gym.core.state import StateBytes
 from spider_gym.mdp.buffers import records_of
 
 
-class Checkpoint:
-    """A batch as it is now, for up to one step. Copying every state would cost more than the step, so it unmakes moves.
+class Rollback:
+    """Restores a batch after up to one step. Copying every state would cost more than the step, so it unmakes moves.
 
     A row must be kept before it begins a new episode.
     """
