@@ -51,8 +51,9 @@ def digest(path: Path) -> str:
 
 def fingerprint(source: str, options: Mapping[str, Any]) -> str:
     """What a results log knows an agent by, from a digest of its weights or code, and its options that are JSON."""
+    options = {key: value for key, value in options.items() if key != "imports"}  # which allows, and changes no game
     if isinstance(options.get("vecnormalize"), str | Path):
-        options = {**options, "vecnormalize": digest(Path(options["vecnormalize"]))}
+        options["vecnormalize"] = digest(Path(options["vecnormalize"]))
     text = json.dumps(
         [source, options], sort_keys=True, default=lambda item: item.item() if isinstance(item, np.generic) else None
     )

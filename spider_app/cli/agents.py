@@ -21,6 +21,7 @@ from spider_agents.agent import Agent, as_agent
 from spider_agents.evaluation.failures import Attribution, own_line
 from spider_agents.parallel.event_loop import resolved
 from spider_agents.planner import checkpoints
+from spider_agents.policy.own_code import modules_named
 from spider_agents.registry import AGENTS
 from spider_gym.mdp.options import Options
 
@@ -109,7 +110,7 @@ def load_agents(
 ) -> list[AgentSpec]:
     """`env`, `sample` and `imports` are options for every policy among them, unless its name gives its own."""
     shared = dict(map(_option, env or ()))
-    _own_code(shared)  # Imported here first, so that a failure names its line.
+    _own_code(shared, imports or ())  # Imported here first, so that a failure names its line.
     Options.of(shared)
     if ignored := [key for key in _SET_BY_THE_COMMAND if key in shared]:
         warnings.warn(f"--env {', '.join(ignored)} changes nothing: the command itself sets that", stacklevel=1)
@@ -150,6 +151,15 @@ def _weights(name: str) -> Path | None:
     return tensors.locate(source, "") if source not in AGENTS and is_checkpoint(source) else None
 
 
+def training_seed(name: str) -> int | None:
+    """The seed of the run that wrote an agent's weights, if their file says."""
+    metadata = tensors.read_metadata(file) if (file := _weights(name)) else {}
+    found: Any = metadata.get("training", metadata.get("run"))
+    for key in ("settings", "seed"):
+        found = found.get(key) if isinstance(found, dict) else None
+    return found if isinstance(found, int) else None
+
+
 def _is_policy(name: str) -> bool:
     return (file := _weights(name)) is not None and not tensors.has_format(file, checkpoints.FORMAT)
 
@@ -170,9 +180,7 @@ def _load(name: str, shared: dict[str, Any]) -> AgentSpec:
     if budget:
         raise ValueError(f"only the planner takes a budget: write {source} in place of {source}@{budget}")
     if file is not None:
-        options = shared | options
-        code = _own_code(options)
-        return AgentSpec(name, spider_agents.make("ppo", path=file, **options), registry.digest(file) + code, options)
+        return _policy(name, file, shared | options)
     if source == "text":
         return _text_agent(name, options)
     if source in AGENTS:
@@ -198,11 +206,20 @@ def _text_agent(name: str, options: dict[str, Any]) -> AgentSpec:
     return AgentSpec(name, agent, spider_gym.__version__ + code, options)
 
 
-def _own_code(options: dict[str, Any]) -> str:
-    """A hash of each module of the user's that the options name."""
+def _policy(name: str, file: Path, options: dict[str, Any]) -> AgentSpec:
+    """Of the modules that it may import, a policy is known only by those that it uses."""
+    allowed = options.get("imports", [])
+    _own_code(options)  # Imported here first, so that a failure names its line.
+    agent = spider_agents.make("ppo", path=file, **options)
+    named = modules_named(tensors.read_metadata(file) | {"env_options": getattr(agent, "env_options", {})})
+    used = [module for module in named if module in (allowed if isinstance(allowed, list) else [allowed])]
+    return AgentSpec(name, agent, registry.digest(file) + _own_code(options, used), options)
+
+
+def _own_code(options: dict[str, Any], modules: Sequence[str] = ()) -> str:
+    """A hash of these modules of the user's, and of each that the options name."""
     named = [str(options.get(key)) for key in ("reward", "observation", "policy", "wrap")]
-    modules = options.get("imports", [])
-    named += [f"{module}:__name__" for module in (modules if isinstance(modules, list) else [modules])]
+    named += [f"{module}:__name__" for module in modules]
     return "".join(_import(name)[1] for name in named if _IMPORT.fullmatch(name))
 
 

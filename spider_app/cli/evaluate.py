@@ -134,6 +134,7 @@ def evaluate(
     with contextlib.redirect_stdout(sys.stderr):  # What an agent prints must not get into the JSON.
         specs = load_agents(names, env, sample, vecnormalize, imports)
         groups.warn_of_repeats(recipes, specs)
+        groups.warn_of_shared_seeds(recipes)
         policies = [spec for spec in specs if isinstance(spec.agent, PolicyAgent)]
         if patience is not None and any("patience" in spec.options for spec in policies):
             warnings.warn("--patience takes the place of a policy's own patience=", stacklevel=1)

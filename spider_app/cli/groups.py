@@ -6,7 +6,7 @@ import warnings
 from collections.abc import Sequence
 from pathlib import Path
 
-from spider_app.cli.agents import AgentName, AgentSpec, is_checkpoint
+from spider_app.cli.agents import AgentName, AgentSpec, is_checkpoint, training_seed
 
 Groups = dict[str, list[str]]  # each recipe's name, with its runs as AGENT arguments
 
@@ -48,3 +48,18 @@ def warn_of_repeats(groups: Groups, specs: Sequence[AgentSpec]) -> None:
     for same in places.values():
         if len(same) > 1:
             warnings.warn(f"{' and '.join(same)} are the same agent, yet count as separate seeds", stacklevel=1)
+
+
+def warn_of_shared_seeds(groups: Groups) -> None:
+    """Runs from one seed differ less than the recipe's runs do, so their group's interval is too narrow."""
+    for group, runs in groups.items():
+        by_seed = collections.defaultdict(list)
+        for run in runs:
+            by_seed[training_seed(run)].append(run)
+        for seed, same in by_seed.items():
+            if seed is not None and len(same) > 1:
+                warnings.warn(
+                    f"{' and '.join(same)} were trained from one seed, {seed}, so the interval of {group} may be too"
+                    " narrow: train each run with a --seed of its own",
+                    stacklevel=1,
+                )

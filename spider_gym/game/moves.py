@@ -53,6 +53,8 @@ def encode(move: Any) -> int:
         return _CODES[move]
     if isinstance(move, str) and move.lower() in _COMMANDS:
         return _COMMANDS[move.lower()]
+    if checks.is_integer(move):
+        raise IllegalMove(f"{checks.show(move)} is not a move: if it is an action, give view.to_move(action)")
     if not checks.is_list(move) or len(move) != 3 or not all(map(checks.is_integer, move)):
         raise IllegalMove(f"{checks.show(move)} is not a move: give Move(src, dst, count), DEAL or UNDO")
     src, dst, count = map(int, move)

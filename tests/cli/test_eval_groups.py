@@ -4,6 +4,7 @@ from pathlib import Path
 import pytest
 
 import spider_agents
+from spider_agents import tensors
 from spider_agents.policy import checkpoints
 from spider_app.cli.agents import AgentName
 
@@ -59,6 +60,15 @@ def test_groups_are_compared_over_their_runs(cli, runs):
 def test_a_run_that_counts_twice_is_warned_of(cli, runs):
     Path("runs/a3/best.safetensors").write_text("a1")
     assert "runs/a1 in x and runs/a3 in x are the same agent" in cli("eval --group x=runs/a* --games 1").err
+
+
+def test_runs_from_one_seed_are_warned_of(cli):
+    weights, metadata = tensors.read(tensors.locate(None, "ppo.safetensors"))
+    for name, seed in (("a", 3), ("b", 4), ("c", 3)):
+        tensors.save(f"{name}.safetensors", weights, metadata | {"training": {"settings": {"seed": seed}, "id": name}})
+    words = "--games 1 --max-steps 1"
+    assert "a.safetensors and c.safetensors were trained from one seed, 3" in cli(f"eval --group x=*.s* {words}").err
+    assert cli(f"eval --group x=[ab].s* {words}").err == ""
 
 
 def test_many_agents_are_each_compared_with_the_first(cli, mine):

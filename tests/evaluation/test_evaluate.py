@@ -4,7 +4,7 @@ import gymnasium
 import pytest
 
 from spider_agents import evaluate, make
-from spider_gym import DEAL, UNDO, IllegalMove, Move
+from spider_gym import DEAL, UNDO, Game, Games, IllegalMove, Move
 
 DEALS = range(10_000, 10_010)
 
@@ -90,7 +90,7 @@ def test_an_agent_may_state_its_own_patience_and_the_caller_has_the_last_word():
     ("agent", "reason"),
     [
         (lambda view: Move(0, 0, 1), "to itself"),
-        (lambda view: 17, "17 is not a move"),
+        (lambda view: 17, "17 is not a move: if it is an action"),
         (lambda view: DEAL if view.deals_left == 5 else UNDO, "cannot play UNDO"),
         (lambda view: view.parse_move(f"I would move the {str(view).split()[-1]}"), "cannot read"),
     ],
@@ -101,6 +101,14 @@ def test_an_illegal_move_raises_or_forfeits(agent, reason):
     result = evaluate(agent, deals=DEALS, on_illegal="forfeit")
     assert (result.endings["illegal"], result.win_rate) == (10, 0)
     assert reason in result.games[0].error
+
+
+def test_a_batch_of_games_is_played_as_its_list_is_and_a_view_is_refused():
+    games = [Game(1, deal) for deal in DEALS[:2]]
+    listed, batched = (evaluate(make("greedy"), deals=deals) for deals in (games, Games.of(games)))
+    assert [game.replay.moves for game in batched.games] == [game.replay.moves for game in listed.games]
+    with pytest.raises(ValueError, match=r"view\.sample"):
+        evaluate(make("greedy"), deals=[games[0].view()])
 
 
 def test_a_text_agent_plays_as_well_as_any():

@@ -90,6 +90,10 @@ def test_an_own_observation_network_and_wrapper_play_once_their_module_is_named(
         assert "ideas:tops" in capsys.readouterr().err
         assert "ideas" not in sys.modules
     assert cli("eval run ppo --games 2 --import ideas --results results.jsonl") == 0
+    assert cli("eval ppo --games 2 --results results.jsonl") == 0  # which used none of that module
+    assert cli("eval run --games 2 --import ideas --import json --results results.jsonl") == 0
+    Path("ideas.py").write_text(Path("ideas.py").read_text() + "# changed")
+    assert cli("eval run --games 2 --import ideas --results results.jsonl") == 2
     assert cli("watch run --deal 10000 --import ideas") == 0
     assert cli(["train", "ppo", "--resume", "run", "--steps", "64", *own]) == 0
     ideas = sys.modules["ideas"]

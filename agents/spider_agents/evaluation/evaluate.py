@@ -16,7 +16,7 @@ from spider_agents.evaluation.scheduling import play_batches
 from spider_agents.evaluation.starts import StartKey, check_deals
 from spider_agents.parallel import Pool, make_pool
 from spider_agents.parallel.local import InProcess
-from spider_gym import Game, checks
+from spider_gym import Game, Games, checks
 from spider_gym.formats.files import FilePath
 from spider_gym.kernel import NEVER
 from spider_gym.mdp.options import STEP_LIMIT, Options
@@ -29,7 +29,7 @@ _LOG = logging.getLogger("spider_agents")
 def evaluate(
     agent: Agent | AsyncAgent | Chooser,
     suits: int | None = None,
-    deals: Sequence[int | Game] = range(1000),
+    deals: Sequence[int | Game] | Games = range(1000),
     seed: int = 0,
     workers: int | None = None,
     on_illegal: Literal["raise", "forfeit"] = "raise",
@@ -57,7 +57,8 @@ def evaluate(
     - `concurrency`: how many games are in play at once in this process, each with a copy of the agent.
     - `results`: a file that keeps each finished game, and from which the same call resumes.
     """
-    if checks.is_list(deals) and len(deals[: MAX_GAMES + 1]) > MAX_GAMES:
+    counted = deals if isinstance(deals, Games) else deals[: MAX_GAMES + 1] if checks.is_list(deals) else ()
+    if len(counted) > MAX_GAMES:
         raise ValueError(f"an evaluation keeps every replay, so it plays at most {MAX_GAMES:,} deals: split the list")
     if checks.is_integer(deals):
         raise ValueError(f"deals must list deal numbers: give range({deals}) for that many, or [{deals}] for that one")

@@ -3,7 +3,7 @@
 import json
 from typing import Any, TypeAlias
 
-from spider_gym import Game, Scoring, checks
+from spider_gym import Game, Games, Scoring, View, checks
 from spider_gym.mdp.options import deal_list
 
 # A start in a form that can be hashed, compared and sent to a worker: a deal's number, or a position's record as JSON.
@@ -30,6 +30,10 @@ def check_deals(deals: Any, suits: Any) -> tuple[list[StartKey], Any]:
     """The starts for `evaluate`'s deals, and their suit count."""
     if isinstance(deals, Game) or (isinstance(deals, list | tuple) and any(isinstance(item, dict) for item in deals)):
         raise ValueError("deals must list deal numbers or Games, as in [Game.from_dict(record) for record in records]")
+    if isinstance(deals, list | tuple) and any(isinstance(item, View) for item in deals):
+        raise ValueError("deals must give every card, and a View does not: make a Game of it with view.sample(rng)")
+    if isinstance(deals, Games):
+        deals = [deals[row] for row in range(len(deals))]
     games = [item for item in deals if isinstance(item, Game)] if isinstance(deals, list | tuple) else []
     if not games:
         return list(deal_list(deals)), 2 if suits is None else suits
