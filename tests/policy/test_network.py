@@ -97,6 +97,7 @@ def test_the_policy_names_the_observation_that_it_needs():
         MaskablePPO(SpiderPolicy, make_vec_env(2))
 
 
+@pytest.mark.slow
 def test_the_bundled_policy_wins_and_needs_no_torch():
     code = "import spider_agents as a, sys; result = a.evaluate(a.make('ppo'), 1, range(10_000, 10_020))"
     code += "; print(result.wins, 'torch' in sys.modules)"

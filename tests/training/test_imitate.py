@@ -38,6 +38,7 @@ def label(folder):
     return spider_agents.make("ppo", path=folder).learned_from
 
 
+@pytest.mark.slow
 def test_a_short_run_learns_to_win(pupil):
     folder, record = pupil
     assert record["best"]["win_rate"]["1"] > 0.4
@@ -47,6 +48,7 @@ def test_a_short_run_learns_to_win(pupil):
     assert "train/agreement" in EventAccumulator(str(folder)).Reload().Tags()["scalars"]
 
 
+@pytest.mark.slow
 def test_ppo_goes_on_from_the_moves_the_values_and_the_label(pupil, tmp_path):
     record = train_ppo(tmp_path, start_from=pupil[0], validation_games=50, **ONE_PPO_UPDATE)
     assert record["best"]["win_rate"]["1"] > 0.4
@@ -62,6 +64,7 @@ def test_the_bundled_policy_learned_from_rewards_until_the_planner_teaches_it(tm
     assert (label(tmp_path / "a"), label(tmp_path / "b")) == ("rewards", "planner")
 
 
+@pytest.mark.slow
 def test_no_label_means_rewards_and_an_unknown_one_is_refused(pupil, tmp_path):
     weights, _, metadata = checkpoints.read(pupil[0] / "best.safetensors")
     del metadata["learned_from"]

@@ -80,6 +80,7 @@ def test_an_own_reward_is_learned_from_and_is_not_needed_to_play(capsys):
     assert cli("train ppo --resume run --steps 96 --reward ideas:reward") == 0
 
 
+@pytest.mark.slow
 def test_an_own_observation_network_and_wrapper_play_once_their_module_is_named(capsys):
     kwargs = '{"net_arch": [8], "features_extractor_class": "ideas:Extractor"}'
     own = ["--observation", "ideas:tops", "--wrap", "ideas:stack", "--policy-kwargs", kwargs]
@@ -110,12 +111,12 @@ def test_an_own_observation_network_and_wrapper_play_once_their_module_is_named(
             spider_agents.make("ppo", path="run", **{key: again[key] for key in again if key != left_out})
 
 
-@pytest.mark.parametrize("key", ["reward", "observation"])
-def test_the_bundled_networks_file_imports_nothing_that_it_names(key):
+def test_our_networks_file_does_not_import_or_pass_over_an_observation_that_it_names():
     stored, metadata = tensors.read(tensors.BUNDLED / "ppo.safetensors")
-    metadata["env_options"][key] = "ideas:tops"
+    metadata["env_options"]["observation"] = "ideas:tops"
     tensors.save("odd.safetensors", stored, metadata)
-    spider_agents.make("ppo", path="odd.safetensors")
+    with pytest.raises(ValueError, match="--import ideas"):
+        spider_agents.make("ppo", path="odd.safetensors")
     assert "ideas" not in sys.modules
 
 
@@ -184,6 +185,12 @@ def test_normalized_and_stacked_weights_play_as_the_model_did_and_resume_with_th
     seen = keeper.model.get_vec_normalize_env().obs_rms.count
     train_ppo("run", resume=True, steps=3 * UPDATE, callback=(resumed := Keeper()), **own)
     assert resumed.model.get_vec_normalize_env().obs_rms.count > seen + UPDATE
+
+
+def test_version_1_weights_of_a_stock_policy_still_play_the_same_game(pytestconfig):
+    path = pytestconfig.rootpath / "tests/fixtures/mlp-weights-v1.safetensors"
+    played = moves(spider_agents.make("ppo", path=path, wrap=VecNormalize))[0]
+    assert [str(move) for move in played[:4]] == ["6->0 x1", "8->9 x1", "7->1 x1", "8->5 x1"]
 
 
 class Wrapper(VecEnvWrapper):

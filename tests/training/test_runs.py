@@ -27,6 +27,7 @@ def checkpoint(folder):
     return stored, metadata["run"]
 
 
+@pytest.mark.slow
 def test_a_short_run_learns_to_win(tmp_path):
     record = train_ppo(tmp_path, steps=100_000, width=24, learning_rate=0.004, validation_games=100, threads=1)
     assert record["best"]["win_rate"]["1"] > 0.4
@@ -90,6 +91,7 @@ def test_ctrl_c_keeps_the_work_and_resume_goes_on(tmp_path):
     assert checkpoint(tmp_path)[0]["adam.0.step"] == 5 * UPDATE / TINY["batch"]
 
 
+@pytest.mark.slow
 def test_a_killed_run_resumes_from_its_last_checkpoint(tmp_path, capsys):
     command = ["train", "ppo", "--out", str(tmp_path), "--minutes", "60", "--validate-every", "0.01", *FLAGS]
     with subprocess.Popen(
@@ -170,6 +172,7 @@ def test_a_mistake_gives_one_line_and_makes_no_folder(tmp_path, monkeypatch, cap
     assert not list(tmp_path.iterdir())
 
 
+@pytest.mark.slow
 def test_a_missing_extra_is_named(tmp_path):
     code = "import sys; sys.modules['torch'] = None; from spider_app.cli import main; sys.exit(main(['train', 'ppo']))"
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, cwd=tmp_path)

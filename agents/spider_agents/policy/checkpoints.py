@@ -103,7 +103,7 @@ def load(
         if found["format"] == FORMAT:
             _refuse(file, "holds our network, with no wrappers", policy=policy, policy_kwargs=policy_kwargs, wrap=wrap)
             played = network.NumpyNetwork({name: stored[name] for name in network.weight_shapes(found["width"])})
-            trained = _playable(found["env_options"]) | {"observation": "features"}
+            trained = _playable(found["env_options"], code, env_options)
         else:
             own = {"policy": policy, "policy_kwargs": policy_kwargs, "wrap": wrap}
             played, trained = _own_network(file, stored, found, code, own | env_options)
@@ -120,9 +120,10 @@ def _refuse(file: Path, reason: str, **options: Any) -> None:
             raise ValueError(f"{file} {reason}, so it takes no {name}: leave that out")
 
 
-def _playable(stored: dict[str, Any]) -> dict[str, Any]:
-    """A file's options without those that name code. Play needs no reward, and an observation is found apart."""
-    return {key: value for key, value in stored.items() if not names.is_own(value)}
+def _playable(stored: dict[str, Any], code: OwnCode, given: dict[str, Any]) -> dict[str, Any]:
+    """A file's options, with no code that the user has not named. Play needs no reward."""
+    observation = code.find_observation(stored.get("observation", "features"), given.get("observation"))
+    return {key: value for key, value in stored.items() if not names.is_own(value)} | {"observation": observation}
 
 
 def _own_network(
@@ -138,8 +139,7 @@ def _own_network(
         raise ValueError(f'cannot load the policy {file}: it has no "env_options" or no "policy_kwargs"')
     with extra("train"):
         from spider_agents.policy.sb3_weights import rebuild
-    observation = code.find_observation(found["env_options"].get("observation", "features"), given.get("observation"))
-    trained = _playable(found["env_options"]) | {"observation": observation}
+    trained = _playable(found["env_options"], code, given)
     policy, wrap = (code.find(keyword, found.get(keyword), given[keyword]) for keyword in ("policy", "wrap"))
     kwargs = code.find_kwargs(found["policy_kwargs"], given["policy_kwargs"])
     try:

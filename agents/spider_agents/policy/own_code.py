@@ -57,7 +57,7 @@ def modules_named(metadata: Mapping[str, Any]) -> list[str]:
     """The modules that the metadata of a run's weights names for play."""
     classes = [value for key, value in metadata.get("policy_kwargs", {}).items() if _names_code(key, value)]
     named = [metadata.get("env_options", {}).get("observation"), metadata.get("policy"), metadata.get("wrap"), *classes]
-    return sorted({_module_of(name) for name in named if names.is_own(name)})
+    return sorted({_module_of(str(name)) for name in named if names.is_own(name)})
 
 
 def _module_of(name: str) -> str:

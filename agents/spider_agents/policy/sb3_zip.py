@@ -22,7 +22,7 @@ from spider_gym.mdp.options import SPACE_NOTE, Options
 _NEEDED = ("policy_class", "policy_kwargs", "observation_space", "action_space")
 # Play needs no schedule, so these are not unpickled, and their code may be gone.
 _UNUSED = dict.fromkeys(("learning_rate", "lr_schedule", "clip_range", "clip_range_vf", "exploration_schedule"))
-_BUILT_IN = [
+_BUILT_IN: list[dict[str, Any]] = [
     *({"observation": name, "open_cards": is_open} for name in ("cards", "features") for is_open in (False, True)),
     {"observation": "grid", "open_cards": False},
 ]

@@ -95,6 +95,6 @@ class _Trainer:
         values, agreement = self.policy.evaluate_sets(features.float(), marks == demonstrations.TAUGHT, batch["marks"])
         move_loss, value_loss = -(agreement + _MIN_PROBABILITY).log().mean(), (values - returns).square().mean()
         self.policy.optimizer.zero_grad()
-        (move_loss + _VALUE_WEIGHT * value_loss).backward()
+        torch.autograd.backward(move_loss + _VALUE_WEIGHT * value_loss)
         self.policy.optimizer.step()
         return move_loss.item(), value_loss.item(), agreement.mean().item()

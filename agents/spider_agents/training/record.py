@@ -34,7 +34,7 @@ def new_record(trainer: str) -> Record:
 def checked_record(record: Any) -> Record:
     files.check_format(record, FORMAT, VERSION)
     for name, kind in _FIELDS.items():
-        if not isinstance(record.get(name), kind):  # type: ignore[arg-type]
+        if not isinstance(record.get(name), kind):
             raise ValueError(f'its "{name}" is missing or damaged')
     return dict(record)
 

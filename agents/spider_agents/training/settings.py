@@ -81,7 +81,7 @@ def _code(default: str | None, help: str, **details: Any) -> Any:
 def _stored_starts(starts: Any) -> str | int | None:
     """A file's path, or how many starts a list has."""
     if isinstance(starts, str | os.PathLike):
-        return os.fspath(starts)  # type: ignore[no-any-return]
+        return os.fspath(starts)
     return len(starts) if isinstance(starts, Sized) else None
 
 
@@ -191,7 +191,7 @@ class Settings:
                     f"{folder} was trained with {each.name}={before[each.name]!r}. A file never makes spider-gym"
                     f" import code, and holds no objects: give {each.flags[0]} ({each.name}=) again"
                 )
-        forgotten = {name: None for pair in _ALTERNATIVES if pair & given.keys() for name in pair}
+        forgotten: dict[str, Any] = {name: None for pair in _ALTERNATIVES if pair & given.keys() for name in pair}
         settings = cls(**before | forgotten | given)
         after = settings.stored()
         for each in declared(cls):

@@ -1,0 +1,87 @@
+"""Which policy `train ppo` trains, and how that policy is stored and played."""
+
+from typing import Any
+
+from gymnasium import spaces
+from stable_baselines3.common.vec_env import VecEnv
+
+from spider_agents.policy import checkpoints, own_code, sb3_weights
+from spider_agents.policy.sb3_network import Sb3Network
+from spider_agents.policy.sb3_wrappers import Wrap, Wrappers, set_statistics, statistics, statistics_in
+from spider_agents.policy.trained import TrainedPolicy
+from spider_agents.tensors import Tensors
+from spider_agents.training.policy import SpiderPolicy
+from spider_agents.training.policy_run import ADAM
+from spider_agents.training.ppo_env import changes_observations
+from spider_agents.training.settings import PpoSettings
+from spider_agents.training.weights import load_weights, read_weights, restore_weights, to_arrays
+from spider_gym.mdp.options import Options
+
+
+class Architecture:
+    """The policy's class and keywords, and the wrappers through which it sees the games."""
+
+    def __init__(self, settings: PpoSettings, wrap: Wrap | None, venv: VecEnv) -> None:
+        # A wrapper that leaves the observations alone, as one that shapes rewards does, is not needed in play.
+        self.wrap = wrap if wrap is not None and changes_observations(wrap, settings) else None
+        has_features = settings.observation == "features" and self.wrap is None
+        stock = "MultiInputPolicy" if isinstance(venv.observation_space, spaces.Dict) else "MlpPolicy"
+        self.name = settings.stored()["policy"] or ("SpiderPolicy" if has_features else stock)
+        given = own_code.loaded(settings.policy) or self.name
+        self.kind = SpiderPolicy if given == "SpiderPolicy" else sb3_weights.policy_class(given)
+        self.has_width = issubclass(self.kind, SpiderPolicy)
+        if self.has_width and not has_features:
+            raise ValueError('SpiderPolicy needs observation="features", unchanged by wrap: give policy="MlpPolicy"')
+        self.kwargs = ({"width": settings.width} if self.has_width else {}) | (settings.policy_kwargs or {})
+        # It is tried here, so that an error can name the keywords.
+        sb3_weights.build(self.kind, self.sb3_kwargs(), venv.observation_space, venv.action_space)
+
+    def sb3_kwargs(self) -> dict[str, Any]:
+        adam = {} if "optimizer_class" in self.kwargs else {"optimizer_kwargs": ADAM}
+        return adam | own_code.loaded_kwargs(self.kwargs)
+
+
+class StoredPolicy:
+    """A policy as its file holds it: its weights, the statistics of any VecNormalize, and what playing takes."""
+
+    def __init__(self, policy: Any, architecture: Architecture, venv: VecEnv, settings: PpoSettings) -> None:
+        self._policy, self._architecture, self._venv, self._settings = policy, architecture, venv, settings
+        self._plays_in_numpy = architecture.kind is SpiderPolicy
+        self._network = policy.layers if self._plays_in_numpy else policy
+
+    def state_dict(self) -> Tensors:
+        return to_arrays(self._network.state_dict()) | statistics(self._venv)
+
+    def load_state_dict(self, state: Tensors) -> None:
+        restore_weights(self._network, state)
+        set_statistics(self._venv, statistics_in(state))
+
+    def start_from(self, source: str) -> None:
+        load_weights(self._policy, source)
+        if (learned := statistics_in(read_weights(source)[0])) and statistics(self._venv):
+            set_statistics(self._venv, learned)
+
+    def agent(self) -> TrainedPolicy:
+        """The policy as it will play from its file."""
+        options, wrap = self._settings.env_options, self._architecture.wrap
+        if self._plays_in_numpy:
+            return checkpoints.network_agent(self.state_dict(), options)
+        wrappers = Wrappers(Options.of(options), wrap, {} if wrap is None else statistics(self._venv))
+        return TrainedPolicy(Sb3Network(self._policy, wrappers), options)
+
+    def metadata(self, learned_from: str | None) -> dict[str, Any]:
+        """The user's code stands in it by name."""
+        stored, architecture = self._settings.stored(), self._architecture
+        options = self._settings.env_options | {name: stored[name] for name in ("reward", "observation")}
+        if self._plays_in_numpy:
+            return checkpoints.metadata(self._policy.width, options, learned_from)
+        for_play = {key: value for key, value in architecture.kwargs.items() if not key.startswith("optimizer_")}
+        return {
+            "format": checkpoints.TORCH_FORMAT,
+            "version": checkpoints.TORCH_VERSION,
+            "policy": architecture.name,
+            "policy_kwargs": own_code.stored_kwargs(for_play),
+            "wrap": None if architecture.wrap is None else stored["wrap"],
+            "env_options": options,
+            "learned_from": learned_from,
+        }
