@@ -1,16 +1,28 @@
-"""Which of `train ppo`'s choices matter: each is changed alone, for the same number of steps. About a minute each."""
+"""Which of `train ppo`'s choices matter: each is changed alone, with three seeds. About 25 minutes on one core.
 
-import sys
-import tempfile
+The runs are kept in runs/, and one that was stopped starts again, so that every run is the same as an unbroken one.
+"""
+
+import hashlib
+import shutil
 import warnings
+from pathlib import Path
 from typing import Any
 
 import spider_agents
 import store
+from spider_agents import Aggregate, tensors
 from spider_agents.evaluation.evaluate import VALIDATION_DEALS
 from spider_agents.training import train_ppo
 
-STEPS = 400_000
+# With no validation on the way, the weights that count are the last ones, however busy the machine is.
+SHARED: dict[str, Any] = {
+    "suits": [1, 2],
+    "steps": 400_000,
+    "validation_games": 1,
+    "validate_every": 86_400,
+    "threads": 1,
+}
 CHOICES: dict[str, dict[str, Any]] = {
     "the defaults": {},
     "--no-avoid-repeats": {"avoid_repeats": False},
@@ -21,20 +33,48 @@ CHOICES: dict[str, dict[str, Any]] = {
     "--gae-lambda 0.95": {"gae_lambda": 0.95},
     "--width 32": {"width": 32},
 }
+# Each test's suit count, and whether the policy takes its likeliest action.
+TESTS = {"1 suit": (1, True), "2 suits": (2, True), "1 suit, sampling": (1, False)}
+DEALS = VALIDATION_DEALS[:500]
 
 
-def main(names: list[str]) -> None:
+def trained(name: str, seed: int) -> Path:
+    folder = store.RUNS / "ppo_choices" / f"{list(CHOICES).index(name)}-{seed}"
+    if not (folder / tensors.BEST).exists():
+        shutil.rmtree(folder, ignore_errors=True)
+        train_ppo(folder, seed=seed, **SHARED | CHOICES[name])
+    return folder
+
+
+def digest(folder: Path) -> str:
+    """Of the weights alone, since the file's metadata holds times."""
+    weights = tensors.read(folder / tensors.BEST)[0]
+    return hashlib.sha256(b"".join(weights[name].tobytes() for name in sorted(weights))).hexdigest()[:16]
+
+
+def measured(name: str, folders: list[Path], suits: int, deterministic: bool) -> Aggregate:
+    agents = [spider_agents.make("ppo", path=folder, deterministic=deterministic) for folder in folders]
+    return spider_agents.aggregate([spider_agents.evaluate(agent, suits, DEALS) for agent in agents], name=name)
+
+
+def main() -> None:
     warnings.filterwarnings("ignore", "with the score reward")
-    for name in names or CHOICES:
-        with tempfile.TemporaryDirectory() as folder:
-            settings: dict[str, Any] = {"suits": [1, 2], "steps": STEPS, "validation_games": 1, "threads": 1}
-            record = train_ppo(folder, **settings | CHOICES[name])
-            result = {"settings": record["settings"], "steps": record["steps"]}
-            for style, suit_counts in (("likeliest", (1, 2)), ("sampled", (1,))):
-                agent = spider_agents.make("ppo", path=folder, deterministic=style == "likeliest")
-                result[style] = store.measure(agent, suit_counts, VALIDATION_DEALS[:500])
-        store.add("ppo_choices", name, result)
+    results, defaults = {}, dict[str, Aggregate]()
+    for name, change in CHOICES.items():
+        folders = [trained(name, seed) for seed in store.SEEDS]
+        won = {test: measured(name, folders, *terms) for test, terms in TESTS.items()}
+        results[name] = {
+            "settings": SHARED | change,
+            "weights": dict(zip(map(str, store.SEEDS), map(digest, folders), strict=True)),
+            "won": {test: each.summary() for test, each in won.items()},
+            "less_the_defaults": {
+                test: spider_agents.compare(won[test], defaults[test]).summary() for test in defaults
+            },
+            "machine": store.hardware(),
+        }
+        defaults = defaults or won
+    store.save("ppo_choices", results)
 
 
 if __name__ == "__main__":
-    main(sys.argv[1:])
+    main()

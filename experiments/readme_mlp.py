@@ -3,8 +3,9 @@
 import contextlib
 import re
 import tempfile
-import time
 from typing import Any
+
+import torch
 
 import store
 
@@ -15,14 +16,15 @@ def ten_lines() -> str:
 
 
 def main() -> None:
-    for seed in range(3):
+    torch.set_num_threads(1)  # With one thread a run repeats exactly.
+    results = {}
+    for seed in store.SEEDS:
         names: dict[str, Any] = {}
         with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
-            began = time.perf_counter()
             exec(ten_lines().replace("seed=0", f"seed={seed}"), names)
-            seconds = time.perf_counter() - began
-        result = {"steps": names["model"].num_timesteps, "seconds": seconds}
-        store.add("readme_mlp", str(seed), result | {"benchmark": {"1": store.figures(names["result"])}})
+        result = {"steps": names["model"].num_timesteps}
+        results[str(seed)] = result | {"benchmark": {"1": store.figures(names["result"])}, "machine": store.hardware()}
+    store.save("readme_mlp", results)
 
 
 if __name__ == "__main__":

@@ -18,6 +18,8 @@ from spider_gym.formats.files import write_atomically
 ROOT = Path(__file__).parent.parent
 RESULTS = ROOT / "experiments" / "results"
 RUNS = ROOT / "runs"
+# SB3 gives game i of a batch the seed `seed + i`, so runs whose seeds are close would share their deals.
+SEEDS = (0, 1000, 2000)
 
 
 def cores() -> int:

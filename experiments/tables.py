@@ -119,58 +119,6 @@ def agents() -> str:
 
 
 @published
-def ppo_from_nothing() -> str:
-    labels = {"minute": "`train ppo --minutes 1`", "half_hour": "`train ppo --suits 1 2 --minutes 30`"}
-    runs = [("the README's ten lines", seed, result) for seed, result in store.load("readme_mlp").items()]
-    for name, label in labels.items():
-        stored = sorted(store.load("ppo_from_nothing").items())
-        runs += [(label, key.split("/")[1], result) for key, result in stored if key.startswith(name)]
-    rows = [
-        [
-            label,
-            seed,
-            result["machine"]["cores_used"],
-            *map(_whole, (result["seconds"], result["steps"])),
-            *(_rate(result["benchmark"].get(suits)) for suits in SUITS),
-        ]
-        for label, seed, result in runs
-    ]
-    return _table(["training", "seed", "cores", "seconds", "steps", *SUITS.values()], rows)
-
-
-@published
-def ppo_time() -> str:
-    parts, rows = ("environment", "acting", "learning"), []
-    for key, result in sorted(store.load("ppo_from_nothing").items()):
-        if key.startswith("minute"):
-            total = sum(result["seconds_in"][part] for part in parts)
-            shares = (f"{result['seconds_in'][part] / total:.1%}" for part in parts)
-            rows.append([key.split("/")[1], result["machine"]["cores_used"], _whole(result["steps"] / total), *shares])
-    return _table(["seed", "cores", "steps a second", *parts], rows)
-
-
-@published
-def ppo_choices() -> str:
-    rows = [
-        [
-            name if name.startswith("the") else f"`{name}`",
-            *map(_rate, [*each["likeliest"].values(), each["sampled"]["1"]]),
-        ]
-        for name, each in store.load("ppo_choices").items()
-    ]
-    return _table(["change", "1 suit", "2 suits", "1 suit, sampling"], rows)
-
-
-@published
-def imitate() -> str:
-    rows = [
-        [f"`train {name}`", _whole(stage["steps"]), *(_rate(stage["benchmark"][suits]) for suits in SUITS)]
-        for name, stage in store.load("imitate").items()
-    ]
-    return _table(["stage", "steps", *SUITS.values()], rows)
-
-
-@published
 def planner_budgets() -> str:
     rows = [
         [

@@ -48,6 +48,12 @@ def test_the_planners_other_figures_are_too(experiment):
     assert {result["weights"] for result in results.values()} == {bundled}
 
 
+def test_the_imitation_figures_are_those_of_the_bundled_teacher():
+    stages = json.loads((ROOT / "experiments/results/imitate.json").read_text())
+    bundled = hashlib.sha256((BUNDLED / "planner.safetensors").read_bytes()).hexdigest()
+    assert {stage["teacher"] for stage in stages.values()} == {bundled}
+
+
 @pytest.mark.parametrize(
     "page", [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))], ids=lambda page: page.name
 )
