@@ -208,19 +208,17 @@ def _text_agent(name: str, options: dict[str, Any]) -> AgentSpec:
 
 def _policy(name: str, file: Path, options: dict[str, Any]) -> AgentSpec:
     """Of the modules that it may import, a policy is known only by those that it uses."""
-    allowed = options.get("imports", [])
     _own_code(options)  # Imported here first, so that a failure names its line.
     agent = spider_agents.make("ppo", path=file, **options)
     named = modules_named(tensors.read_metadata(file) | {"env_options": getattr(agent, "env_options", {})})
-    used = [module for module in named if module in (allowed if isinstance(allowed, list) else [allowed])]
+    used = [module for module in named if module in sys.modules]  # Options may have given other code.
     return AgentSpec(name, agent, registry.digest(file) + _own_code(options, used), options)
 
 
 def _own_code(options: dict[str, Any], modules: Sequence[str] = ()) -> str:
     """A hash of these modules of the user's, and of each that the options name."""
     named = [str(options.get(key)) for key in ("reward", "observation", "policy", "wrap")]
-    named += [f"{module}:__name__" for module in modules]
-    return "".join(_import(name)[1] for name in named if _IMPORT.fullmatch(name))
+    return "".join(_import(name)[1] for name in [*filter(_IMPORT.fullmatch, named), *modules])
 
 
 def _import_from_current_folder() -> None:
@@ -229,7 +227,7 @@ def _import_from_current_folder() -> None:
 
 
 def _import(name: str) -> tuple[Any, str]:
-    """What "module:attribute" names, and a hash of the module's file."""
+    """What "module:attribute" or "module" names, and a hash of the module's file."""
     module_name, _, attribute = name.partition(":")
     module_name = module_name.replace("\\", "/").removeprefix("./").removesuffix(".py").replace("/", ".")
     if not all(part.isidentifier() for part in module_name.split(".")):
@@ -244,7 +242,7 @@ def _import(name: str) -> tuple[Any, str]:
             f"cannot import {name}: {error}{line}. Modules come from the current folder and the installed packages"
         ) from None
     file = getattr(found, "__file__", None)
-    for part in attribute.split("."):
+    for part in filter(None, attribute.split(".")):
         if not hasattr(found, part):
             raise ValueError(f"cannot import {name}: {file or module_name} defines no {attribute}")
         found = getattr(found, part)
