@@ -205,7 +205,7 @@ def write_labels(
     network_bytes: NetworkBytes,
     params_bytes: ParamsBytes,
     workspace: Workspace,
-    moves: Vector[int],  # room for a line
+    moves: Vector[int],  # scratch, for one line
     good: NDArray[np.bool_],  # [B, ACTION_COUNT], all False
     win_probabilities: NDArray[np.float64],  # [B]
 ) -> None:
