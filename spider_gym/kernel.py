@@ -5,7 +5,7 @@ An agent of your own searches through `View`, `Game` and `Games`, which are publ
 """
 
 from spider_gym.core import calls, move_codes
-from spider_gym.core._numba.jit import float64, inline, int64, jit_entry, kernel, noinline, uint64
+from spider_gym.core._numba.jit import float64, int64, jit_entry, kernel, noinline, uint64
 from spider_gym.core._numba.records import Matrix, Vector, copy_record, dtype_of, local_record, record_view
 from spider_gym.core._numba.simd import LANES, copy_lanes, count_bits, lanes_within, lowest_bit
 from spider_gym.core.actions import (
@@ -116,7 +116,6 @@ __all__ = [
     "empty_columns",
     "float64",
     "hash_after",
-    "inline",
     "insert",
     "int64",
     "is_legal",
