@@ -16,7 +16,6 @@ from spider_gym.kernel import (
     StateBytes,
     Vector,
     as_state,
-    column_hash,
     copy_state,
     count_bits,
     dtype_of,
@@ -79,9 +78,14 @@ _new_columns = local_record(_Columns)
 
 
 @kernel
-def _column_cost(state: State, column: int, costs: Costs) -> int:
-    cards = state.cards[column]
-    cost, below, lowest = costs.face_down * int64(state.hidden[column]), 0, KING
+def _evaluate_column(state: State, column: int, costs: Costs) -> tuple[int, int]:
+    """A column's cost and hash. Which column it is matters only while cards are still to be dealt.
+
+    The hash rides on the cost's loop: the kernel's `column_hash` in its place made `solve` a fifth slower.
+    """
+    cards, hidden = state.cards[column], int64(state.hidden[column])
+    key = uint64(1 + hidden + 256 * (column + 1) * (state.deals_left > 0))
+    cost, below, lowest = costs.face_down * hidden, 0, KING
     for height in range(int64(state.height[column])):
         card = int64(cards[uint64(height)])
         rank = rank_of(card)
@@ -91,15 +95,9 @@ def _column_cost(state: State, column: int, costs: Costs) -> int:
             descends = int64(rank_of(below) == rank + 1)
             cost += descends * (below != card + 1) * costs.off_suit
             cost += (1 - descends) * (costs.gap + costs.blocking * (rank > lowest) + costs.king * (rank == KING))
+        key = key * STRIDE + uint64(card)
         below, lowest = card, min(lowest, rank)
-    return cost
-
-
-@kernel
-def _column_key(state: State, column: int) -> int:
-    """Which column it is matters while that decides its face-down cards, or the cards to be dealt to it."""
-    place = (column + 1) * (state.deals_left > 0 or state.hidden[column] > 0)
-    return mix(column_hash(state, column) + uint64(place) * STRIDE)
+    return cost, mix(key)
 
 
 @kernel
@@ -107,7 +105,7 @@ def _evaluate(state: State, costs: Costs, columns: _Columns) -> tuple[int, int]:
     """The cost of the cards, and the position's hash."""
     cost, key = 0, uint64(0)
     for column in range(COLUMNS):
-        columns.costs[column], columns.hashes[column] = _column_cost(state, column, costs), _column_key(state, column)
+        columns.costs[column], columns.hashes[column] = _evaluate_column(state, column, costs)
         cost, key = cost + columns.costs[column], key + columns.hashes[column]
     return cost, key
 
@@ -117,8 +115,8 @@ def _reevaluate(state: State, costs: Costs, before: _Columns, cost: int, key: in
     """`_evaluate` just after a move, from the results before it."""
     src, dst, _ = unpack_move(move)
     for column in (src, dst):
-        cost += _column_cost(state, column, costs) - before.costs[column]
-        key += _column_key(state, column) - before.hashes[column]
+        column_cost, column_key = _evaluate_column(state, column, costs)
+        cost, key = cost + column_cost - before.costs[column], key + column_key - before.hashes[column]
     return cost, key
 
 

@@ -8,10 +8,11 @@ import sys
 from collections.abc import Iterator
 from typing import Any, NoReturn
 
-from numba.core import config, types
+from numba.core import config
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.errors import NumbaError
 from numba.core.registry import CPUDispatcher
+from numba.core.types.misc import unliteral
 
 from spider_gym.core._numba.cache import Cache
 from spider_gym.core._numba.pipeline import Pipeline
@@ -27,7 +28,7 @@ class Callee(CPUDispatcher):  # type: ignore[misc]
     def get_call_template(self, args: Any, keywords: Any) -> Any:
         """Numba would compile it anew for each constant argument. That is kept for those that cannot do without."""
         with contextlib.suppress(NumbaError, AttributeError):
-            return super().get_call_template(tuple(map(types.unliteral, args)), keywords)
+            return super().get_call_template(tuple(map(unliteral, args)), keywords)
         return super().get_call_template(args, keywords)
 
 

@@ -83,7 +83,7 @@ def _members(kind: Any) -> object:
     if issubclass(kind, enum.Enum):
         return kind.__bases__, {name: member.value for name, member in kind.__members__.items()}
     if issubclass(kind, tuple) and hasattr(kind, "_fields"):  # Compiled code sees none of a named tuple's methods.
-        return kind._fields, kind._field_defaults  # type: ignore[attr-defined]
+        return kind._fields, kind._field_defaults
     return kind.__bases__, {name: value for name, value in vars(kind).items() if name not in _CLASS_NOTES}
 
 
