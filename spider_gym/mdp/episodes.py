@@ -9,7 +9,7 @@ from gymnasium.error import ResetNeeded
 from numpy.typing import ArrayLike, NDArray
 
 from spider_gym import checks
-from spider_gym.core._numba.dispatch import specialize
+from spider_gym.core._numba.jit import specialize
 from spider_gym.core.actions import Mask
 from spider_gym.core.batch import Step, stepper, write_masks
 from spider_gym.core.endings import LIVE

@@ -1,13 +1,16 @@
 """The decorators that compile a function."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from typing import Any, ParamSpec, TypeVar, cast
 
+import numba
 import numpy as np
 
 from spider_gym.core._numba.dispatchers import Callee, Entry
 
 F = TypeVar("F", bound=Callable[..., Any])
+P = ParamSpec("P")
+R = TypeVar("R")
 
 # Casts for compiled code. Numba keeps sums of unsigned numbers unsigned, so counts are widened to int64 before they can
 # go negative; an unsigned index saves the test for a negative one.
@@ -38,3 +41,11 @@ def inline(function: F) -> F:
 def jit_entry(function: F) -> F:
     """Compile `function` for Python to call, without the GIL, and keep the machine code on disk."""
     return cast(F, Entry(function, {}, _OPTIONS | {"nogil": True}))
+
+
+def specialize(entry: Callable[P, R], *examples: P.args, **_: P.kwargs) -> Callable[P, R]:
+    """A `jit_entry`'s machine code for arguments of exactly the examples' types. It does not check that they are.
+
+    That skips Numba's dispatch, which takes three microseconds to tell the types of two named tuples of arrays.
+    """
+    return cast(Callable[P, R], cast(Entry, entry).compile(tuple(map(numba.typeof, examples))))
