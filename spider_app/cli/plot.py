@@ -100,7 +100,9 @@ def _draw(axes: "Axes", recipe: str, curves: list[Curve], colour: str) -> None:
         axes.fill_between(mean.x, mean.low, mean.high, color=colour, alpha=0.18, linewidth=6 * (len(mean.x) == 1))
     elif len(curves) > 1:
         warnings.warn(
-            f"the runs of {recipe} share no span, so it has no band: train with --validate-steps", stacklevel=1
+            f"the runs of {recipe} have too few points in common for a band:"
+            " train longer, and for validation curves with --validate-steps",
+            stacklevel=1,
         )
 
 

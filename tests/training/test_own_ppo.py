@@ -75,7 +75,7 @@ def test_an_own_reward_is_learned_from_and_is_not_needed_to_play(capsys):
     assert point["return"] == pytest.approx(point["episode_length"] / 2, rel=1e-3)
     assert cli("eval run --games 2") == 0
     assert cli("train ppo --resume run --steps 96") == 2
-    assert "give --reward (reward=) again" in capsys.readouterr().err
+    assert "give these again, as flags or as keywords: --reward (ideas:reward)" in capsys.readouterr().err
     assert "ideas" not in sys.modules
     assert cli("train ppo --resume run --steps 96 --reward ideas:reward") == 0
 
@@ -234,10 +234,16 @@ def test_games_begin_at_the_starts_in_a_list_or_a_file():
         point = train_ppo(name, steps=2 * UPDATE, starts=starts, reward="win", width=4, **TINY)["curve"][-1]
         assert point["win_rate"] == point["win_rate_1_suit"] > 0
     assert train_ppo("file", resume=True)["settings"]["starts"] == "starts.json"
-    with pytest.raises(ValueError, match="give --starts"):
+    with pytest.raises(ValueError, match=r"--starts \(a list of 1\)"):
         train_ppo("list", resume=True)
     with pytest.warns(UserWarning, match="benchmark or validation deals"):
         train_ppo("benchmark", steps=1, starts=[Game(1, 5)], width=4, **TINY)
+
+
+def test_a_run_that_failed_before_its_first_step_leaves_its_folder_free():
+    with pytest.raises(ValueError, match="raised AttributeError"):
+        train_ppo("run", steps=1, reward=lambda t: t.wonn, width=4, **TINY)
+    assert train_ppo("run", steps=1, reward=lambda t: t.won, width=4, **TINY)["steps"] == UPDATE
 
 
 def test_a_run_can_start_from_a_zip():
@@ -249,7 +255,7 @@ def test_a_run_can_start_from_a_zip():
     kept = tensors.read("run/best.safetensors")[0]["column.weight"]
     np.testing.assert_allclose(kept, model.policy.layers["column"].weight.detach(), atol=1e-6)
     MaskablePPO("MlpPolicy", env).save("mlp.zip")
-    with pytest.raises(ValueError, match="do not fit this SpiderPolicy"):
+    with pytest.raises(ValueError, match=r"do not fit this SpiderPolicy.*Give the policy"):
         train_ppo("other", steps=1, start_from="mlp.zip", **TINY)
     train_ppo("other", steps=1, start_from="mlp.zip", policy="MlpPolicy", **TINY)
 
@@ -259,7 +265,10 @@ def test_a_run_can_start_from_a_zip():
     [
         ({"policy": "Transformer"}, "policy must be SpiderPolicy, MlpPolicy"),
         ({"policy": "MlpPolicy", "width": 8}, "width is for SpiderPolicy"),
-        ({"policy_kwargs": {"depth": 2}}, "cannot make a SpiderPolicy.*depth"),
+        ({"policy": "MlpPolicy", "policy_kwargs": {"depth": 2}}, "cannot make a .*depth"),
+        ({"policy_kwargs": {"net_arch": [8]}}, "no use for net_arch.*--policy MlpPolicy"),
+        ({"policy": "MlpPolicy", "observation": "ideas:tops"}, "give MultiInputPolicy"),
+        ({"policy": "CnnPolicy", "observation": "grid"}, "features_extractor_class"),
         ({"policy_kwargs": "net_arch=[8]"}, "must be a dict, or JSON"),
         ({"policy": SpiderPolicy, "wrap": VecNormalize}, "unchanged by wrap"),
         ({"observation": "text"}, "learns from numbers"),

@@ -86,6 +86,17 @@ class Checkpointer:
             raise ValueError(f"training diverged; {self.folder} keeps its last checkpoint. Try a lower learning rate")
 
 
+def check_unused(folder: Path) -> None:
+    """Refuse a folder that holds a run. One that failed before its first step has nothing to lose."""
+    if (folder / CHECKPOINT).exists():
+        record = tensors.read_metadata(folder / CHECKPOINT).get("run")
+        in_use = not isinstance(record, dict) or record.get("steps") != 0
+    else:
+        in_use = folder.exists() and not folder.is_dir()
+    if in_use:
+        raise ValueError(f"{folder} is in use: go on with its run by --resume (resume=True), or give another folder")
+
+
 def read_checkpoint(folder: Path) -> tuple[Tensors, dict[str, Any]]:
     """A checkpoint's tensors, and its metadata, which has the run's record under "run"."""
     if not (folder / CHECKPOINT).is_file():

@@ -3,6 +3,7 @@
 from typing import Any
 
 from gymnasium import spaces
+from stable_baselines3.common.preprocessing import is_image_space
 from stable_baselines3.common.vec_env import VecEnv
 
 from spider_agents.policy import checkpoints, own_code, sb3_weights
@@ -33,8 +34,26 @@ class Architecture:
         if self.has_width and not has_features:
             raise ValueError('SpiderPolicy needs observation="features", unchanged by wrap: give policy="MlpPolicy"')
         self.kwargs = ({"width": settings.width} if self.has_width else {}) | (settings.policy_kwargs or {})
+        self._check_keywords(venv.observation_space)
         # It is tried here, so that an error can name the keywords.
         sb3_weights.build(self.kind, self.sb3_kwargs(), venv.observation_space, venv.action_space)
+
+    def _check_keywords(self, space: spaces.Space[Any]) -> None:
+        unused = [key for key in self.kwargs if key != "width" and not key.startswith("optimizer_")]
+        if self.kind is SpiderPolicy and unused:
+            raise ValueError(
+                f"SpiderPolicy has no use for {', '.join(unused)} in policy_kwargs: add --policy MlpPolicy"
+                ' (policy="MlpPolicy")'
+            )
+        if "features_extractor_class" in self.kwargs:
+            return
+        if self.name in ("MlpPolicy", "CnnPolicy") and isinstance(space, spaces.Dict):
+            raise ValueError(f"{self.name} cannot read a Dict observation: give MultiInputPolicy, or leave out policy")
+        if self.name == "CnnPolicy" and not is_image_space(space):
+            raise ValueError(
+                "CnnPolicy's own extractor reads only pictures of bytes: give yours in policy_kwargs, as"
+                ' {"features_extractor_class": "my_module:Extractor"}'
+            )
 
     def sb3_kwargs(self) -> dict[str, Any]:
         adam = {} if "optimizer_class" in self.kwargs else {"optimizer_kwargs": ADAM}
@@ -57,8 +76,12 @@ class StoredPolicy:
         set_statistics(self._venv, statistics_in(state))
 
     def start_from(self, source: str) -> None:
-        load_weights(self._policy, source)
-        if (learned := statistics_in(read_weights(source)[0])) and statistics(self._venv):
+        learned = statistics_in(read_weights(source)[0])
+        try:
+            load_weights(self._policy, source)
+        except ValueError as error:
+            raise ValueError(f"{error}. Give the policy, observation and wrap that they were trained with") from None
+        if learned and statistics(self._venv):
             set_statistics(self._venv, learned)
 
     def agent(self) -> TrainedPolicy:

@@ -18,7 +18,7 @@ from spider_agents.agent import as_agent
 from spider_agents.evaluation.evaluate import VALIDATION_DEALS, evaluate
 from spider_agents.tensors import Tensors
 from spider_agents.training import weights
-from spider_agents.training.checkpoint import CHECKPOINT, Checkpointer, read_checkpoint
+from spider_agents.training.checkpoint import CHECKPOINT, Checkpointer, check_unused, read_checkpoint
 from spider_agents.training.record import Record, add_point, checked_record, merit, new_record
 from spider_agents.training.settings import LoopSettings, Settings
 from spider_agents.training.weights import Stateful
@@ -67,10 +67,7 @@ class Run(Generic[S]):
             self.settings = kind.resumed(self.record["settings"], settings, self.folder)
         else:
             self.record, self.settings = new_record(kind.TRAINER), kind.of(settings)
-            if self.folder.exists() and (not self.folder.is_dir() or (self.folder / CHECKPOINT).exists()):
-                raise ValueError(
-                    f"{folder} is in use: go on with its run by --resume (resume=True), or give another folder"
-                )
+            check_unused(self.folder)
         self.record["settings"] = self.settings.stored()
         self.record["versions"] = {name: importlib.metadata.version(name) for name in _PACKAGES}
         self.record["versions"]["python"] = platform.python_version()
@@ -117,6 +114,8 @@ class Run(Generic[S]):
                 self._checkpointer.restore(*self._to_restore)
             self._to_restore = None
         with self._segment():
+            if not self.steps:
+                check_unused(self.folder)  # Another trainer may have come and gone since this run was made.
             self._validated_at = self.steps, self.seconds
             self._checkpoint()
             try:

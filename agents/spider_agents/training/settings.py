@@ -85,6 +85,17 @@ def _stored_starts(starts: Any) -> str | int | None:
     return len(starts) if isinstance(starts, Sized) else None
 
 
+def _in_words(stored: Any) -> str:
+    """A setting that a record only names."""
+    return (
+        f"a list of {stored:,}"
+        if checks.is_integer(stored)
+        else stored
+        if isinstance(stored, str)
+        else json.dumps(stored)
+    )
+
+
 # Settings that several trainers have, each with a default of its own.
 
 
@@ -185,12 +196,15 @@ class Settings:
     def resumed(cls, stored: Mapping[str, Any], given: Mapping[str, Any], folder: object) -> Self:
         """The stored settings, with the changes that a resumed run may make."""
         before, given = cls.by_field(stored), cls.by_field(given)
-        for each in declared(cls):
-            if each.name not in given and each.is_only_named(before.get(each.name)):
-                raise ValueError(
-                    f"{folder} was trained with {each.name}={before[each.name]!r}. A file never makes spider-gym"
-                    f" import code, and holds no objects: give {each.flags[0]} ({each.name}=) again"
-                )
+        needed = [
+            each for each in declared(cls) if each.name not in given and each.is_only_named(before.get(each.name))
+        ]
+        if needed:
+            trained = ", ".join(f"{each.flags[0]} ({_in_words(before[each.name])})" for each in needed)
+            raise ValueError(
+                f"to resume {folder}, give these again, as flags or as keywords: {trained}."
+                " A file never makes spider-gym import code, and holds no objects"
+            )
         forgotten: dict[str, Any] = {name: None for pair in _ALTERNATIVES if pair & given.keys() for name in pair}
         settings = cls(**before | forgotten | given)
         after = settings.stored()

@@ -98,7 +98,10 @@ def to_arrays(state: Mapping[str, Any]) -> Tensors:
         if isinstance(value, torch.Tensor):
             value = (value.float() if value.dtype == torch.bfloat16 else value).numpy(force=True)
         if not isinstance(value, np.ndarray | np.number | int | float):
-            raise ValueError(f"a file of weights holds tensors and numbers, and {name} is {checks.show(value)}")
+            raise ValueError(
+                f"a file of weights holds tensors and numbers, and {name} is {checks.show(value)}: leave that part out."
+                " In place of a scheduler, set the learning rate from run.progress"
+            )
         arrays[name] = np.asarray(value)
     return arrays
 
