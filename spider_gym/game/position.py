@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from spider_gym.game.games import Games
     from spider_gym.game.replay import Replay
     from spider_gym.game.view import View
+    from spider_gym.game.views import Views
 
 # Search agents read these at every node, and NumPy's field access is ten times slower than an offset.
 OFFSETS: dict[str, int] = {name: field[1] for name, field in (STATE.fields or {}).items()}
@@ -32,6 +33,7 @@ class Classes:
     games: "type[Games]"
     replay: "type[Replay]"
     observe: "Callable[[View, Any], Any]"
+    observe_batch: "Callable[[Views, Any], Any]"
 
 
 class Position:

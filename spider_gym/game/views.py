@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from functools import cached_property
-from typing import Any, Self, overload
+from typing import TYPE_CHECKING, Any, Self, overload
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,8 +12,12 @@ from spider_gym.core import batch_calls
 from spider_gym.core.information_set import VISIBLE
 from spider_gym.core.state import COLUMNS, PACK, RUN, RUNS, STATE, StateBytes
 from spider_gym.game import batches
+from spider_gym.game.position import Classes
 from spider_gym.game.scoring import Scoring, set_points
 from spider_gym.game.view import View
+
+if TYPE_CHECKING:
+    from spider_gym.mdp.observations import Observation
 
 
 def _read_only(array: NDArray[Any]) -> NDArray[Any]:
@@ -131,6 +135,10 @@ class Views:
     @cached_property
     def won(self) -> NDArray[np.bool_]:
         return _read_only(self.completed == RUNS)
+
+    def observe(self, observation: "str | Observation" = "cards") -> Any:
+        """These positions as a vector environment with that `observation` shows them."""
+        return Classes.observe_batch(self, observation)
 
     def action_masks(self) -> NDArray[np.bool_]:
         """The compact actions that the rules allow, [B, 211]. An environment's `avoid_repeats` may mask more."""

@@ -122,8 +122,9 @@ class Observer:
             self.write(views, observations)
         else:
             assert isinstance(observations, np.ndarray)
+            observe = calls.observer(self.name)
             for state, out in zip(views._states(), observations, strict=True):
-                calls.observer(self.name)(state, out)
+                observe(state, out)
         return observations
 
 
@@ -181,4 +182,8 @@ def _observe_view(view: View, observation: Any) -> Any:
     return one(Observer(observation)(Views.of([view])), 0)
 
 
-Classes.observe = _observe_view
+def _observe_views(views: Views, observation: Any) -> Any:
+    return as_batch(Observer(observation)(views))
+
+
+Classes.observe, Classes.observe_batch = _observe_view, _observe_views

@@ -87,6 +87,13 @@ def test_the_environments_observation_is_the_views_and_stays_in_its_box(options)
     assert endgame().view().observe(name) in envs.single_observation_space
 
 
+@pytest.mark.parametrize("name", ["cards", "features", "grid", "text"])
+def test_a_batch_of_views_is_observed_as_the_environment_shows_it(name):
+    envs = make_vec(3, suits=4, observation=name)
+    observations, _ = envs.reset(seed=0)
+    assert plainly(envs.unwrapped.views().observe(name)) == plainly(observations)
+
+
 def test_the_named_parts_of_a_batch_share_its_memory():
     observations, _ = make_vec(3).reset(seed=0)
     parts = split_observation(observations)
