@@ -1,20 +1,43 @@
-"""The notebooks run as they stand."""
+"""The notebooks run, with less training than they ask for, and their stored outputs are fit to publish."""
 
+import re
 from pathlib import Path
 
 import nbformat
 import pytest
 from nbclient import NotebookClient
 
-ROOT = Path(__file__).parent.parent
+NOTEBOOKS = sorted((Path(__file__).parent.parent / "notebooks").glob("*.ipynb"))
+SMALL = "steps, games, seeds = 8192, 10, [0, 1]"  # goes at the end of a cell that is tagged "parameters"
+each_notebook = pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
 
 
-@pytest.mark.parametrize("name", ["1-quick-start", "2-train", "3-compare"])
-def test_a_notebook_runs_and_shows_a_picture_and_a_player(name, tmp_path, monkeypatch):
-    monkeypatch.setenv("TMPDIR", str(tmp_path))
-    path = ROOT / "notebooks" / f"{name}.ipynb"
-    notebook = NotebookClient(nbformat.read(path, 4), resources={"metadata": {"path": tmp_path}}).execute()
-    shown = [output.get("data", {}) for cell in notebook.cells for output in cell.get("outputs", ())]
+def outputs(notebook):
+    return [output for cell in notebook.cells for output in cell.get("outputs", ())]
+
+
+def assert_shows_a_picture_and_a_player(notebook):
+    shown = [output.get("data", {}) for output in outputs(notebook)]
     assert any("image/png" in data for data in shown)
     assert any("<iframe" in data.get("text/html", "") for data in shown)
+
+
+@pytest.mark.slow
+@each_notebook
+def test_a_notebook_runs(path, tmp_path, monkeypatch):
+    monkeypatch.setenv("TMPDIR", str(tmp_path))
+    notebook = nbformat.read(path, 4)
+    for cell in notebook.cells:
+        if "parameters" in cell.metadata.get("tags", ()):
+            cell.source += f"\n{SMALL}"
+    NotebookClient(notebook, resources={"metadata": {"path": tmp_path}}).execute()
+    assert_shows_a_picture_and_a_player(notebook)
+
+
+@each_notebook
+def test_stored_outputs_are_small_and_hold_no_warning_or_local_path(path):
+    notebook = nbformat.read(path, 4)
+    assert_shows_a_picture_and_a_player(notebook)
     assert path.stat().st_size < 400_000
+    assert not [output for output in outputs(notebook) if output.get("name") == "stderr" or "traceback" in output]
+    assert not re.findall(r"[\s'\"(=>]/(?:tmp|home|root|var|Users)/\S*", path.read_text(encoding="utf-8"))
