@@ -3,6 +3,7 @@
 Paths, line numbers, comments and docstrings do not count. What cannot be described raises, and so is never cached.
 """
 
+import builtins
 import dis
 import enum
 import functools
@@ -152,7 +153,7 @@ def _uses(function: FunctionType) -> Iterator[object]:
         if scope == "LOAD_DEREF":
             value = cells[name].cell_contents
         else:
-            value = function.__globals__.get(name, function.__builtins__.get(name))
+            value = function.__globals__.get(name, vars(builtins).get(name))
         while attributes and isinstance(value, ModuleType):
             value = getattr(value, attributes.pop(0), None)
         yield value
