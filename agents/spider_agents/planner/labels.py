@@ -17,7 +17,7 @@ from spider_agents.planner.nnue.network import DEAL_NOW, PLAY_ON, Network, Netwo
 from spider_agents.planner.params import MAX_EXTENSION, ParamsBytes, SearchParams, as_params, new_params
 from spider_agents.planner.peephole import shorten
 from spider_agents.planner.pv import expand_line, principal_variation
-from spider_agents.planner.search import NOT_A_LEAF, SearchResult, best_first, utility
+from spider_agents.planner.search import NOT_A_LEAF, SearchResult, best_first, is_all_seen, utility
 from spider_agents.planner.workspace import Workspace
 from spider_gym.kernel import (
     ACTION_SETS,
@@ -47,7 +47,7 @@ from spider_gym.kernel import (
 )
 
 ACTION_COUNT = ACTION_SETS["compact"]
-_HOPELESS = 0.05  # Under this win probability, a search gets its budget and no extension.
+_HOPELESS = 0.05  # as a win probability
 _FILL_BONUS = 100.0  # more than any two utilities differ by
 
 
@@ -168,6 +168,14 @@ def _line_without_a_leaf(
     return line, to_probability(workspace.nodes[best].win_output) if result.cut_short else 0.0
 
 
+@kernel
+def _budgets_allowed(root: State, win_probability: float) -> int:
+    """The most that a search may spend. With the stock dealt and cards hidden, a pupil is often stuck unawares."""
+    if win_probability < _HOPELESS:
+        return 1
+    return MAX_EXTENSION if root.deals_left or is_all_seen(root) else 2
+
+
 @noinline
 def _label(
     root: State,
@@ -180,8 +188,8 @@ def _label(
 ) -> float:
     """Mark at least one of the allowed actions, and return the win probability."""
     params = new_params()
-    hopeless = to_probability(begin_decision(root, network, given, workspace, params)) < _HOPELESS
-    limit = params.budget if hopeless else MAX_EXTENSION * params.budget
+    win_output = begin_decision(root, network, given, workspace, params)
+    limit = params.budget * _budgets_allowed(root, to_probability(win_output))
     excluded = _exclude_masked(root, allowed, network, params, workspace, moves)
     result = best_first(root, network, params, workspace, limit, params.move_cost, excluded)
     if result.best < 0:
