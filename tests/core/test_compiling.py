@@ -12,7 +12,7 @@ from numba.extending import intrinsic
 
 import spider_gym
 from spider_gym.core._numba import dispatchers
-from spider_gym.core._numba.jit import jit_entry, kernel
+from spider_gym.core._numba.jit import jit_entry, kernel, noinline
 
 
 def test_numba_still_honours_its_private_option_to_count_no_references():
@@ -29,7 +29,9 @@ def test_native_calls_release_the_gil_and_start_no_threads_of_their_own():
     assert options["nogil"] and not options.get("parallel")
 
 
-def test_a_callee_is_compiled_once_for_all_constants_unless_it_needs_them():
+def test_a_callee_is_compiled_once_for_all_constants_unless_it_needs_them(monkeypatch, tmp_path):
+    monkeypatch.setattr(numba.config, "CACHE_DIR", str(tmp_path))  # A cached entry would compile no callee.
+
     @kernel
     def double(number):
         return 2 * number
@@ -47,6 +49,14 @@ def test_a_callee_is_compiled_once_for_all_constants_unless_it_needs_them():
     assert len(double.signatures) == 1
     with pytest.raises(TypeError, match="double is for compiled code"):
         double(1)
+
+
+def test_a_long_function_is_not_forced_inline_by_a_caller_that_is(monkeypatch, tmp_path):
+    monkeypatch.setattr(numba.config, "CACHE_DIR", str(tmp_path))
+    long = noinline(lambda number: number + 1)
+    short = kernel(lambda number: long(number))
+    assert jit_entry(lambda: short(1))() == 2
+    assert [code.fndesc.inline for callee in (short, long) for code in callee.overloads.values()] == [True, False]
 
 
 def test_a_terminal_is_told_once_of_compiling_and_not_of_loading(capsys, monkeypatch, tmp_path):

@@ -30,7 +30,8 @@ def kernel(function: F) -> F:
 
 def noinline(function: F) -> F:
     """Like `kernel`, for a function too long to inline wherever it is called."""
-    return cast(F, Callee(function, {}, _CALLEE_OPTIONS))
+    # Left unset, `forceinline` would be inherited from whichever caller is compiled first.
+    return cast(F, Callee(function, {}, _CALLEE_OPTIONS | {"forceinline": False}))
 
 
 def inline(function: F) -> F:
