@@ -268,6 +268,7 @@ def test_a_run_can_start_from_a_zip():
         ({"policy": "MlpPolicy", "policy_kwargs": {"depth": 2}}, "cannot make a .*depth"),
         ({"policy_kwargs": {"net_arch": [8]}}, "no use for net_arch.*--policy MlpPolicy"),
         ({"policy": "MlpPolicy", "observation": "ideas:tops"}, "give MultiInputPolicy"),
+        ({"policy": "MultiInputPolicy"}, "needs a Dict observation"),
         ({"policy": "CnnPolicy", "observation": "grid"}, "features_extractor_class"),
         ({"policy_kwargs": "net_arch=[8]"}, "must be a dict, or JSON"),
         ({"policy": SpiderPolicy, "wrap": VecNormalize}, "unchanged by wrap"),

@@ -49,6 +49,8 @@ class Architecture:
             return
         if self.name in ("MlpPolicy", "CnnPolicy") and isinstance(space, spaces.Dict):
             raise ValueError(f"{self.name} cannot read a Dict observation: give MultiInputPolicy, or leave out policy")
+        if self.name == "MultiInputPolicy" and not isinstance(space, spaces.Dict):
+            raise ValueError("MultiInputPolicy needs a Dict observation: give MlpPolicy, or leave out policy")
         if self.name == "CnnPolicy" and not is_image_space(space):
             raise ValueError(
                 "CnnPolicy's own extractor reads only pictures of bytes: give yours in policy_kwargs, as"
