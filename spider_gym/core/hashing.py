@@ -94,7 +94,7 @@ def mask_repeats(state: State, seen: Hashes, mask: Mask) -> bool:
 
 @kernel
 def insert(transpositions: Hashes, value: int) -> bool:
-    """Add to an open-addressed set, whose size is a power of two and which has room. False if it was there."""
+    """Add to an open-addressed set, whose size is a power of two and which has a free slot. False if it was there."""
     last = uint64(len(transpositions) - 1)
     slot = value & last
     while transpositions[slot] != 0:
@@ -109,7 +109,7 @@ def insert(transpositions: Hashes, value: int) -> bool:
 def is_stuck(state: State, transpositions: Hashes, path: NDArray[np.int16], moves: NDArray[np.int16]) -> bool:
     """Search depth first for a reveal, a run or a deal. The search scrambles `state`.
 
-    `transpositions` is an empty set with room for STUCK_LIMIT.
+    `transpositions` is an empty set with capacity for STUCK_LIMIT.
     `path` has as many rows: (move, index of the next to try).
     """
     columns = new_hashes().columns
