@@ -1,6 +1,7 @@
 """Measures how fast the environments and the search calls run."""
 
 import gc
+import math
 import os
 import platform
 import statistics
@@ -24,6 +25,7 @@ ID = "SpiderSolitaire-v0"
 SUITS = 2
 CURVE = (1, 4, 16, 64, 256, 1024, 4096, 16384, 65536)
 ROUNDS = 5
+_SHORT_ROUND = 0.02  # seconds
 _MAX_RECORDED_ACTIONS = 2**24
 POOL = 100_000
 _WARM_STEPS = 150  # By then episodes have begun to end, so the games of a batch are at mixed stages.
@@ -104,10 +106,10 @@ def _sb3(venv: Any, seconds: float) -> Timer:
     )
 
 
-def _medians(timers: dict[Any, Timer]) -> dict[Any, float]:
+def _medians(timers: dict[Any, Timer], count: int = ROUNDS) -> dict[Any, float]:
     """The timers take turns, so that a machine's changes of pace fall on all alike."""
     gc.collect()
-    rounds = [{name: timer() for name, timer in timers.items()} for _ in range(ROUNDS)]
+    rounds = [{name: timer() for name, timer in timers.items()} for _ in range(count)]
     return {name: statistics.median(rates[name] for rates in rounds) for name in timers}
 
 
@@ -146,7 +148,9 @@ def own(seconds: float) -> list[dict[str, Any]]:
         f"{POOL:,} Games as starts": {"starts": pool},
         f"{POOL:,} Views as starts": {"starts": [game.view() for game in pool]},
     }
-    rates = _medians({name: _vector(1024, seconds, **options) for name, options in cases.items()})
+    parts = math.ceil(seconds / _SHORT_ROUND)  # The shares are close to 1, so a machine's drift must cancel well.
+    timers = {name: _vector(1024, seconds / parts, **options) for name, options in cases.items()}
+    rates = _medians(timers, ROUNDS * parts)
     return [{"case": name, "steps_per_second": rate, "share": rate / rates["built in"]} for name, rate in rates.items()]
 
 
