@@ -7,7 +7,7 @@ OLDEST_GYMNASIUM := $(shell sed -n 's/.*"gymnasium>=\([0-9.]*\).*/\1/p' pyprojec
 OVERLAY := $(VENV)/gymnasium-$(OLDEST_GYMNASIUM)
 # Compiled code checks no bounds, so the tests run with Numba's checks on. That code is cached apart from the usual.
 PYTEST := NUMBA_BOUNDSCHECK=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadscope
-EXAMPLES := example-ppo example-dagger example-dataset example-agents example-jax example-torchrl example-tianshou example-rllib
+EXAMPLES := example-ppo example-curriculum example-dagger example-dataset example-agents example-jax example-torchrl example-tianshou example-rllib
 
 .PHONY: install demo test test-fast test-oldest lint notebook docs examples $(EXAMPLES)
 
@@ -59,6 +59,9 @@ $(EXAMPLES): export OMP_NUM_THREADS := 1
 
 example-ppo: $(INSTALLED)
 	$(BIN)/python examples/single_file_ppo.py
+
+example-curriculum: $(INSTALLED)
+	$(BIN)/python examples/reverse_curriculum.py
 
 example-dagger: $(INSTALLED)
 	$(BIN)/python examples/dagger.py
