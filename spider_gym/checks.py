@@ -8,6 +8,7 @@ from collections.abc import Collection, Iterable
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 SUIT_COUNTS = (1, 2, 4)
 
@@ -74,6 +75,19 @@ def is_list(value: object) -> bool:
 def action(value: Any, count: int) -> int:
     """One action of a space of `count`. A NumPy array of no dimensions counts as its number."""
     return integer("an action", value[()] if isinstance(value, np.ndarray) else value, 0, count - 1)
+
+
+def actions(values: Any, size: int, count: int, used: NDArray[np.bool_] | None = None) -> NDArray[np.int64]:
+    """An action for each of `size` games. A row that is not `used` may hold any whole number."""
+    given = np.asarray(values)
+    if given.shape != (size,) or (size and given.dtype.kind not in "iu"):
+        raise ValueError(f"actions must be whole numbers of shape ({size},), not {given.dtype} of shape {given.shape}")
+    checked = np.array(given, np.int64)  # a copy, which no other thread can change after the check
+    unsigned = (checked if used is None else checked * used).view(np.uint64)  # A negative action is a huge one here.
+    if size and unsigned.item(unsigned.argmax()) >= count:  # quicker than `max`
+        row = int(np.argmax(unsigned >= count))
+        raise ValueError(f"game {row}: an action must be from 0 to {count - 1:,}, not {given[row]}")
+    return checked
 
 
 def generator(needed_by: str, value: Any) -> np.random.Generator:

@@ -79,18 +79,11 @@ class Games:
 
         A masked action raises IllegalMove, and no game changes.
         """
-        given, count = np.asarray(actions), ACTION_SETS["compact"]
-        if given.shape != (len(self),) or (len(self) and given.dtype.kind not in "iu"):
-            raise ValueError(
-                f"actions must be whole numbers of shape ({len(self)},), not {given.dtype} of shape {given.shape}"
-            )
-        chosen = given.astype(np.int64)  # a copy, which no other thread can change after the check
-        rows = np.arange(len(self))
+        used = np.full(len(self), where is None)
         if where is not None:
-            rows = np.unique(rows[batches.check_rows(where, len(self))])
-        for row in rows[chosen[rows].view(np.uint64) >= count][:1]:
-            raise ValueError(f"game {row}: an action must be from 0 to {count - 1}, not {given[row]}")
-        if (row := batch_calls.step(self._states, rows, chosen)) >= 0:
+            used[batches.check_rows(where, len(self))] = True
+        chosen = checks.actions(actions, len(self), ACTION_SETS["compact"], used)
+        if (row := batch_calls.step(self._states, np.flatnonzero(used), chosen)) >= 0:
             raise IllegalMove(f"game {row}: {refuse_action(self._states[row], int(chosen[row]))}")
 
     def playout(

@@ -187,7 +187,7 @@ class Episodes:
 
     def check_actions(self, actions: Any) -> NDArray[np.int64]:
         self.require_reset()
-        return inputs.check_actions(actions, self.size, self._action_count)
+        return checks.actions(actions, self.size, self._action_count)
 
     def step(self, actions: NDArray[np.int64], out: Outputs, rows: Rows | None = None) -> int:
         """Play checked actions, [N], and return how many episodes ended.

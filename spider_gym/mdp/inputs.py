@@ -1,10 +1,7 @@
-"""Checks of the seeds and actions that a batch is given. Compiled code checks nothing."""
+"""Checks of the seeds that a batch is given, and what it says of masked actions."""
 
 import warnings
 from typing import Any, TypeAlias
-
-import numpy as np
-from numpy.typing import NDArray
 
 from spider_gym import checks
 from spider_gym.core.state import StateBytes
@@ -26,18 +23,6 @@ def check_seeds(seed: Any, size: int) -> Seeds | None:
     if len(seed) != size:
         raise ValueError(f"a list of seeds must have one for each of the {size} games, not {len(seed)}")
     return [None if item is None else checks.integer("a seed", item, 0) for item in seed]
-
-
-def check_actions(actions: Any, size: int, count: int) -> NDArray[np.int64]:
-    given = np.asarray(actions)
-    if given.shape != (size,) or given.dtype.kind not in "iu":
-        raise ValueError(f"actions must be whole numbers of shape ({size},), not {given.dtype} of shape {given.shape}")
-    checked = np.array(given, np.int64)  # a copy, which no other thread can change after the check
-    unsigned = checked.view(np.uint64)  # A negative action is a huge one here.
-    if unsigned.item(unsigned.argmax()) >= count:  # quicker than `max`
-        row = int(np.argmax(unsigned >= count))
-        raise ValueError(f"game {row}: an action must be from 0 to {count - 1:,}, not {given[row]}")
-    return checked
 
 
 def why_masked(state: StateBytes, action: int, options: Options) -> IllegalMove:

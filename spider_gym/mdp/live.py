@@ -12,7 +12,6 @@ from spider_gym.core.episode import ILLEGAL, TERMINATED, TRUNCATED, Rows
 from spider_gym.game.game import Game
 from spider_gym.game.replay import Replay
 from spider_gym.game.views import Views
-from spider_gym.mdp import inputs
 from spider_gym.mdp.episodes import Episodes
 from spider_gym.mdp.observations import as_batch
 from spider_gym.mdp.options import Options
@@ -45,7 +44,7 @@ class LiveEpisodes:
     def step(self, actions: ArrayLike) -> Rows:
         """Play an action in each live game. Returns the rows whose action was masked, which are live no longer."""
         rows, episodes = self.rows, self._episodes
-        self._actions[rows] = inputs.check_actions(actions, len(rows), episodes.options.action_count)
+        self._actions[rows] = checks.actions(actions, len(rows), episodes.options.action_count)
         episodes.step(self._actions, self._out, rows)
         flags = self._out.flags[:, rows]
         masked: Rows = rows[flags[ILLEGAL]]

@@ -15,10 +15,15 @@ def is_own(name: object) -> bool:
     return isinstance(name, str) and ":" in name
 
 
+def module_in(name: str) -> str:
+    """The module of "module:name", which users may type as a file's path."""
+    return name.partition(":")[0].removeprefix("./").removesuffix(".py").replace("/", ".")
+
+
 def load(name: str) -> object:
     """Import what "module:name" names. A module that Python does not find is looked for in the current folder."""
     path, _, attribute = name.partition(":")
-    module_name = path.removeprefix("./").removesuffix(".py").replace("/", ".")
+    module_name = module_in(name)
     if not all(part.isidentifier() for part in f"{module_name}.{attribute}".split(".")):
         raise ValueError(f"{checks.show(name)} names nothing to import: write it as my_module:name")
     package, folder = module_name.partition(".")[0], str(Path.cwd())

@@ -57,12 +57,7 @@ def modules_named(metadata: Mapping[str, Any]) -> list[str]:
     """The modules that the metadata of a run's weights names for play."""
     classes = [value for key, value in metadata.get("policy_kwargs", {}).items() if _names_code(key, value)]
     named = [metadata.get("env_options", {}).get("observation"), metadata.get("policy"), metadata.get("wrap"), *classes]
-    return sorted({_module_of(str(name)) for name in named if names.is_own(name)})
-
-
-def _module_of(name: str) -> str:
-    """The module of "module:name", or of a file's path as users type one."""
-    return name.partition(":")[0].removeprefix("./").removesuffix(".py").replace("/", ".")
+    return sorted({names.module_in(str(name)) for name in named if names.is_own(name)})
 
 
 class OwnCode:
@@ -73,7 +68,7 @@ class OwnCode:
         if not checks.is_list(listed) or not all(isinstance(module, str) for module in listed):
             raise ValueError(f"imports must list the names of modules, not {checks.show(imports)}")
         self._file = file
-        self._modules = set(map(_module_of, listed))
+        self._modules = set(map(names.module_in, listed))
 
     def find(self, keyword: str, stored: Any, given: Any = None) -> Any:
         """`given` if there is one, or else the file's value, which is imported only from a module that was named."""
@@ -81,7 +76,7 @@ class OwnCode:
             return loaded(given)
         if not names.is_own(stored):
             return stored
-        module, name = _module_of(stored), stored.partition(":")[2]
+        module, name = names.module_in(stored), stored.partition(":")[2]
         importable = module != "__main__" and name.isidentifier()
         if importable and module in self._modules:
             return names.load(stored)
