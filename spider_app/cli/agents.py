@@ -23,6 +23,7 @@ from spider_agents.parallel.event_loop import resolved
 from spider_agents.planner import checkpoints
 from spider_agents.policy.own_code import modules_named
 from spider_agents.registry import AGENTS
+from spider_gym.mdp.names import module_in
 from spider_gym.mdp.options import Options
 
 AGENT_HELP = (
@@ -228,8 +229,7 @@ def _import_from_current_folder() -> None:
 
 def _import(name: str) -> tuple[Any, str]:
     """What "module:attribute" or "module" names, and a hash of the module's file."""
-    module_name, _, attribute = name.partition(":")
-    module_name = module_name.replace("\\", "/").removeprefix("./").removesuffix(".py").replace("/", ".")
+    module_name, attribute = module_in(name.replace("\\", "/")), name.partition(":")[2]
     if not all(part.isidentifier() for part in module_name.split(".")):
         raise ValueError(f"{name} names no module: run from the file's folder, and write it as my_agent:MyAgent")
     _import_from_current_folder()
