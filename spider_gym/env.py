@@ -42,8 +42,8 @@ class SpiderEnv(GymnasiumAdapter, gymnasium.Env[Any, Any]):
     - `suits`: 1, 2 or 4, or a list to draw from at each reset.
     - `reward`: "score"; "win", 1 on a win; "shaped", "win" plus the change in progress; or your own function of a
       `Transition`, or its name as in "my_module:reward".
-    - `observation`: "cards"; "features", float32 made for a stock MLP; "grid", planes for a CNN; "text"; or your own
-      `Observation`, or its name.
+    - `observation`: "cards"; "pieces", a list of same-suit runs; "features", float32 made for a stock MLP; "grid",
+      planes for a CNN; "text"; or your own `Observation`, or its name.
     - `actions`: "compact", or "full", 1,091 that split a run to any empty column.
     - `patience`: truncate after this many steps in a row with no reveal, run or deal (100), or None.
     - `deals`: deal numbers, Games, Views or records to cycle through. A seed starts the cycle again.

@@ -26,6 +26,7 @@ from spider_gym.core.hashing import Hashes, column_hash, hash_after, insert, new
 from spider_gym.core.information_set import conceal, count_unseen
 from spider_gym.core.move_codes import DEAL, FLIPS_SHIFT, MOVE_BITS, SHOWS_CARDS, is_progress, pack_move, unpack_move
 from spider_gym.core.observations import CARDS, ENCODINGS, write_cards
+from spider_gym.core.pieces import MAX_PIECES, PIECES, Piece, Pieces, as_pieces
 from spider_gym.core.rules import (
     can_deal,
     can_deal_once_filled,
@@ -80,10 +81,12 @@ __all__ = [
     "LANES",
     "LAST_DEAL",
     "MAX_MOVES",
+    "MAX_PIECES",
     "MOVE_BITS",
     "NAMES",
     "NEVER",
     "PACK",
+    "PIECES",
     "RANKS",
     "RUN",
     "RUNS",
@@ -93,9 +96,12 @@ __all__ = [
     "TABLE_FEATURES",
     "Hashes",
     "Matrix",
+    "Piece",
+    "Pieces",
     "State",
     "StateBytes",
     "Vector",
+    "as_pieces",
     "as_state",
     "calls",
     "can_deal",

@@ -11,6 +11,7 @@ from spider_gym.core._numba.records import Matrix, Vector, dtype_of, record_view
 from spider_gym.core._numba.simd import LANES, copy_lanes, spread_bits
 from spider_gym.core.cards import HIGHEST_CARD, KING, rank_of, suit_of
 from spider_gym.core.features import COLUMN, FEATURES, TABLE_FEATURES, ColumnFeatures, TableFeatures, write_features
+from spider_gym.core.pieces import MAX_PIECES, PIECES, Pieces, write_pieces
 from spider_gym.core.state import COLUMNS, DEALS, PACK, RUNS, STOCK, State
 
 
@@ -28,6 +29,11 @@ class OpenCards(Cards):
     stock: Annotated[Vector[int], "i1", STOCK]  # the next card to be dealt first
 
 
+class OpenPieces(Pieces):
+    hidden: Annotated[Vector[int], "i1", PACK]
+    stock: Annotated[Vector[int], "i1", STOCK]
+
+
 class OpenFeatures:
     columns: Annotated[Vector[ColumnFeatures], COLUMN, COLUMNS]
     table: Annotated[TableFeatures, TABLE_FEATURES]
@@ -37,6 +43,7 @@ class OpenFeatures:
 
 CARDS, OPEN_CARDS, OPEN_FEATURES = dtype_of(Cards), dtype_of(OpenCards), dtype_of(OpenFeatures)
 _as_cards, _as_open_cards, _as_open_features = record_view(Cards), record_view(OpenCards), record_view(OpenFeatures)
+OPEN_PIECES, _as_open_pieces = dtype_of(OpenPieces), record_view(OpenPieces)
 
 
 @kernel
@@ -83,13 +90,23 @@ def _stock_card(state: State, index: int) -> int:
 
 
 @kernel
-def write_open_cards(state: State, out: NDArray[np.int8]) -> None:
-    write_cards(state, out)
-    seen = _as_open_cards(out)
+def _write_unseen(state: State, seen: OpenCards | OpenPieces) -> None:
     for index in range(PACK):
         seen.hidden[index] = _hidden_card(state, index)
     for index in range(STOCK):
         seen.stock[index] = _stock_card(state, index)
+
+
+@kernel
+def write_open_cards(state: State, out: NDArray[np.int8]) -> None:
+    write_cards(state, out)
+    _write_unseen(state, _as_open_cards(out))
+
+
+@kernel
+def write_open_pieces(state: State, out: NDArray[np.int8]) -> None:
+    write_pieces(state, out)
+    _write_unseen(state, _as_open_pieces(out))
 
 
 @kernel
@@ -113,11 +130,15 @@ class Encoding(NamedTuple):
     write: Callable[[State, NDArray[Any]], None]
 
 
+_MAX_COUNTS = {"face_up": PACK, "face_down": PACK, "deals_left": DEALS, "suits": 4, "count": MAX_PIECES}
+_MAX_COUNTS |= {"foundations": RUNS, "completed": RUNS, "unseen": RUNS}
+_MAX_PIECE = (3, KING, KING, COLUMNS - 1, PACK - 1, PACK - 1, PACK - 1, PACK - 1)
+
+
 def _counts(layout: np.dtype[Any], write: Callable[..., None]) -> Encoding:
-    high = np.full(layout.itemsize, HIGHEST_CARD, np.int8)
-    most = {"face_up": PACK, "face_down": PACK, "deals_left": DEALS, "suits": 4, "foundations": RUNS}
-    for name, value in most.items():
-        high.view(layout)[name] = value
+    high = np.empty(layout.itemsize, np.int8)
+    for name in layout.names or ():
+        high.view(layout)[name] = _MAX_PIECE if name == "pieces" else _MAX_COUNTS.get(name, HIGHEST_CARD)
     return Encoding(layout, high, write)
 
 
@@ -129,4 +150,5 @@ def _shares(layout: np.dtype[Any], write: Callable[..., None]) -> Encoding:
 ENCODINGS = {
     "cards": (_counts(CARDS, write_cards), _counts(OPEN_CARDS, write_open_cards)),
     "features": (_shares(FEATURES, write_features), _shares(OPEN_FEATURES, write_open_features)),
+    "pieces": (_counts(PIECES, write_pieces), _counts(OPEN_PIECES, write_open_pieces)),
 }

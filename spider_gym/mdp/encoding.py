@@ -11,8 +11,9 @@ from spider_gym.core.observations import ENCODINGS
 def split_observation(observation: ArrayLike) -> dict[str, NDArray[Any]]:
     """The named parts of an observation, or of a batch of them. They are views: they share its memory.
 
-    "cards" gives `cards`, `face_up`, `face_down`, `deals_left`, `suits` and `foundations`; "features" gives `columns`
-    and `state`, whose own fields have names. With `open_cards`, both add `hidden` and `stock`.
+    "cards" gives `cards`, `face_up`, `face_down`, `deals_left`, `suits` and `foundations`. "pieces" gives `pieces`,
+    `count`, `deals_left`, `suits`, `completed` and `unseen`. "features" gives `columns` and `table`. The fields of
+    `pieces`, `columns` and `table` have names too. `open_cards` adds `hidden` and `stock`.
     """
     array = np.asarray(observation)
     for kinds in ENCODINGS.values():

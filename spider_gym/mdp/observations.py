@@ -1,4 +1,4 @@
-"""What an agent is shown. The native step writes "cards" and "features"; every other observation is made from Views."""
+"""What an agent is shown. The native step writes "cards", "pieces" and "features"; the others are made from Views."""
 
 import copy
 import string
@@ -93,7 +93,7 @@ class Observer:
         if self.own and open_cards:
             raise ValueError(
                 f"open_cards cannot go with the observation {self.name}, which is made from Views, and those hold no"
-                ' hidden card: use "cards" or "features"'
+                ' hidden card: use "cards", "pieces" or "features"'
             )
         # The native step always writes an observation, and "cards" costs it least.
         self.encoding = ENCODINGS["cards" if self.own else self.name][open_cards]

@@ -36,7 +36,7 @@ class Keywords(TypedDict, total=False):
 
     suits: Suits
     reward: Literal["score", "win", "shaped"] | str | Reward
-    observation: Literal["cards", "features", "grid", "text"] | str | Observation
+    observation: Literal["cards", "features", "pieces", "grid", "text"] | str | Observation
     actions: Literal["compact", "full"]
     patience: int | None
     deals: StartList | None

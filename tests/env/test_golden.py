@@ -21,6 +21,7 @@ EPISODES = {
 VARIANTS = {
     "cards score": {},
     "features shaped": FEATURES,
+    "pieces score": {"observation": "pieces"},
     "open cards win": OPEN_CARDS,
     "open features": OPEN_FEATURES,
 }

@@ -59,7 +59,41 @@ class TestCards:
         assert plainly(env.step(211)[0]) == plainly(observation)
 
 
-@pytest.mark.parametrize("options", [OPEN_CARDS, OPEN_FEATURES])
+class TestPieces:
+    def test_the_top_pieces_come_first_and_the_others_by_depth(self):
+        parts = split_observation(
+            endgame("|AS |2S KS QS", "", "JS..3S KH..9H 8D", "KD..9D 8H..AH 7D..AD").view().observe("pieces")
+        )
+        assert (parts["count"], parts["deals_left"], parts["suits"], parts["completed"]) == (14, 0, 4, 5)
+        assert parts["pieces"][[0, 1, 2, 3, 10, 11, 12, 13, 14]].tolist() == [
+            # suit, low, high, column, above, below, breaks, face_down
+            (0, 12, 13, 0, 0, 0, 0, 2),
+            (0, 0, 0, 1, 0, 0, 0, 0),
+            (2, 8, 8, 2, 0, 2, 0, 0),
+            (2, 1, 7, 3, 0, 2, 0, 0),
+            (1, 9, 13, 2, 1, 1, 0, 0),
+            (1, 1, 8, 3, 1, 1, 1, 0),
+            (0, 3, 11, 2, 2, 0, 1, 0),
+            (2, 9, 13, 3, 2, 0, 1, 0),
+            (0, 0, 0, 0, 0, 0, 0, 0),
+        ]
+        assert np.argwhere(parts["unseen"]).tolist() == [[0, 0], [0, 1]]
+
+    def test_it_holds_all_that_a_player_sees_at_any_height(self):
+        for game in [*extremes(), midgame(4, 0), *playable(range(60))]:
+            parts = split_observation(game.view().observe("pieces"))
+            columns = [["??"] * down for down in parts["pieces"]["face_down"][:10]]
+            for suit, low, high, column, *_ in reversed(parts["pieces"][: parts["count"]].tolist()):
+                columns[column] += named(range(16 * suit + high, 16 * suit + low - 1, -1))
+            record = game.to_dict()
+            assert columns == [["??" if card.islower() else card for card in pile] for pile in record["columns"]]
+            unseen = [card.upper() for pile in record["columns"] for card in pile if card.islower()] + record["stock"]
+            assert parts["unseen"].tolist() == [[unseen.count(rank + suit) for rank in RANKS] for suit in "SHDC"]
+            counts = [parts[name] for name in ("deals_left", "suits", "completed")]
+            assert counts == [game.deals_left, game.suits, game.completed]
+
+
+@pytest.mark.parametrize("options", [OPEN_CARDS, OPEN_FEATURES, OPEN_CARDS | {"observation": "pieces"}])
 def test_open_cards_appends_the_hidden_cards_and_the_stock(options):
     for game in [Game(4, 0), midgame(2, 1), extremes()[1]]:
         (env, observation, _), record = begin(game, **options), game.to_dict()
@@ -73,7 +107,7 @@ def test_open_cards_appends_the_hidden_cards_and_the_stock(options):
         assert observation in env.observation_space
 
 
-@pytest.mark.parametrize("options", [{}, FEATURES])
+@pytest.mark.parametrize("options", [{}, FEATURES, {"observation": "pieces"}])
 def test_the_environments_observation_is_the_views_and_stays_in_its_box(options):
     name, rng = options.get("observation", "cards"), np.random.default_rng(0)
     games = [*extremes()[:-1], Game(1, 0), Game(2, 0), Game(4, 0), *playable(range(60))]
@@ -87,7 +121,7 @@ def test_the_environments_observation_is_the_views_and_stays_in_its_box(options)
     assert endgame().view().observe(name) in envs.single_observation_space
 
 
-@pytest.mark.parametrize("name", ["cards", "features", "grid", "text"])
+@pytest.mark.parametrize("name", ["cards", "pieces", "features", "grid", "text"])
 def test_a_batch_of_views_is_observed_as_the_environment_shows_it(name):
     envs = make_vec(3, suits=4, observation=name)
     observations, _ = envs.reset(seed=0)

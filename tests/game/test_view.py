@@ -40,7 +40,7 @@ def test_the_text_has_a_line_for_each_column():
 
 
 def everything_about(view):
-    arrays = view.observe("cards"), view.observe("features"), view.action_mask(), view.action_mask("full")
+    arrays = *map(view.observe, ("cards", "pieces", "features")), view.action_mask(), view.action_mask("full")
     sampled = view.sample(np.random.default_rng(0)).to_dict()
     facts = view, hash(view), view.key(), str(view), repr(view), view.to_dict(), view.legal_moves()
     return *facts, pickle.dumps(view), sampled, [array.tobytes() for array in arrays]
