@@ -26,7 +26,7 @@ $(INSTALLED): pyproject.toml constraints.txt
 
 demo: $(INSTALLED)
 	rm -rf runs/demo
-	$(BIN)/spider-gym train ppo --suits 1 --minutes 1 --out runs/demo
+	$(BIN)/spider-gym train ppo --size small --suits 1 2 --minutes 1 --out runs/demo
 	$(BIN)/spider-gym eval runs/demo ppo heuristic greedy random --suits 1 2 4 --games 200
 	$(BIN)/spider-gym watch runs/demo --suits 1 --deal 0 --html runs/demo/replay.html --gif runs/demo/replay.gif
 	@echo "Open runs/demo/replay.html in a browser to watch the policy that you trained."

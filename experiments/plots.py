@@ -22,13 +22,10 @@ def _speed(figure: Figure, results: dict[str, Any]) -> None:
     _finish(axes, xscale="log", yscale="log", xlabel="games in the batch", ylabel="steps a second")
 
 
-def _ppo(figure: Figure, results: dict[str, Any]) -> None:
-    axes = figure.subplots()
-    runs = [result["validation"] for key, result in sorted(results.items()) if key.startswith("half_hour")]
-    for colour, suits in (("C0", "1"), ("C1", "2")):
-        for seed, points in enumerate(runs):
-            steps, rates = [p["steps"] / 1e6 for p in points], [100 * p["win_rate"][suits] for p in points]
-            axes.plot(steps, rates, ".-", color=colour, label=None if seed else SUITS[suits])
+def _ppo(figure: Figure, run: dict[str, Any]) -> None:
+    axes, points = figure.subplots(), run["validation"]
+    for suits, label in SUITS.items():
+        axes.plot([p["steps"] / 1e6 for p in points], [100 * p["win_rate"][suits] for p in points], ".-", label=label)
     _finish(axes, xlabel="million steps", ylabel="% of validation games won", xlim=(0, None), ylim=(0, 100))
 
 
@@ -58,6 +55,6 @@ def _planner(figure: Figure, variants: dict[str, Any], agents: dict[str, Any]) -
 # Each picture's name, the results that it is drawn from, and how.
 PLOTS: dict[str, tuple[tuple[str, ...], Callable[..., None]]] = {
     "speed.png": (("env_speed",), _speed),
-    "ppo.png": (("ppo_from_nothing",), _ppo),
+    "ppo.png": (("ppo_bundled",), _ppo),
     "planner.png": (("planner_budgets", "agents"), _planner),
 }

@@ -1,4 +1,4 @@
-"""Which of `train ppo`'s choices matter: each is changed alone, with three seeds. About 25 minutes on one core.
+"""Which of `train ppo`'s choices matter: each is changed alone, with three seeds. About twenty minutes on one core.
 
 The runs are kept in runs/, and one that was stopped starts again, so that every run is the same as an unbroken one.
 """
@@ -29,9 +29,10 @@ CHOICES: dict[str, dict[str, Any]] = {
     "--reward score": {"reward": "score"},
     "--reward score --avoid-repeats": {"reward": "score", "avoid_repeats": True},
     "--reward win": {"reward": "win"},
-    "--gamma 0.998": {"gamma": 0.998},
-    "--gae-lambda 0.95": {"gae_lambda": 0.95},
-    "--width 32": {"width": 32},
+    "--optimizer adam": {"optimizer": "adam"},
+    "--keep 1": {"keep": 1.0},
+    "--size small": {"size": "small"},
+    "--size small --teacher planner": {"size": "small", "teacher": "planner"},
 }
 # Each test's suit count, and whether the policy takes its likeliest action.
 TESTS = {"1 suit": (1, True), "2 suits": (2, True), "1 suit, sampling": (1, False)}

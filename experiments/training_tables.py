@@ -1,11 +1,15 @@
 """The published tables on training. Importing this adds them to `tables.TABLES`."""
 
+import math
+import statistics
 from collections.abc import Iterable
 from typing import Any
 
 import store
+from ppo_bundled import SETTINGS as BUNDLED_RUN
 from spider_agents.training.declarations import Declaration, declared
 from spider_agents.training.settings import ImitateSettings, PlannerSettings, PolicySettings, PpoSettings, Settings
+from spider_agents.training.settings.ppo import SIZES
 from tables import SUITS, _rate, _table, _whole, published
 
 
@@ -52,34 +56,74 @@ def planner_settings() -> str:
 
 
 @published
-def ppo_from_nothing() -> str:
-    labels = {"minute": "`train ppo --minutes 1`", "half_hour": "`train ppo --suits 1 2 --minutes 30`"}
-    runs = [("the README's ten lines", seed, result) for seed, result in store.load("readme_mlp").items()]
-    for name, label in labels.items():
-        stored = sorted(store.load("ppo_from_nothing").items())
-        runs += [(label, key.split("/")[1], result) for key, result in stored if key.startswith(name)]
+def ppo_sizes() -> str:
+    flags = {each.name: each.flags[0] for each in declared(PpoSettings)}
+    rows: list[list[object]] = [
+        [f"`{flags[name]}`", *(f"{size[name]}" if name in size else "" for size in SIZES.values())]
+        for name in flags
+        if any(name in size for size in SIZES.values())
+    ]
+    shapes = [PpoSettings.of({"size": size}).architecture.weight_shapes().values() for size in SIZES]
+    weights = [_whole(sum(map(math.prod, each))) for each in shapes]
+    return _table(["", *(f"`{size}`" for size in SIZES)], [["weights", *weights], *rows])
+
+
+@published
+def ppo_bundled() -> str:
+    run = store.load("ppo_bundled")
+    words = {
+        name: " ".join(map(str, value)) if isinstance(value, list) else value for name, value in BUNDLED_RUN.items()
+    }
+    speed = store.load("train_speed")["cpu/medium"]["trainers"][-1]["steps_per_second"]
+    flags = " ".join(f"--{name.replace('_', '-')} {value}" for name, value in words.items())
+    return (
+        f"```sh\nspider-gym train ppo {flags}\n```\n\nThe run made {run['steps']:,} steps in"
+        f" {run['seconds'] / 60:.0f} minutes, on two cores that other work shared. At [the speed\nof an idle"
+        f" machine](#training-speed), those steps take {run['steps'] / speed / 60:.0f} minutes. The bundled weights"
+        f" are the run's best in validation,\nfrom step {run['best']['steps']:,}."
+    )
+
+
+@published
+def ppo_units() -> str:
+    units = store.load("ppo_bundled")["units"]
+    rows = [[f"`{name}.safetensors`", each["units"], each["inactive"]] for name, each in units.items()]
+    return _table(["bundled weights", "hidden units", "never active"], rows)
+
+
+@published
+def train_speed() -> str:
     rows = [
-        [
-            label,
-            seed,
-            result["machine"]["cores_used"] if "seconds" in result else "",
-            *map(_whole, (result.get("seconds"), result["steps"])),
-            *(_rate(result["benchmark"].get(suits)) for suits in SUITS),
-        ]
+        [*key.split("/"), row["trainer"], _whole(row["steps_per_second"]), f"{row['times_maskable_ppo']:.1f}"]
+        for key, result in store.load("train_speed").items()
+        for row in result["trainers"]
+    ]
+    return _table(["device", "size", "trainer", "steps a second", "times MaskablePPO"], rows)
+
+
+@published
+def ppo_from_nothing() -> str:
+    labels = {"columns": "a minute, the column network", "small": "a minute, `--size small`"}
+    runs = [("the README's ten lines", seed, result) for seed, result in store.load("readme_mlp").items()]
+    for key, result in store.load("ppo_from_nothing").items():
+        name, seed = key.split("/")
+        runs.append((labels[name], seed, result))
+    rows = [
+        [label, seed, _whole(result["steps"]), *(_rate(result["benchmark"].get(suits)) for suits in SUITS)]
         for label, seed, result in runs
     ]
-    return _table(["training", "seed", "cores", "seconds", "steps", *SUITS.values()], rows)
+    return _table(["training", "seed", "steps", *SUITS.values()], rows)
 
 
 @published
 def ppo_time() -> str:
-    parts, rows = ("environment", "acting", "learning"), []
-    for key, result in sorted(store.load("ppo_from_nothing").items()):
-        if key.startswith("minute"):
-            total = sum(result["seconds_in"][part] for part in parts)
-            shares = (f"{result['seconds_in'][part] / total:.1%}" for part in parts)
-            rows.append([key.split("/")[1], result["machine"]["cores_used"], _whole(result["steps"] / total), *shares])
-    return _table(["seed", "cores", "steps a second", *parts], rows)
+    parts, runs = ("environment", "acting", "learning"), store.load("ppo_from_nothing")
+    rows = [
+        [label, *(f"{statistics.mean(run['seconds_in'][part] for run in own):.1f}" for part in parts)]
+        for name, label in (("columns", "the column network"), ("small", "`--size small`"))
+        for own in [[run for key, run in runs.items() if key.startswith(name)]]
+    ]
+    return _table(["seconds in", *parts], rows)
 
 
 def _with_seeds(summary: dict[str, Any]) -> str:

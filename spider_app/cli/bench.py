@@ -1,13 +1,14 @@
 """`spider-gym bench`."""
 
 from collections.abc import Iterable, Sequence
+from importlib.metadata import version
 from typing import Annotated, Any
 
 import typer
 from rich import box
 from rich.table import Table
 
-from spider_app import speed
+from spider_app import speed, train_speed
 from spider_app.cli.common import note, out, print_json, progress_bar
 from spider_gym import checks
 from spider_gym.mdp.threads import MAX_THREADS
@@ -16,13 +17,26 @@ _THREADS = 2
 
 
 def bench(
-    seconds: Annotated[float, typer.Option(help="The length of each of a figure's five rounds.")] = 0.2,
-    threads: Annotated[int, typer.Option(help="The thread count that the curve sets beside one thread.")] = _THREADS,
+    seconds: Annotated[
+        float | None,
+        typer.Option(help="The length of each of a figure's five rounds.", show_default="0.2, or 3 to train"),
+    ] = None,
+    threads: Annotated[
+        int, typer.Option(help="The thread count that the curve sets beside one thread, or that the trainers get.")
+    ] = _THREADS,
     curve: Annotated[bool, typer.Option(help="Also measure batches of 1 to 65,536 games.")] = True,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON instead of tables.")] = False,
+    train: Annotated[bool, typer.Option("--train", help="Measure train ppo beside MaskablePPO instead.")] = False,
+    size: Annotated[str | None, typer.Option(help="With --train: the network's size.", show_default="small")] = None,
+    device: Annotated[str | None, typer.Option(help="With --train: a torch device.", show_default="cpu")] = None,
 ) -> None:
     """Measure steps a second beside CartPole-v1: two suits, random legal actions, choosing them left out."""
-    checks.number("--seconds", seconds, 0, 60, above=True)
+    seconds = checks.number("--seconds", (3.0 if train else 0.2) if seconds is None else seconds, 0, 60, above=True)
+    if train:
+        _bench_training(seconds, as_json, size=size or "small", device=device or "cpu", threads=threads)
+        return
+    if size or device:
+        raise ValueError("--size and --device are for the trainers: add --train, or leave them out")
     checks.integer("--threads", threads, 2, MAX_THREADS)
     if threads != _THREADS and not curve:
         note("--threads is not used with --no-curve")
@@ -56,6 +70,22 @@ def bench(
             (row | {"gain": row["threaded"] / row["one_thread"]} for row in report["curve"]),
         )
     _table(("call", "microseconds"), "{call}|{microseconds:,.1f}", report["calls"])
+
+
+def _bench_training(seconds: float, as_json: bool, **settings: Any) -> None:
+    with progress_bar() as bar:
+        task = bar.add_task("measuring", total=speed.ROUNDS * len(train_speed.TRAINERS))
+        rows = train_speed.trainers(seconds, lambda: bar.advance(task), **settings)
+    machine = speed.machine() | {"torch": version("torch")}
+    if as_json:
+        print_json({"machine": machine, "seconds": seconds, "rounds": speed.ROUNDS, **settings, "trainers": rows})
+        return
+    out.print(", ".join(f"{name} {value}" for name, value in (machine | settings).items()))
+    _table(
+        ("trainer", "steps a second", "times MaskablePPO"),
+        "{trainer}|{steps_per_second:,.0f}|{times_maskable_ppo:.1f}",
+        rows,
+    )
 
 
 def _table(headings: Sequence[str], cells: str, rows: Iterable[dict[str, Any]]) -> None:

@@ -2,6 +2,7 @@
 
 import inspect
 import itertools
+import os
 import typing
 import warnings
 from collections.abc import Callable
@@ -51,7 +52,7 @@ def _add_command(kind: type[Settings], summary: str) -> None:
     app.command(kind.TRAINER, help=f"{summary} Ctrl-C keeps the work.")(command)
 
 
-_add_command(PpoSettings, "Train a policy network with MaskablePPO.")
+_add_command(PpoSettings, "Train a policy network with PPO.")
 _add_command(ImitateSettings, "Teach the policy network from the planner's games.")
 _add_command(PlannerSettings, "Train the planner's value network by self-play.")
 
@@ -73,6 +74,8 @@ def _train(trainer: str, folder: Path | None, resume: Path | None, as_json: bool
         if (folder / RECORD).exists():
             note(f"stopped; to go on: spider-gym train {trainer} --resume {folder}")
         raise
+    if "TORCHELASTIC_RUN_ID" in os.environ and os.environ["RANK"] != "0":
+        return  # Under torchrun, the first process speaks for all.
     if as_json:
         print_json({"folder": str(folder), **record})
         return

@@ -58,8 +58,8 @@ def _environment(open_cards: bool = False) -> None:
 
 
 def _agents() -> None:
-    for name in ("heuristic", "ppo"):
-        agent = spider_agents.make(name)
+    make = spider_agents.make
+    for agent in (make("heuristic"), make("ppo"), make("ppo", observation="features")):
         agent.reset(0)
         agent.act(_game().view())
         spider_agents.evaluate(agent, deals=[_game()], max_steps=1)

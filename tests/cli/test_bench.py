@@ -2,6 +2,7 @@ import json
 
 import numpy as np
 
+from spider_agents.training.settings.ppo import SIZES
 from spider_app import speed
 from spider_app.cli import main
 
@@ -18,6 +19,17 @@ def test_bench_reports_every_path_beside_cartpole(monkeypatch, capsys):
     assert [row["games"] for row in report["curve"]] == [1, 8]
     assert main(["bench", "--seconds", "0.001"]) == 0
     assert "view.sample" in capsys.readouterr().out
+
+
+def test_bench_sets_the_trainer_beside_maskable_ppo(monkeypatch, capsys):
+    monkeypatch.setattr(speed, "ROUNDS", 1)
+    monkeypatch.setitem(SIZES, "small", SIZES["small"] | {"width": 8, "num_envs": 8, "n_steps": 4, "batch_size": 16})
+    assert main(["bench", "--train", "--seconds", "0.001", "--json"]) == 0
+    sb3, *ours = json.loads(capsys.readouterr().out)["trainers"]
+    assert (sb3["trainer"], len(ours)) == ("MaskablePPO", 2)
+    assert all(row["times_maskable_ppo"] == row["steps_per_second"] / sb3["steps_per_second"] for row in ours)
+    assert main(["bench", "--size", "small"]) == 2
+    assert "add --train" in capsys.readouterr().err
 
 
 def test_the_benchmarks_actions_are_legal_and_uniform():

@@ -1,4 +1,4 @@
-"""The policy network, in torch and in NumPy."""
+"""The column network, in torch and in NumPy, and files of weights."""
 
 import subprocess
 import sys
@@ -11,7 +11,7 @@ from sb3_contrib import MaskablePPO
 import spider_agents
 from positions import endgame, midgame, playable, reshuffled
 from spider_agents import tensors
-from spider_agents.policy import checkpoints, network
+from spider_agents.policy import checkpoints, columns, network
 from spider_agents.training import SpiderPolicy
 from spider_gym import DEAL, Game
 from spider_gym.sb3 import make_vec_env
@@ -65,8 +65,8 @@ def test_samples_follow_the_probabilities():
 def test_the_naming_of_suits_and_the_order_of_columns_make_no_difference():
     weights, game = weights_of(random_policy()), midgame(4, 2**32 + 1, 15)
     record, renamed = game.to_dict(), str.maketrans("SHDCshdc", "HDCShdcs")
-    columns = [[card.translate(renamed) for card in pile] for pile in reversed(record["columns"])]
-    other = Game.from_dict({"columns": columns, "stock": [card.translate(renamed) for card in record["stock"]]})
+    piles = [[card.translate(renamed) for card in pile] for pile in reversed(record["columns"])]
+    other = Game.from_dict({"columns": piles, "stock": [card.translate(renamed) for card in record["stock"]]})
     ours, theirs = network.NumpyNetwork(weights)(*inputs([game, other]))[0]
     assert np.isfinite(ours[:100]).sum() > 1
     np.testing.assert_allclose(ours[:100], theirs[:100][::-1], atol=1e-5)
@@ -74,7 +74,7 @@ def test_the_naming_of_suits_and_the_order_of_columns_make_no_difference():
 
 def test_a_move_is_described_by_its_suits_and_its_run():
     game = endgame("KS..8S", "7S..AS", "KH..5H", "4H..AH")
-    choices = network.list_choices(*inputs([game]))
+    choices = columns.list_choices(*inputs([game]))
     described = dict(zip(choices.actions.tolist(), choices.pairs.tolist(), strict=False))
     assert described[10] == pytest.approx([1, 1, 1, 1, 7 / 13, 1, 1, 0])  # the whole run, in suit, completing it
     assert described[12] == pytest.approx([0, 0, 0, 0, 4 / 13, 4 / 13, 0, 0])  # 4S..AS onto 5H
@@ -84,7 +84,7 @@ def test_a_move_is_described_by_its_suits_and_its_run():
 @pytest.mark.parametrize("actions", ["compact", "full"])
 def test_each_action_is_described_as_the_kernel_plays_it(actions):
     for game in playable(range(150)):
-        view, choices = game.view(), network.list_choices(*inputs([game], actions))
+        view, choices = game.view(), columns.list_choices(*inputs([game], actions))
         moves = [view.to_move(action) for action in choices.actions.tolist()]
         assert moves[len(choices.pairs) :] == [DEAL] * (DEAL in view.legal_moves())
         for move, source, target, pair in zip(moves, choices.sources, choices.targets, choices.pairs, strict=False):
@@ -126,8 +126,10 @@ def test_version_1_weights_still_play_the_same_game(pytestconfig):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda weights, metadata: metadata.update(version=2), "upgrade spider-gym"),
+        (lambda weights, metadata: metadata.update(version=3), "upgrade spider-gym"),
         (lambda weights, metadata: metadata.update(format="other"), "not a spider-gym-policy file"),
+        (lambda weights, metadata: metadata.update(architecture="other"), "architecture must be one of"),
+        (lambda weights, metadata: metadata.update(layers=10**9), "layers must be"),
         (lambda weights, metadata: metadata.update(width=8), "should be float32"),
         (lambda weights, metadata: weights.pop("move.bias"), "move.bias .* is missing"),
         (lambda weights, metadata: weights["value.bias"].fill(np.nan), "NaN"),
@@ -150,5 +152,5 @@ def test_a_truncated_file_is_refused(tmp_path, name):
 
 
 def test_weights_refuse_another_observation():
-    with pytest.raises(ValueError, match="trained with observation='features'"):
+    with pytest.raises(ValueError, match="trained with observation='pieces'"):
         spider_agents.make("ppo", observation="cards")

@@ -69,15 +69,15 @@ def moves(agent):
 
 def test_an_own_reward_is_learned_from_and_is_not_needed_to_play(capsys):
     assert (
-        cli(["train", "ppo", "--out", "run", "--steps", "64", "--reward", "ideas:reward", "--width", "8", *FLAGS]) == 0
+        cli(["train", "ppo", "--out", "run", "--steps", "512", "--reward", "ideas:reward", "--width", "8", *FLAGS]) == 0
     )
     point = json.loads(Path("run/run.json").read_text())["curve"][-1]
     assert point["return"] == pytest.approx(point["episode_length"] / 2, rel=1e-3)
     assert cli("eval run --games 2") == 0
-    assert cli("train ppo --resume run --steps 96") == 2
+    assert cli("train ppo --resume run --steps 544") == 2
     assert "give these again, as flags or as keywords: --reward (ideas:reward)" in capsys.readouterr().err
     assert "ideas" not in sys.modules
-    assert cli("train ppo --resume run --steps 96 --reward ideas:reward") == 0
+    assert cli("train ppo --resume run --steps 544 --reward ideas:reward") == 0
 
 
 @pytest.mark.slow
@@ -231,7 +231,7 @@ def test_games_begin_at_the_starts_in_a_list_or_a_file():
     start = endgame("KS..2S", "AS", suits=1)
     Path("starts.json").write_text(json.dumps(start.to_dict()))
     for name, starts in (("list", [start]), ("file", "starts.json")):
-        point = train_ppo(name, steps=2 * UPDATE, starts=starts, reward="win", width=4, **TINY)["curve"][-1]
+        point = train_ppo(name, steps=16 * UPDATE, starts=starts, reward="win", width=4, **TINY)["curve"][-1]
         assert point["win_rate"] == point["win_rate_1_suit"] > 0
     assert train_ppo("file", resume=True)["settings"]["starts"] == "starts.json"
     with pytest.raises(ValueError, match=r"--starts \(a list of 1\)"):
@@ -255,7 +255,7 @@ def test_a_run_can_start_from_a_zip():
     kept = tensors.read("run/best.safetensors")[0]["column.weight"]
     np.testing.assert_allclose(kept, model.policy.layers["column"].weight.detach(), atol=1e-6)
     MaskablePPO("MlpPolicy", env).save("mlp.zip")
-    with pytest.raises(ValueError, match=r"do not fit this SpiderPolicy.*Give the policy"):
+    with pytest.raises(ValueError, match=r"do not fit this .*Give the policy"):
         train_ppo("other", steps=1, start_from="mlp.zip", **TINY)
     train_ppo("other", steps=1, start_from="mlp.zip", policy="MlpPolicy", **TINY)
 

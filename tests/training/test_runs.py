@@ -14,8 +14,9 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 import spider_agents
 from spider_agents.policy import checkpoints
 from spider_agents.training import train_ppo
-from spider_agents.training.ppo_env import TrainingEnv
+from spider_agents.training.maskable.env import TrainingEnv
 from spider_app.cli import main
+from spider_gym.vector import SpiderVectorEnv
 
 TINY = {"games": 16, "rollout": 8, "batch": 64, "width": 8, "validation_games": 4, "threads": 1}
 FLAGS = [word for name, value in TINY.items() for word in (f"--{name.replace('_', '-')}", str(value))]
@@ -49,15 +50,17 @@ def test_a_run_by_steps_is_repeatable_and_seeds_differ(tmp_path):
     assert not np.array_equal(a, c)
 
 
-def test_a_curriculum_adds_suit_counts_and_never_deals_a_benchmark_game(tmp_path, monkeypatch):
-    seen, step = [], TrainingEnv.step
+@pytest.mark.parametrize(("kind", "policy"), [(SpiderVectorEnv, None), (TrainingEnv, "SpiderPolicy")])
+def test_a_curriculum_adds_suit_counts_and_never_deals_a_benchmark_game(tmp_path, monkeypatch, kind, policy):
+    seen, step = [], kind.step
 
     def spy(env, actions):
-        seen.append([env.game(row) for row in range(env.num_envs)])
+        if env.num_envs == TINY["games"]:  # and so not validation's
+            seen.append([env.game(row) for row in range(env.num_envs)])
         return step(env, actions)
 
-    monkeypatch.setattr(TrainingEnv, "step", spy)
-    train_ppo(tmp_path, suits=[1, 2, 4], curriculum=True, steps=3 * UPDATE, **TINY)
+    monkeypatch.setattr(kind, "step", spy)
+    train_ppo(tmp_path, policy=policy, suits=[1, 2, 4], curriculum=True, steps=3 * UPDATE, **TINY)
     assert [{game.suits for game in games} for games in seen[::8]] == [{1}, {1, 2}, {1, 2, 4}]
     assert min(game.deal for games in seen for game in games) >= 2**32
 
@@ -72,7 +75,7 @@ def test_stall_ends_training_games_for_good_and_leaves_the_policys_patience(tmp_
         return result
 
     monkeypatch.setattr(TrainingEnv, "step", spy)
-    train_ppo(tmp_path, steps=4 * UPDATE, patience=3, stall=stall, **TINY)
+    train_ppo(tmp_path, steps=4 * UPDATE, patience=3, stall=stall, policy="SpiderPolicy", **TINY)
     assert ended
     assert any(ended) == (stall is None)
     assert spider_agents.make("ppo", path=tmp_path).patience == 3
@@ -88,7 +91,7 @@ def test_ctrl_c_keeps_the_work_and_resume_goes_on(tmp_path):
     assert checkpoint(tmp_path)[1]["steps"] == 2 * UPDATE
     record = train_ppo(tmp_path, resume=True)
     assert [point["steps"] for point in record["curve"]] == [UPDATE * n for n in range(1, 6)]
-    assert checkpoint(tmp_path)[0]["adam.0.step"] == 5 * UPDATE / TINY["batch"]
+    assert checkpoint(tmp_path)[0]["muon_adam.0.step"] == 5 * UPDATE / 2 / TINY["batch"]
 
 
 @pytest.mark.slow

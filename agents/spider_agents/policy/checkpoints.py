@@ -3,13 +3,18 @@
 Our own network plays in NumPy. Only an SB3 .zip, or the weights of a policy of the user's, needs torch.
 """
 
+import functools
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal
 
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
 from spider_agents import tensors
-from spider_agents.policy import network
+from spider_agents.policy.columns import FEATURE_SIZE
+from spider_agents.policy.network import Architecture, NumpyNetwork
 from spider_agents.policy.own_code import OwnCode, loaded
 from spider_agents.policy.trained import Network, TrainedPolicy
 from spider_agents.tensors import Tensors
@@ -21,20 +26,45 @@ from spider_gym.mdp import names
 from spider_gym.mdp.options import Options
 
 FORMAT = "spider-gym-policy"
-VERSION = 1
+VERSION = 2  # Version 1 has no "architecture" and no "layers": it is always the column network.
 TORCH_FORMAT = "spider-gym-torch"  # the state_dict of a user's own network
 TORCH_VERSION = 1
 SOURCES = ("rewards", "planner")  # what weights learned from: rewards alone, or at some stage the planner's moves
+_BUNDLED, _BUNDLED_FOR_FEATURES = tensors.BUNDLED / "ppo.safetensors", tensors.BUNDLED / "ppo-features.safetensors"
+
+
+class _BundledPolicy(TrainedPolicy):
+    def predict(self, observations: Any, masks: ArrayLike) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
+        """A batch of "features" goes to the bundled weights for those."""
+        if np.shape(observations)[1:] == (FEATURE_SIZE,):
+            return self._for_features.predict(observations, masks)
+        return super().predict(observations, masks)
+
+    @functools.cached_property
+    def _for_features(self) -> TrainedPolicy:
+        return network_agent(read(_BUNDLED_FOR_FEATURES)[0], self.env_options | {"observation": "features"})
 
 
 def network_agent(weights: Tensors, env_options: dict[str, Any]) -> TrainedPolicy:
-    return TrainedPolicy(network.NumpyNetwork(weights), env_options)
+    return TrainedPolicy(NumpyNetwork(weights), env_options)
 
 
-def metadata(width: int, env_options: dict[str, Any], learned_from: str | None) -> dict[str, Any]:
+def metadata(architecture: Architecture, env_options: dict[str, Any], learned_from: str | None) -> dict[str, Any]:
     """What a file of the network's weights says about them."""
-    described = {"width": width, "env_options": env_options, "learned_from": learned_from}
-    return {"format": FORMAT, "version": VERSION, **described}
+    size = {"architecture": architecture.name, "width": architecture.width, "layers": architecture.layers}
+    return {"format": FORMAT, "version": VERSION, **size, "env_options": env_options, "learned_from": learned_from}
+
+
+def architecture_of(metadata: Mapping[str, Any]) -> Architecture:
+    if metadata["version"] == 1:
+        return Architecture("columns", metadata.get("width"))  # type: ignore[arg-type]
+    return Architecture(*(metadata.get(key) for key in ("architecture", "width", "layers")))  # type: ignore[arg-type]
+
+
+def locate(source: FilePath, observation: object = None) -> Path:
+    """The file of some weights, or of "ppo", which has other weights for whoever asks for "features"."""
+    file = tensors.locate(None if source == "ppo" else source, _BUNDLED.name)
+    return _BUNDLED_FOR_FEATURES if file == _BUNDLED and observation == "features" else file
 
 
 def read_any(path: Path, *, plain: bool = False) -> tuple[Tensors, dict[str, Any]]:
@@ -45,8 +75,7 @@ def read_any(path: Path, *, plain: bool = False) -> tuple[Tensors, dict[str, Any
             files.check_format(found, TORCH_FORMAT, TORCH_VERSION)
         elif found or not plain:
             files.check_format(found, FORMAT, VERSION)
-            width = checks.integer('its "width"', found.get("width"), 1, network.MAX_WIDTH)
-            tensors.select(stored, network.weight_shapes(width))
+            tensors.select(stored, architecture_of(found).weight_shapes())
             if not isinstance(found.get("env_options"), dict):
                 raise ValueError('it has no "env_options"')
             found.setdefault("learned_from", "rewards")
@@ -62,7 +91,11 @@ def read(path: Path) -> tuple[Tensors, Tensors, dict[str, Any]]:
     stored, found = read_any(path)
     if found["format"] != FORMAT:
         raise ValueError(f"{path} holds the weights of a network of your own")
-    return {name: stored[name] for name in network.weight_shapes(found["width"])}, stored, found
+    return _weights_in(stored, found), stored, found
+
+
+def _weights_in(stored: Tensors, metadata: Mapping[str, Any]) -> Tensors:
+    return {name: stored[name] for name in architecture_of(metadata).weight_shapes()}
 
 
 def load(
@@ -86,7 +119,8 @@ def load(
 
     A .zip and its statistics are unpickled, which can run code: load only those that you trust.
     """
-    file, deterministic = tensors.locate(path, "ppo.safetensors"), checks.flag("deterministic", deterministic)
+    file = locate(tensors.locate(path, _BUNDLED.name), env_options.get("observation"))
+    deterministic = checks.flag("deterministic", deterministic)
     if vecnormalize not in (None, False) and not isinstance(vecnormalize, str | os.PathLike):
         raise ValueError(f"vecnormalize must be the path of a file, or False, not {checks.show(vecnormalize)}")
     code, learned_from = OwnCode(file, imports), None
@@ -102,13 +136,13 @@ def load(
         learned_from = found.get("learned_from")
         if found["format"] == FORMAT:
             _refuse(file, "holds our network, with no wrappers", policy=policy, policy_kwargs=policy_kwargs, wrap=wrap)
-            played = network.NumpyNetwork({name: stored[name] for name in network.weight_shapes(found["width"])})
+            played = NumpyNetwork(_weights_in(stored, found))
             trained = _playable(found["env_options"], code, env_options)
         else:
             own = {"policy": policy, "policy_kwargs": policy_kwargs, "wrap": wrap}
             played, trained = _own_network(file, stored, found, code, own | env_options)
-    fixed = ("open_cards",) if isinstance(played, network.NumpyNetwork) else ("open_cards", "actions", "undo")
-    agent = TrainedPolicy(played, trained | env_options, deterministic)
+    fixed = ("open_cards",) if isinstance(played, NumpyNetwork) else ("open_cards", "actions", "undo")
+    agent = (_BundledPolicy if file == _BUNDLED else TrainedPolicy)(played, trained | env_options, deterministic)
     _check_options(file, Options.of(trained), Options.of(agent.env_options), fixed)
     agent.name, agent.learned_from = "ppo" if path is None else str(path), learned_from
     return agent

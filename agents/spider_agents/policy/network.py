@@ -1,193 +1,103 @@
-"""The policy network, written once for NumPy, which plays, and torch, which trains.
+"""Which of our policy networks some weights are for, and that network as it plays in NumPy."""
 
-Every column passes through the same weights, and only the legal actions are scored, each from its source column, its
-target column and the table as a whole. The network never sees a suit, only whether two top cards share one, so it
-is indifferent to the naming of suits and to the order of columns.
-"""
-
-from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple, Self
+import functools
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Self, TypeAlias, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
-from spider_gym.kernel import (
-    ACTION_SETS,
-    COLUMN,
-    COLUMNS,
-    DEAL_ACTION,
-    FEATURES,
-    RUN,
-    TABLE_FEATURES,
-    decode_action,
-    int64,
-    jit_entry,
-    kernel,
-    record_view,
-)
+from spider_agents.policy import columns
+from spider_agents.policy.backend import Backend, numpy_backend
+from spider_agents.policy.relational import graph, layers
+from spider_gym import checks
 
-FEATURE_SIZE = FEATURES.itemsize // 4
-# The options that give each size of action space.
-ACTION_OPTIONS = {
-    size + undo: {"actions": name, "undo": undo} for name, size in ACTION_SETS.items() for undo in (False, True)
-}
-_COLUMN_SIZE = COLUMN.itemsize // 4
-_SUIT_SIZE = COLUMN["suit"].itemsize // 4  # The suit comes first in a column.
-_PAIR_SIZE = 8
-MAX_WIDTH = 1024
-_as_column = record_view(COLUMN)
+MAX_WIDTH, MAX_LAYERS = 1024, 16
+OBSERVATIONS = {"columns": "features", "relational": "pieces"}  # what each network reads
+_POSITIONS_A_CALL = 512  # More would leave the cache, and gain nothing.
+
+# A batch as a network takes it. Its `rows` and `actions`, [K], list the legal actions in the order of their logits.
+Inputs: TypeAlias = columns.Choices | graph.Graph
 
 
-def layer_shapes(width: int) -> dict[str, tuple[int, int]]:
-    """The outputs and inputs of each linear layer."""
-    return {
-        "column": (width, _COLUMN_SIZE - _SUIT_SIZE),
-        "column_again": (width, width),
-        "table": (2 * width, width + TABLE_FEATURES.itemsize // 4),
-        "table_again": (2 * width, 2 * width),
-        "source": (width, width),
-        "target": (width, width),
-        "context": (width, 2 * width),
-        "pair": (width, _PAIR_SIZE),
-        "move": (1, width),
-        "command": (2, 2 * width),  # deal, undo
-        "value": (1, 2 * width),
-    }
+@dataclass(frozen=True)
+class Architecture:
+    name: str
+    width: int  # the units of a column
+    layers: int = 1  # of message passing, which the relational network alone has
 
+    def __post_init__(self) -> None:
+        checks.one_of("architecture", self.name, OBSERVATIONS)
+        checks.integer("width", self.width, 1, MAX_WIDTH)
+        checks.integer("layers", self.layers, 1, MAX_LAYERS)
+        if self.name == "columns" and self.layers != 1:
+            raise ValueError('layers is for the relational network: give observation="pieces", or leave it out')
 
-def weight_shapes(width: int) -> dict[str, tuple[int, ...]]:
-    layers = layer_shapes(width).items()
-    return {f"{name}.{part}": shape[:n] for name, shape in layers for part, n in (("weight", 2), ("bias", 1))}
+    @classmethod
+    def reading(cls, observation: str, width: int, layers: int = 1) -> Self:
+        return cls(next(name for name, read in OBSERVATIONS.items() if read == observation), width, layers)
 
+    @classmethod
+    def of(cls, weights: Mapping[str, NDArray[Any]], prefix: str = "") -> Self | None:
+        """The architecture that some tensors' names and sizes suggest, if they are of a network of ours."""
+        for name, column_layer in (("columns", "column"), ("relational", "relate")):
+            if (bias := weights.get(f"{prefix}{column_layer}.bias")) is not None:
+                earlier = sum(key.startswith(f"{prefix}relate_") and key.endswith(".bias") for key in weights)
+                return cls(name, bias.size, 1 + earlier)
+        return None
 
-class Choices(NamedTuple):
-    """The K legal actions of a batch. The first M move cards; the rest deal or undo."""
+    def __str__(self) -> str:
+        depth = f" and {self.layers} layer{'s' * (self.layers > 1)}" * (self.name == "relational")
+        return f'the network for observation="{self.observation}" with width {self.width}{depth}'
 
-    rows: Any  # [K]
-    actions: Any  # [K]
-    sources: Any  # [M] indices into the batch's B * 10 columns
-    targets: Any  # [M]
-    pairs: Any  # [M, 8] how source and target relate
-    commands: Any  # [K - M] indices into the batch's B * 2 command scores
+    @property
+    def observation(self) -> str:
+        return OBSERVATIONS[self.name]
 
+    def layer_shapes(self) -> dict[str, tuple[int, int]]:
+        """The outputs and inputs of each linear layer."""
+        if self.name == "columns":
+            return columns.layer_shapes(self.width)
+        return layers.layer_shapes(self.width, self.layers)
 
-@kernel
-def _first_set(one_hot: NDArray[np.float32]) -> int:
-    index = 0
-    for place in range(len(one_hot)):
-        index += place * (one_hot[place] > 0)
-    return index
+    def weight_shapes(self) -> dict[str, tuple[int, ...]]:
+        shapes = self.layer_shapes().items()
+        return {f"{name}.{part}": shape[:n] for name, shape in shapes for part, n in (("weight", 2), ("bias", 1))}
 
+    def inputs(self, observations: NDArray[Any], masks: NDArray[Any]) -> Inputs:
+        if self.name == "columns":
+            return columns.list_choices(observations, masks)
+        return graph.build(observations, masks, relate_buried=self.layers > 1)
 
-@kernel
-def _relate(source: Any, target: Any, part: int, out: NDArray[np.float32]) -> None:
-    """Describe a move of `part` cards, or with -1 of as many as the target takes.
-
-    The network has only the features to go by, so the count is worked out from those. A test holds it to the kernel's.
-    """
-    run = int64(source.movable * (RUN - 1) + 0.5)
-    count = part if part > 0 else run if target.empty else _first_set(target.rank) - _first_set(source.rank)
-    in_suit = target.empty == 0 and _first_set(source.suit) == _first_set(target.suit)
-    joined = count + in_suit * int64(target.movable * (RUN - 1) + 0.5)
-    out[0], out[1], out[2], out[3] = in_suit, count == run, in_suit and count == run, joined > run
-    out[4], out[5], out[6], out[7] = count / RUN, joined / RUN, joined == RUN, part > 0
-
-
-@jit_entry
-def _describe(features: NDArray[np.float32], places: NDArray[np.int64], size: int, undo: int, *out: Any) -> int:
-    """Fill the arrays of a Choices from `places`, flat indices into a [B, size] mask.
-
-    Returns how many of the actions move cards. `undo` is the action that undoes, or -1.
-    """
-    rows, actions, sources, targets, pairs, commands = out
-    moves, first_command = 0, len(places)
-    for place in places:
-        row, action = place // size, place % size
-        if action in (DEAL_ACTION, undo):
-            first_command -= 1
-            rows[first_command], actions[first_command] = row, action
-            commands[first_command] = 2 * row + (action != DEAL_ACTION)
-            continue
-        src, dst, part = decode_action(action)
-        if dst < 0:
-            dst = 0
-            while dst < COLUMNS - 1 and _as_column(features[row, dst * _COLUMN_SIZE :]).empty == 0:
-                dst += 1  # Empty columns all look alike, so the first stands for any.
-        source, target = (
-            _as_column(features[row, src * _COLUMN_SIZE :]),
-            _as_column(features[row, dst * _COLUMN_SIZE :]),
-        )
-        _relate(source, target, part, pairs[moves])
-        rows[moves], actions[moves] = row, action
-        sources[moves], targets[moves] = COLUMNS * row + src, COLUMNS * row + dst
-        moves += 1
-    return moves
-
-
-def list_choices(features: NDArray[Any], masks: NDArray[Any]) -> Choices:
-    if masks.ndim != 2 or masks.shape[1] not in ACTION_OPTIONS or features.shape != (len(masks), FEATURE_SIZE):
-        raise ValueError(
-            f'the network takes observation="features", [B, {FEATURE_SIZE}], with masks [B, actions];'
-            f" it got {list(features.shape)} and {list(masks.shape)}"
-        )
-    places = np.flatnonzero(masks != 0)
-    rows, actions, sources, targets, commands = np.empty((5, len(places)), np.int64)
-    pairs = np.empty((len(places), _PAIR_SIZE), np.float32)
-    features = np.ascontiguousarray(features, np.float32)
-    size = masks.shape[1]
-    undo = size - 1 if ACTION_OPTIONS[size]["undo"] else -1
-    moves = _describe(features, places, size, undo, rows, actions, sources, targets, pairs, commands)
-    return Choices(rows, actions, sources[:moves], targets[:moves], pairs[:moves], commands[moves:])
-
-
-class Backend(NamedTuple):
-    """The operations that NumPy and torch spell differently."""
-
-    layer: Callable[[str, Any], Any]  # the named linear layer, on [N, inputs]
-    relu: Callable[[Any], Any]  # may overwrite its argument
-    take: Callable[[Any, Any], Any]  # rows by index
-    join: Callable[[Any, int], Any]  # concatenate along an axis
-
-
-def encode(ops: Backend, features: Any) -> tuple[Any, Any]:
-    """[B, D] features to the codes of the columns, [B * 10, width], and of the table, [B, 2 * width]."""
-    layer, relu, split = ops.layer, ops.relu, COLUMNS * _COLUMN_SIZE
-    columns = features[:, :split].reshape(-1, _COLUMN_SIZE)[:, _SUIT_SIZE:]
-    columns = relu(layer("column_again", relu(layer("column", columns))))
-    pooled = columns.reshape(len(features), COLUMNS, -1).sum(1) * 0.25
-    return columns, relu(layer("table_again", relu(layer("table", ops.join([pooled, features[:, split:]], 1)))))
-
-
-def score(ops: Backend, columns: Any, table: Any, choices: Choices) -> Any:
-    """A logit for each choice, [K]."""
-    layer, take = ops.layer, ops.take
-    sources = layer("source", columns).reshape(len(table), COLUMNS, -1) + layer("context", table)[:, None]
-    hidden = layer("pair", choices.pairs)
-    hidden += take(sources.reshape(len(columns), -1), choices.sources)
-    hidden += take(layer("target", columns), choices.targets)
-    commands = take(layer("command", table).reshape(-1), choices.commands)
-    return ops.join([layer("move", ops.relu(hidden))[:, 0], commands], 0)
+    def forward(self, ops: Backend, inputs: Inputs) -> tuple[Any, Any]:
+        """The logits of the legal actions, [K], and the values, [B]."""
+        if isinstance(inputs, columns.Choices):
+            return columns.forward(ops, inputs)
+        return layers.forward(ops, inputs, self.layers)
 
 
 class NumpyNetwork:
-    """The network as it plays. It remembers nothing, so it has no use for `games`."""
+    """A network as it plays. It remembers nothing, so it has no use for `games`."""
 
     def __init__(self, weights: Mapping[str, NDArray[np.float32]]) -> None:
-        self._weights = weights
+        self._weights = dict(weights)
 
-    def __call__(self, features: Any, masks: NDArray[Any], games: object = None) -> tuple[NDArray[Any], NDArray[Any]]:
+    @functools.cached_property
+    def _architecture(self) -> Architecture:
+        return cast(Architecture, Architecture.of(self._weights))
+
+    def __call__(
+        self, observations: Any, masks: NDArray[Any], games: object = None
+    ) -> tuple[NDArray[Any], NDArray[Any]]:
         """The logits, [B, A], which are minus infinity where masked, and the values, [B]."""
-        ops = Backend(
-            layer=lambda name, inputs: inputs @ self._weights[f"{name}.weight"].T + self._weights[f"{name}.bias"],
-            relu=lambda values: np.maximum(values, 0, out=values),
-            take=lambda values, index: values.take(index, 0),
-            join=np.concatenate,
-        )
-        choices = list_choices(features, masks)
-        columns, table = encode(ops, features.astype(np.float32, copy=False))
-        logits = np.full(masks.shape, -np.inf, np.float32)
-        logits[choices.rows, choices.actions] = score(ops, columns, table, choices)
-        return logits, ops.layer("value", table)[:, 0]
+        logits, values = np.full(masks.shape, -np.inf, np.float32), np.empty(len(masks), np.float32)
+        for start in range(0, len(masks), _POSITIONS_A_CALL):
+            rows = slice(start, start + _POSITIONS_A_CALL)
+            inputs = self._architecture.inputs(observations[rows], masks[rows])
+            legal, values[rows] = self._architecture.forward(numpy_backend(self._weights), inputs)
+            logits[start + inputs.rows, inputs.actions] = legal
+        return logits, values
 
     def played(self, games: object, actions: object) -> None:
         pass

@@ -11,7 +11,7 @@ from gymnasium import spaces
 from stable_baselines3.common.save_util import load_from_zip_file
 from stable_baselines3.common.vec_env import VecEnv, VecNormalize
 
-from spider_agents.policy.network import ACTION_OPTIONS
+from spider_agents.policy.backend import ACTION_OPTIONS
 from spider_agents.policy.own_code import OwnCode
 from spider_agents.policy.sb3_network import POLICY_CLASSES, Sb3Network
 from spider_agents.policy.sb3_wrappers import Wrap, Wrappers, leaves, normalizers, statistics, wrapped
@@ -24,7 +24,7 @@ _NEEDED = ("policy_class", "policy_kwargs", "observation_space", "action_space")
 _UNUSED = dict.fromkeys(("learning_rate", "lr_schedule", "clip_range", "clip_range_vf", "exploration_schedule"))
 _BUILT_IN: list[dict[str, Any]] = [
     *({"observation": name, "open_cards": is_open} for name in ("cards", "features") for is_open in (False, True)),
-    {"observation": "grid", "open_cards": False},
+    *({"observation": name, "open_cards": False} for name in ("grid", "pieces")),
 ]
 
 

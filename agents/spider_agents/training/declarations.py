@@ -26,6 +26,7 @@ class Declaration:
     # For a setting that takes objects: how run.json holds one, and whether a resumed run must be given it again.
     store: Callable[[Any], Any] = lambda value: value
     is_only_named: Callable[[Any], bool] = lambda stored: False
+    earlier: Any = None  # what runs did before the setting was added, where that is not the default
     name: str = ""  # the field's; `declared` fills it in
 
     @property

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from spider_agents.planner.agent import Planner
-from spider_agents.policy.network import FEATURE_SIZE
+from spider_agents.policy.columns import FEATURE_SIZE
 from spider_agents.policy.viewer import compact_action
 from spider_gym import Move, View
 from spider_gym.env import SpiderEnv

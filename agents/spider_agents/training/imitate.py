@@ -9,7 +9,7 @@ import torch
 from stable_baselines3.common.utils import set_random_seed, update_learning_rate
 
 from spider_agents import planner
-from spider_agents.policy import checkpoints, network
+from spider_agents.policy import checkpoints, columns
 from spider_agents.policy.trained import TrainedPolicy
 from spider_agents.training import demonstrations, policy_run
 from spider_agents.training.policy import SpiderPolicy
@@ -38,7 +38,7 @@ def train_imitate(
     policy = trainer.policy
     if not resume and run.settings.start_from is not None:
         load_weights(policy, run.settings.start_from)
-    metadata = checkpoints.metadata(policy.width, run.settings.env_options, "planner")
+    metadata = checkpoints.metadata(policy.layers.architecture, run.settings.env_options, "planner")
     with run.training(policy, trainer.agent, metadata=metadata, adam=policy.optimizer):
         while run.progress < 1:
             trainer.update()
@@ -64,7 +64,7 @@ class _Trainer:
         self._buffer = ReplayBuffer(settings.buffer_size, demonstrations.DEMONSTRATION)
         # Compile now, so that the run's minutes all go to learning.
         first = demonstrations.play(planner.load(budget=1), self._env, settings.gamma, self._rng)[0][:1]
-        network.list_choices(first["features"], first["marks"])
+        columns.list_choices(first["features"], first["marks"])
 
     def agent(self) -> TrainedPolicy:
         return checkpoints.network_agent(to_arrays(self.policy.layers.state_dict()), self._run.settings.env_options)
@@ -79,7 +79,7 @@ class _Trainer:
             suits.append(self._env.game.suits)
             wins.append(won)
         played, steps = time.perf_counter(), self._buffer.added - before
-        update_learning_rate(self.policy.optimizer, policy_run.learning_rate(run))
+        update_learning_rate(self.policy.optimizer, policy_run.learning_rate(settings, run.progress))
         batches = math.ceil(steps * settings.replay_ratio / settings.batch_size)
         move_loss, value_loss, agreement = np.mean([self._learn() for _ in range(batches)], axis=0)
         run.spend("playing", played - began)

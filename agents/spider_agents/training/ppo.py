@@ -1,26 +1,28 @@
-"""`train ppo`: sb3-contrib's MaskablePPO on the native VecEnv, with SpiderPolicy or a policy of the user's."""
+"""`train ppo`: one thread plays the next rollout while another learns from the last."""
 
-import numbers
+import itertools
+import math
 import time
 import warnings
+from concurrent.futures import Future
 from typing import Any
 
-from sb3_contrib import MaskablePPO
-from stable_baselines3.common.logger import Logger
-from stable_baselines3.common.utils import FloatSchedule
+import torch
 
 from spider_agents.evaluation.evaluate import VALIDATION_DEALS, evaluate
-from spider_agents.policy import own_code
-from spider_agents.policy.sb3_wrappers import wrapped
-from spider_agents.training import policy_run
-from spider_agents.training.ppo_callbacks import Callbacks
-from spider_agents.training.ppo_env import TrainingEnv
-from spider_agents.training.ppo_policy import Architecture, StoredPolicy
+from spider_agents.policy import checkpoints
+from spider_agents.policy.trained import TrainedPolicy
+from spider_agents.training import games, policy_run
+from spider_agents.training.background import Background
+from spider_agents.training.learner import Learner
+from spider_agents.training.maskable.trainer import train_maskable
+from spider_agents.training.network import PolicyNetwork, precision_for
+from spider_agents.training.processes import Follower, Processes
+from spider_agents.training.rollouts import Actor, Rollout
 from spider_agents.training.run import Report, Run
 from spider_agents.training.settings import PpoSettings
+from spider_agents.training.weights import start_from, to_arrays
 from spider_gym.formats.files import FilePath
-
-_LOSSES = ("value_loss", "entropy_loss", "approx_kl", "clip_fraction", "explained_variance", "learning_rate")
 
 
 def train_ppo(
@@ -31,81 +33,57 @@ def train_ppo(
     These take code of your own, as the object or as "module:name": `reward`, `observation`, `policy`, `wrap` and
     `callback`. `report` is called with a dict after each update and each validation.
     """
-    run = policy_run.open_run(folder, PpoSettings, settings, resume, report)
+    processes = Processes()
+    run = policy_run.open_run(folder, PpoSettings, settings, resume, report, Follower if processes.rank else Run)
     if run.settings.reward == "score" and run.settings.avoid_repeats:
         warnings.warn("with the score reward, avoid_repeats pays a policy for running out of moves early", stacklevel=2)
     if run.settings.curriculum and len(set(run.settings.suits)) == 1:
         warnings.warn("curriculum has no effect with one suit count: give several, as in --suits 1 2", stacklevel=2)
-    trainer = _Trainer(run)
-    if "width" in settings and not resume and not trainer.architecture.has_width:
-        raise ValueError('width is for SpiderPolicy: size another policy by policy_kwargs, as {"net_arch": [256]}')
-    if not resume and run.settings.start_from is not None:
-        trainer.policy.start_from(run.settings.start_from)
-    metadata = trainer.policy.metadata(run.record["learned_from"])
-    with run.training(trainer.policy, trainer.policy.agent, metadata=metadata, adam=trainer.model.policy.optimizer):
-        while run.progress < 1 and not trainer.callbacks.stopped:
-            trainer.update()
-        trainer.callbacks.finish()
+    if games.has_held_out_deals(run.settings.starts):
+        warnings.warn(
+            "starts has benchmark or validation deals (0 to 19,999), so results on those will be too good", stacklevel=2
+        )
+    if run.settings.teacher is not None:
+        run.record["learned_from"] = "planner"
+    if not run.settings.needs_sb3:
+        with processes.joined(run.device) as device:
+            _train(run, processes, device, is_new=not resume)
+    elif processes.count == 1:
+        train_maskable(run, is_new=not resume, has_width="width" in settings)
+    else:
+        raise ValueError("a policy, wrap, callback or observation of yours trains in one process: leave out torchrun")
     return run.record
 
 
-class _Trainer:
-    def __init__(self, run: Run[PpoSettings]) -> None:
-        self._run, settings = run, run.settings
-        self.callbacks, wrap = Callbacks(settings.callback), own_code.loaded(settings.wrap)
-        self._env = TrainingEnv(settings)
-        self._venv = wrapped(self._env, wrap)
-        self.architecture = Architecture(settings, wrap, self._venv)
-        self.model = MaskablePPO(
-            self.architecture.kind,
-            self._venv,
-            learning_rate=settings.learning_rate,
-            n_steps=settings.n_steps,
-            batch_size=settings.batch_size,
-            n_epochs=settings.n_epochs,
-            gamma=settings.gamma,
-            gae_lambda=settings.gae_lambda,
-            ent_coef=settings.ent_coef,
-            policy_kwargs=self.architecture.sb3_kwargs(),
-            seed=run.seed() % 2**32,
-            device=run.device,
-        )
-        self.model.set_logger(Logger(None, []))
-        self.model.num_timesteps = run.steps
-        self.policy = StoredPolicy(self.model.policy, self.architecture, self._venv, settings)
-        self._suits: list[int] = []
-        # Compile now, so that the run's minutes all go to learning. A policy that could not play fails now too.
-        self.model.predict(self._venv.reset(), action_masks=self._env.action_masks())  # type: ignore[arg-type]
-        evaluate(self.policy.agent(), settings.suits[0], VALIDATION_DEALS[:1], max_steps=3)
+def _train(run: Run[PpoSettings], processes: Processes, device: torch.device, is_new: bool) -> None:
+    settings, seed = run.settings, (run.seed() + processes.rank) % 2**63
+    torch.manual_seed(seed)
+    model = PolicyNetwork(settings.architecture, precision_for(settings.precision, device)).to(device)
+    if is_new and settings.start_from is not None:
+        start_from(model, settings.start_from)
+    actor, learner = Actor(model, settings, seed), Learner(model, processes.shared(model), settings, seed)
+    # One rollout is being played while the other is learned from.
+    rollouts = itertools.cycle([Rollout.blank(settings) for _ in range(2)])
+    size = settings.rollout_size * processes.count
+    metadata = checkpoints.metadata(model.architecture, settings.stored_env_options, run.record["learned_from"])
 
-    def _suits_now(self) -> list[int]:
-        """A curriculum has a stage for each entry of `suits`, of equal length, and each adds its entry to the mix."""
-        suits: list[int] = self._run.settings.suits
-        return suits[: int(self._run.progress * len(suits)) + 1] if self._run.settings.curriculum else suits
+    def agent() -> TrainedPolicy:
+        return checkpoints.network_agent(to_arrays(model.state_dict()), settings.env_options)
 
-    def update(self) -> None:
-        """Collect one rollout and learn from it, unless a callback stops the run."""
-        run, model, env = self._run, self.model, self._env
-        if self._suits != self._suits_now():
-            self._suits = self._suits_now()
-            env.set_suits(self._suits)
-            env.seed(run.seed())
-            model.set_env(self._venv)  # which makes it reset the games
-        model.lr_schedule = FloatSchedule(policy_run.learning_rate(run))  # plain, so that a callback can save the model
-        began, env.seconds, steps = time.perf_counter(), 0.0, model.n_envs * model.n_steps
-        model.learn(steps, callback=self.callbacks, reset_num_timesteps=False, log_interval=None)  # type: ignore[arg-type]
-        if self.callbacks.stopped:
-            return
-        run.spend("environment", env.seconds)
-        run.spend("acting", self.callbacks.collected_at - began - env.seconds)
-        run.spend("learning", time.perf_counter() - self.callbacks.collected_at)
-        speed = steps / (time.perf_counter() - began)
-        run.advance(steps, **self._logged() | env.episode_curves() | {"steps_per_second": speed})
+    def play(progress: float) -> Future[Rollout] | None:
+        if progress >= 1:
+            return None
+        actor.network.load_state_dict(model.state_dict())
+        return background.submit(actor.collect, next(rollouts), progress)
 
-    def _logged(self) -> dict[str, float]:
-        """PPO's losses, and the numbers that callbacks have given to SB3's logger."""
-        logged = dict(self.model.logger.name_to_value)
-        self.model.logger.dump()
-        own = {name: value for name, value in logged.items() if not name.startswith("train/")}
-        own = {name: value for name, value in own.items() if isinstance(value, numbers.Real)}
-        return own | {name: logged[f"train/{name}"] for name in _LOSSES}
+    evaluate(agent(), settings.suits[0], VALIDATION_DEALS[:1], max_steps=3)  # Compile before the clock starts.
+    with run.training(model, agent, metadata=metadata, **learner.optimizers), Background(device) as background:
+        playing = play(processes.agreed(run.progress))
+        while playing is not None:
+            began, rollout = time.perf_counter(), playing.result()
+            progress = processes.agreed(run.progress)
+            playing = play(max(progress, (run.steps + size) / (settings.steps or math.inf)))
+            curves = learner.learn(rollout, progress, background)
+            for part, seconds in rollout.seconds.items():
+                run.spend(part, seconds)
+            run.advance(size, **curves, **rollout.curves, steps_per_second=size / (time.perf_counter() - began))

@@ -113,7 +113,7 @@ class Run(Generic[S]):
             with self._resuming():
                 self._checkpointer.restore(*self._to_restore)
             self._to_restore = None
-        with self._segment():
+        with self._holding_folder(), self._segment():
             if not self.steps:
                 check_unused(self.folder)  # Another trainer may have come and gone since this run was made.
             self._validated_at = self.steps, self.seconds
@@ -152,8 +152,7 @@ class Run(Generic[S]):
             raise ValueError(f"cannot resume {self.folder}: {error}") from None
 
     @contextlib.contextmanager
-    def _segment(self) -> Iterator[None]:
-        """Hold the folder, and let the clock run."""
+    def _holding_folder(self) -> Iterator[None]:
         with contextlib.ExitStack() as stack:
             with self._writing():
                 self.folder.mkdir(parents=True, exist_ok=True)
@@ -164,14 +163,19 @@ class Run(Generic[S]):
                         f"another trainer is working in {self.folder}: stop it, or give another folder"
                     ) from None
                 self._board = stack.enter_context(SummaryWriter(str(self.folder), flush_secs=10))
-            threads = torch.get_num_threads()
-            torch.set_num_threads(self.settings.threads or min(threads, _MAX_USEFUL_THREADS))
-            self._began = time.perf_counter() - self.seconds
-            try:
-                yield
-            finally:
-                self._began = None
-                torch.set_num_threads(threads)
+            yield
+
+    @contextlib.contextmanager
+    def _segment(self) -> Iterator[None]:
+        """Let the clock run, with the run's threads."""
+        threads = torch.get_num_threads()
+        torch.set_num_threads(self.settings.threads or min(threads, _MAX_USEFUL_THREADS))
+        self._began = time.perf_counter() - self.seconds
+        try:
+            yield
+        finally:
+            self._began = None
+            torch.set_num_threads(threads)
 
     @contextlib.contextmanager
     def _writing(self) -> Iterator[None]:
@@ -261,9 +265,13 @@ def _evaluating(model: Any) -> Iterator[None]:
             module.training = mode
 
 
+def _best_device() -> str:
+    return "cuda" if torch.cuda.is_available() else "mps" if torch.backends.mps.is_available() else "cpu"
+
+
 def _usable_device(name: str) -> torch.device:
     try:
-        device = torch.device(("cuda" if torch.cuda.is_available() else "cpu") if name == "auto" else name)
+        device = torch.device(_best_device() if name == "auto" else name)
         torch.zeros(1, device=device).cpu()
     except (RuntimeError, AssertionError, ImportError) as error:
         reason = str(error).partition("\n")[0][:200]

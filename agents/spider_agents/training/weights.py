@@ -1,5 +1,6 @@
 """Weights both ways between torch and safetensors files."""
 
+import json
 from collections.abc import Mapping
 from typing import Any, Protocol
 
@@ -10,10 +11,14 @@ from stable_baselines3.common.save_util import load_from_zip_file
 
 from spider_agents import tensors
 from spider_agents.policy import checkpoints
+from spider_agents.policy.network import Architecture
 from spider_agents.tensors import Tensors
+from spider_agents.training.network import PolicyNetwork
 from spider_agents.training.policy import SpiderPolicy
 from spider_gym import checks
 from spider_gym.formats.files import FilePath
+
+_IN_A_ZIP = "layers."  # what the names of a SpiderPolicy's tensors begin with
 
 
 class Stateful(Protocol):
@@ -41,11 +46,16 @@ def load_weights(model: Any, path: FilePath) -> None:
 
     `path` is a .safetensors file, a run folder (its best weights), an SB3 .zip, or "ppo" for the bundled policy.
     """
-    stored, metadata = read_weights(path)
-    policy, part = _policy_of(model), stored_part(model, metadata)
+    policy = _policy_of(model)
+    network = policy.layers if isinstance(policy, SpiderPolicy) else policy
+    ours = network.architecture if isinstance(network, PolicyNetwork) else None
+    stored, metadata = read_weights(path, None if ours is None else ours.observation)
+    part = stored_part(model, metadata)
     try:
-        if isinstance(policy, SpiderPolicy) and (width := metadata.get("width", policy.width)) != policy.width:
-            raise ValueError(f'they have width {width}, so make it with policy_kwargs={{"width": {width}}}')
+        if ours is not None and (theirs := architecture_in(stored, metadata)) is not None:
+            _check_same(ours, theirs)
+        if isinstance(policy, PolicyNetwork):
+            stored = {name.removeprefix(_IN_A_ZIP): array for name, array in stored.items()}
         restore_weights(part, stored)
     except ValueError as error:
         raise ValueError(f"the weights of {path} do not fit this {type(policy).__name__}: {error}") from None
@@ -53,9 +63,32 @@ def load_weights(model: Any, path: FilePath) -> None:
         policy.learned_from = metadata.get("learned_from")
 
 
-def read_weights(path: FilePath) -> tuple[Tensors, dict[str, Any]]:
+def start_from(model: Any, path: FilePath) -> None:
+    """`load_weights` for a trainer, whose error names the options that make the model."""
+    try:
+        load_weights(model, path)
+    except ValueError as error:
+        raise ValueError(f"{error}. Give the policy, observation and wrap that they were trained with") from None
+
+
+def _check_same(ours: Architecture, theirs: Architecture) -> None:
+    if ours.name != theirs.name:
+        raise ValueError(f'they read observation="{theirs.observation}", so make its environment with that')
+    if size := {name: value for name, value in vars(theirs).items() if value != getattr(ours, name)}:
+        has = " and ".join(f"{name} {value}" for name, value in size.items())
+        raise ValueError(f"they have {has}, so make it with policy_kwargs={json.dumps(size)}")
+
+
+def architecture_in(stored: Tensors, metadata: Mapping[str, Any]) -> Architecture | None:
+    """Which of our networks these weights are, if any. An SB3 .zip has no metadata, but its tensors tell."""
+    if metadata.get("format") == checkpoints.FORMAT:
+        return checkpoints.architecture_of(metadata)
+    return None if metadata else Architecture.of(stored, _IN_A_ZIP)
+
+
+def read_weights(path: FilePath, observation: object = None) -> tuple[Tensors, dict[str, Any]]:
     """The tensors and the metadata of what `load_weights` takes. Another program's file has no metadata."""
-    file = tensors.locate(None if path == "ppo" else path, "ppo.safetensors")
+    file = checkpoints.locate(path, observation)
     if file.suffix.lower() != ".zip":
         return checkpoints.read_any(file, plain=True)
     with file.open("rb") as archive:
@@ -74,7 +107,7 @@ def describe(model: Any) -> dict[str, Any]:
         return {"format": checkpoints.TORCH_FORMAT, "version": checkpoints.TORCH_VERSION}
     if isinstance(model, BaseAlgorithm) and getattr(model.get_vec_normalize_env(), "norm_obs", False):
         raise ValueError("the model sees observations through VecNormalize, which a file of weights would leave out")
-    return checkpoints.metadata(policy.width, policy.env_options, policy.learned_from)
+    return checkpoints.metadata(policy.layers.architecture, policy.env_options, policy.learned_from)
 
 
 def stored_part(model: Any, metadata: Mapping[str, Any]) -> Stateful:

@@ -1,4 +1,4 @@
-"""Which policy `train ppo` trains, and how that policy is stored and played."""
+"""Which policy MaskablePPO trains, and how that policy is stored and played."""
 
 from typing import Any
 
@@ -7,39 +7,43 @@ from stable_baselines3.common.preprocessing import is_image_space
 from stable_baselines3.common.vec_env import VecEnv
 
 from spider_agents.policy import checkpoints, own_code, sb3_weights
+from spider_agents.policy.network import OBSERVATIONS
 from spider_agents.policy.sb3_network import Sb3Network
 from spider_agents.policy.sb3_wrappers import Wrap, Wrappers, set_statistics, statistics, statistics_in
 from spider_agents.policy.trained import TrainedPolicy
 from spider_agents.tensors import Tensors
+from spider_agents.training.maskable.env import changes_observations
 from spider_agents.training.policy import SpiderPolicy
 from spider_agents.training.policy_run import ADAM
-from spider_agents.training.ppo_env import changes_observations
 from spider_agents.training.settings import PpoSettings
-from spider_agents.training.weights import load_weights, read_weights, restore_weights, to_arrays
+from spider_agents.training.weights import read_weights, restore_weights, start_from, to_arrays
 from spider_gym.mdp.options import Options
 
 
-class Architecture:
+class PolicyChoice:
     """The policy's class and keywords, and the wrappers through which it sees the games."""
 
     def __init__(self, settings: PpoSettings, wrap: Wrap | None, venv: VecEnv) -> None:
         # A wrapper that leaves the observations alone, as one that shapes rewards does, is not needed in play.
         self.wrap = wrap if wrap is not None and changes_observations(wrap, settings) else None
-        has_features = settings.observation == "features" and self.wrap is None
+        fits_ours = settings.observation in OBSERVATIONS.values() and self.wrap is None
         stock = "MultiInputPolicy" if isinstance(venv.observation_space, spaces.Dict) else "MlpPolicy"
-        self.name = settings.stored()["policy"] or ("SpiderPolicy" if has_features else stock)
+        self.name = settings.stored()["policy"] or ("SpiderPolicy" if fits_ours else stock)
         given = own_code.loaded(settings.policy) or self.name
         self.kind = SpiderPolicy if given == "SpiderPolicy" else sb3_weights.policy_class(given)
         self.has_width = issubclass(self.kind, SpiderPolicy)
-        if self.has_width and not has_features:
-            raise ValueError('SpiderPolicy needs observation="features", unchanged by wrap: give policy="MlpPolicy"')
-        self.kwargs = ({"width": settings.width} if self.has_width else {}) | (settings.policy_kwargs or {})
+        if self.has_width and not fits_ours:
+            raise ValueError(
+                'SpiderPolicy needs observation="features" or "pieces", unchanged by wrap: give policy="MlpPolicy"'
+            )
+        size = {"width": settings.width} | ({"layers": settings.layers} if settings.observation == "pieces" else {})
+        self.kwargs = (size if self.has_width else {}) | (settings.policy_kwargs or {})
         self._check_keywords(venv.observation_space)
         # It is tried here, so that an error can name the keywords.
         sb3_weights.build(self.kind, self.sb3_kwargs(), venv.observation_space, venv.action_space)
 
     def _check_keywords(self, space: spaces.Space[Any]) -> None:
-        unused = [key for key in self.kwargs if key != "width" and not key.startswith("optimizer_")]
+        unused = [key for key in self.kwargs if key not in ("width", "layers") and not key.startswith("optimizer_")]
         if self.kind is SpiderPolicy and unused:
             raise ValueError(
                 f"SpiderPolicy has no use for {', '.join(unused)} in policy_kwargs: add --policy MlpPolicy"
@@ -65,9 +69,9 @@ class Architecture:
 class StoredPolicy:
     """A policy as its file holds it: its weights, the statistics of any VecNormalize, and what playing takes."""
 
-    def __init__(self, policy: Any, architecture: Architecture, venv: VecEnv, settings: PpoSettings) -> None:
-        self._policy, self._architecture, self._venv, self._settings = policy, architecture, venv, settings
-        self._plays_in_numpy = architecture.kind is SpiderPolicy
+    def __init__(self, policy: Any, choice: PolicyChoice, venv: VecEnv, settings: PpoSettings) -> None:
+        self._policy, self._choice, self._venv, self._settings = policy, choice, venv, settings
+        self._plays_in_numpy = choice.kind is SpiderPolicy
         self._network = policy.layers if self._plays_in_numpy else policy
 
     def state_dict(self) -> Tensors:
@@ -78,17 +82,14 @@ class StoredPolicy:
         set_statistics(self._venv, statistics_in(state))
 
     def start_from(self, source: str) -> None:
-        learned = statistics_in(read_weights(source)[0])
-        try:
-            load_weights(self._policy, source)
-        except ValueError as error:
-            raise ValueError(f"{error}. Give the policy, observation and wrap that they were trained with") from None
+        learned = statistics_in(read_weights(source, self._settings.observation)[0])
+        start_from(self._policy, source)
         if learned and statistics(self._venv):
             set_statistics(self._venv, learned)
 
     def agent(self) -> TrainedPolicy:
         """The policy as it will play from its file."""
-        options, wrap = self._settings.env_options, self._architecture.wrap
+        options, wrap = self._settings.env_options, self._choice.wrap
         if self._plays_in_numpy:
             return checkpoints.network_agent(self.state_dict(), options)
         wrappers = Wrappers(Options.of(options), wrap, {} if wrap is None else statistics(self._venv))
@@ -96,17 +97,17 @@ class StoredPolicy:
 
     def metadata(self, learned_from: str | None) -> dict[str, Any]:
         """The user's code stands in it by name."""
-        stored, architecture = self._settings.stored(), self._architecture
-        options = self._settings.env_options | {name: stored[name] for name in ("reward", "observation")}
+        stored, choice = self._settings.stored(), self._choice
+        options = self._settings.stored_env_options
         if self._plays_in_numpy:
-            return checkpoints.metadata(self._policy.width, options, learned_from)
-        for_play = {key: value for key, value in architecture.kwargs.items() if not key.startswith("optimizer_")}
+            return checkpoints.metadata(self._policy.layers.architecture, options, learned_from)
+        for_play = {key: value for key, value in choice.kwargs.items() if not key.startswith("optimizer_")}
         return {
             "format": checkpoints.TORCH_FORMAT,
             "version": checkpoints.TORCH_VERSION,
-            "policy": architecture.name,
+            "policy": choice.name,
             "policy_kwargs": own_code.stored_kwargs(for_play),
-            "wrap": None if architecture.wrap is None else stored["wrap"],
+            "wrap": None if choice.wrap is None else stored["wrap"],
             "env_options": options,
             "learned_from": learned_from,
         }

@@ -1,0 +1,1 @@
+"""The relational network, which reads the "pieces" observation as a graph."""
