@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from spider_agents.evaluation.evaluate import BENCHMARK_DEALS, VALIDATION_DEALS
 from spider_agents.evaluation.starts import StartKey, check_unfinished, start_of
+from spider_agents.solver import winnable_deals
 from spider_app.cli.common import printable
 from spider_app.cli.positions import whole_game
 from spider_gym.game.reading import read_file
@@ -26,6 +27,18 @@ def numbered(suit_counts: list[int], games: int | None, *, validation: bool) -> 
         {suits: {deal: deal for deal in deals} for suits in suit_counts or [2]},
         f"{name.capitalize()} deals {deals[0]:,} to {deals[-1]:,}",
         {"set": name, "first": deals[0], "last": deals[-1]},
+    )
+
+
+def winnable(suit_counts: list[int], games: int | None) -> DealSet:
+    """The same benchmark deals as `numbered`, less those that the solver has not won."""
+    starts, caption, summary = numbered(suit_counts, games, validation=False)
+    kept = {suits: set(winnable_deals(suits)) for suits in starts}
+    left_out = {suits: [deal for deal in deals if deal not in kept[suits]] for suits, deals in starts.items()}
+    return DealSet(
+        {suits: {deal: deal for deal in deals if deal in kept[suits]} for suits, deals in starts.items()},
+        f"{caption} that a solver wins by seeing every card",
+        summary | {"winnable": {"solver_sees_every_card": True, "left_out": left_out}},
     )
 
 

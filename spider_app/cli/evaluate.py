@@ -76,6 +76,9 @@ def evaluate(
     ] = 1,
     validation: Annotated[bool, typer.Option("--validation", help="Play the validation deals, for tuning.")] = False,
     deals: Annotated[Path | None, typer.Option(metavar="FILE", help="Play the positions in this file.")] = None,
+    winnable: Annotated[
+        bool, typer.Option("--winnable", help="Only the benchmark deals that a solver wins by seeing every card.")
+    ] = False,
     seed: Annotated[int, typer.Option(metavar="N", min=0, help="Seeds the agents. The deals stay the same.")] = 0,
     on_illegal: Annotated[
         OnIllegal, typer.Option(help="Stop at an illegal move, or lose that game.")
@@ -112,7 +115,11 @@ def evaluate(
         raise ValueError("name an AGENT, or runs with --group NAME=PATTERN (see spider-gym eval --help)")
     check_concurrency(concurrency, workers, ray)
     suit_counts = [checks.suit_count(count) for count in dict.fromkeys(suits or [])]
-    if deals is None:
+    if winnable and (validation or deals is not None):
+        raise ValueError("--winnable knows the benchmark deals alone: leave out --validation and --deals")
+    if winnable:
+        deal_set = deal_sets.winnable(suit_counts, games)
+    elif deals is None:
         deal_set = deal_sets.numbered(suit_counts, games, validation=validation)
     elif validation:
         raise ValueError("--deals and --validation each say what to play: give one")

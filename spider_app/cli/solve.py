@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 import spider_agents
-from spider_agents.solver.search import why_unwinnable
+from spider_agents.solver import why_unwinnable
 from spider_app.cli import positions
 from spider_app.cli.common import check_outputs, err, note, print_json
 from spider_app.cli.positions import DealOption, PickOption, PysolOption, SourceArgument, SuitsOption
@@ -34,9 +34,10 @@ def solve(
     game = positions.whole_game(given.name, given.record, "it cannot be solved")
     if given.deal is not None:  # The replay then names the deal.
         game = Game(game.suits, given.deal)
-    start, proof = game.view(), why_unwinnable(game)
+    start = game.view()
     with err.status("Searching"):
-        moves = None if proof else spider_agents.solve(game.copy(), seconds=seconds)
+        moves = spider_agents.solve(game.copy(), seconds=seconds)
+        proof = why_unwinnable(game) if moves is None else None
     line = list(positions.steps(game, moves or []))
     result = "won" if game.won else "unwinnable" if proof else "not found"
     if as_json:

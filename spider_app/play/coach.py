@@ -54,6 +54,9 @@ class Coach:
         moves = await self._slow.run(thinking.solve, game.to_dict())
         return None if moves is None else len(moves)
 
+    async def is_unwinnable(self, game: Game) -> bool:
+        return await self._slow.run(thinking.is_unwinnable, game.to_dict())
+
     async def solution(self, save: Save) -> Replay | None:
         """The solver's win of a deal. It is remembered, as a search against the clock may not find it twice."""
         key, game = (save.suits, save.deal), Game(save.suits, save.deal)

@@ -1,8 +1,10 @@
 """The game on the table and those before it. Every change is saved before it counts."""
 
+import random
 import secrets
 from typing import Any
 
+from spider_agents.solver import winnable_deals
 from spider_app.play import hints
 from spider_app.play.records import AGENT
 from spider_app.play.saves import DAMAGED, GAVE_UP, WON, Save, SaveFailed, Saves
@@ -118,8 +120,15 @@ class Games:
         self.expect_unfinished()
         self._commit(self._timed(seconds)._replace(ending=GAVE_UP))
 
-    def start(self, suits: Any, deal: Any, seconds: Any) -> None:
-        """Leave the game on the table for another. `deal` is a number as text, or None for a random one."""
+    def start(self, suits: Any, deal: Any, seconds: Any, *, winnable: bool = False) -> None:
+        """Leave the game on the table for another. `deal` is a number as text, or None for a random one.
+
+        With `winnable`, the random one is among those that the solver has won, and new to the player if any is.
+        """
+        if winnable and deal is None:
+            deals = winnable_deals(suits)
+            random.shuffle(deals)
+            deal = next((each for each in deals if not self.saves.has_deal(each)), deals[0])
         if isinstance(deal, str) and deal.isascii() and deal.isdigit() and len(deal) < 100:
             deal = int(deal)
         self._deal(suits, deal, self._timed(seconds))

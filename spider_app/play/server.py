@@ -21,7 +21,7 @@ from spider_app.play.coach import Coach
 from spider_app.play.games import Games, OutOfDate, summary
 from spider_app.play.guards import MAX_BYTES, SameOrigin
 from spider_app.play.records import AGENT, records
-from spider_gym import checks
+from spider_gym import Game, checks
 from spider_gym.formats import files
 from spider_gym.game.replay import latest_step
 from spider_gym.render import player
@@ -56,7 +56,8 @@ class Questions:
         return {"state": games.state(), "step": latest_step(games.game)}
 
     async def new(self, body: Body) -> Body:
-        self._table(body).start(body.get("suits"), body.get("deal"), body.get("seconds", 0))
+        winnable = checks.flag("winnable", body.get("winnable", False))
+        self._table(body).start(body.get("suits"), body.get("deal"), body.get("seconds", 0), winnable=winnable)
         return {"state": self._games.state()}
 
     async def give_up(self, body: Body) -> Body:
@@ -109,12 +110,15 @@ class Questions:
         """Whether the solver finds a win, and how long it is, but never its moves."""
         save, stuck = self._games.find(body.get("game")), False
         if checks.flag("here", body.get("here", False)):
-            stuck = await asyncio.to_thread(save.game().is_stuck)
-            length = None if stuck else await self._coach.moves_to_win(save.game())
+            game = save.game()
+            stuck = await asyncio.to_thread(game.is_stuck)
+            length = None if stuck else await self._coach.moves_to_win(game)
         else:
-            solution = await self._coach.solution(save)
+            game, solution = Game(save.suits, save.deal), await self._coach.solution(save)
             length = None if solution is None else len(solution.moves)
-        return {"length": length, "stuck": stuck, "seconds": thinking.SOLVER_SECONDS} | self._tell(save.deal, "solver")
+        lost = stuck or (length is None and await self._coach.is_unwinnable(game))
+        answer = {"length": length, "stuck": stuck, "unwinnable": lost, "seconds": thinking.SOLVER_SECONDS}
+        return answer | self._tell(save.deal, "solver")
 
     async def review(self, body: Body) -> Body:
         review = await self._coach.review(self._games.find_open(body.get("game")))

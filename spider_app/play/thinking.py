@@ -5,6 +5,7 @@ import time
 from typing import Any, NamedTuple
 
 import spider_agents
+from spider_agents.solver import why_unwinnable
 from spider_gym import Game, View
 from spider_gym.game.moves import AnyMove
 
@@ -53,3 +54,7 @@ def play_deal(suits: int, deal: int) -> dict[str, Any]:
 
 def solve(record: dict[str, Any]) -> list[AnyMove] | None:
     return spider_agents.solve(Game.from_dict(record), seconds=SOLVER_SECONDS)
+
+
+def is_unwinnable(record: dict[str, Any]) -> bool:
+    return why_unwinnable(Game.from_dict(record)) is not None

@@ -22,6 +22,7 @@ from browser.playing import (
 )
 from browser.reading import seen, visible
 from play.hosting import command, first_moves, greedy_game, serving, stuck_game, won_game
+from spider_agents.solver import winnable_deals
 from spider_app.play.hints import best_spot
 from spider_gym import DEAL, UNDO, Game, Move, Replay
 
@@ -210,6 +211,20 @@ def test_hint_pause_mute_and_restart_keys(tab, server):
     press("Enter")
     shows(page, Game(2, 12))
     expect(page.locator("#time")).to_have_text("0:00")
+
+
+def test_winnable_deals_only_deals_one_that_the_solver_won_and_is_remembered(tab, server):
+    server.start(4, 123_456, [DEAL])
+    page = tab(server.url)
+    page.keyboard.press("g")
+    page.get_by_label("Winnable deals only").check()
+    button(page, "Deal").click()
+    expect(page.locator("#new-dialog")).to_be_hidden()
+    assert int(server.ask("state")["state"]["deal"]) in winnable_deals(4)
+    page.reload()
+    shows(page, Game(4, int(server.ask("state")["state"]["deal"])))
+    page.keyboard.press("g")
+    expect(page.get_by_label("Winnable deals only")).to_be_checked()
 
 
 def test_a_shared_link_offers_its_deal_and_text_stays_text(tab, server):

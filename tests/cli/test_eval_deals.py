@@ -129,3 +129,16 @@ def test_a_file_resumes_and_never_takes_another_positions_result(cli, refused, m
 def test_mistakes_with_a_file(refused, games, options, message):
     write(games)
     assert message in refused(f"eval greedy --deals deals.jsonl {options}")
+
+
+def test_winnable_leaves_out_the_deals_that_the_solver_has_not_won(cli, monkeypatch):
+    monkeypatch.setattr("spider_app.cli.deal_sets.winnable_deals", lambda suits: [0, 2] if suits == 4 else [0, 1, 2])
+    ran = cli("eval greedy --suits 1 4 --games 3 --winnable --json")
+    assert [result["games"] for result in figures(ran)] == [3, 2]
+    assert json.loads(ran.out)["deals"]["winnable"]["left_out"] == {"1": [], "4": [1]}
+    assert "seeing every card" in " ".join(cli("eval greedy --games 3 --winnable").out.split())
+
+
+def test_winnable_is_for_the_benchmark_alone(cli):
+    ran = cli("eval greedy --winnable --validation")
+    assert (ran.status, "leave out --validation" in ran.err) == (2, True)

@@ -58,7 +58,7 @@ def test_the_agents_result_gives_no_card_and_marks_a_game_in_progress(shared):
 def test_the_solver_gives_no_move_and_marks_a_game_in_progress(shared):
     shared.start(1, 103)
     answer = shared.ask("solver", game=shared.state["id"])
-    assert set(answer) == {"length", "stuck", "seconds", "at", "assists"}
+    assert set(answer) == {"length", "stuck", "unwinnable", "seconds", "at", "assists"}
     assert answer["length"] > 50
     assert shared.state["assists"] == ["solver"]
     number = shared.ask("give_up")["state"]["id"]
@@ -72,7 +72,7 @@ def test_the_solver_can_be_asked_about_the_position_on_the_table(shared):
     assert shared.ask("solver", game=shared.state["id"], here=True)["length"] == 1
     shared.start(*stuck_game())
     answer = shared.ask("solver", game=shared.state["id"], here=True)
-    assert (answer["length"], answer["stuck"]) == (None, True)
+    assert (answer["length"], answer["stuck"], answer["unwinnable"]) == (None, True, True)
 
 
 def test_questions_after_a_game_do_not_mark_it(shared):

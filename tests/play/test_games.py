@@ -193,3 +193,11 @@ def test_a_game_in_progress_exports_to_the_disk_and_is_marked(server, tmp_path):
     (path,) = (tmp_path / "replays").iterdir()
     assert answer == {"path": str(path), "at": server.state["at"], "assists": ["export"]}
     assert (Replay.load(path).moves, Replay.load(path).assists) == ([DEAL], ["export"])
+
+
+def test_a_winnable_deal_is_one_that_the_solver_won_and_the_player_has_not_met(server, monkeypatch):
+    monkeypatch.setattr("spider_app.play.games.winnable_deals", lambda suits: [5, 6])
+    server.start(4, 5, [DEAL])
+    state = server.ask("new", suits=4, winnable=True)["state"]
+    assert (state["deal"], state["assists"]) == ("6", [])
+    assert server.ask("new", suits=4, deal="7", winnable=True)["state"]["deal"] == "7"

@@ -1,5 +1,7 @@
 """The solver. It sees every card, so it is no fair player."""
 
+from spider_agents.solver.proof import why_unwinnable
 from spider_agents.solver.search import solve
+from spider_agents.solver.verdicts import winnable_deals
 
-__all__ = ["solve"]
+__all__ = ["solve", "why_unwinnable", "winnable_deals"]

@@ -134,8 +134,8 @@ class Game extends EventTarget {
   }
 
   /** Rejects if the server refuses. `deal` is text, or null for a random one. */
-  start(suits, deal) {
-    return this.inTurn(() => this.#change("new", { suits, deal }, { fresh: true }));
+  start(suits, deal, winnable = false) {
+    return this.inTurn(() => this.#change("new", { suits, deal, winnable }, { fresh: true }));
   }
 
   giveUp() {

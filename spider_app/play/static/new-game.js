@@ -1,7 +1,7 @@
 // Leaving a game: for a new one, for the same deal again, or for its review. And sharing a deal.
 
 import { game } from "./game.js";
-import { deck, openDialog, showAnswer, showDialog, ui } from "./page.js";
+import { deck, openDialog, showAnswer, showDialog, ui, winnableOnly } from "./page.js";
 import { showReview } from "./review.js";
 import { dealWords, sentence } from "./words.js";
 
@@ -20,6 +20,7 @@ export function showNewGame({ suits = game.state.suits, deal = "" } = {}) {
   form.suits.value = game.state.suits;
   form.suits.value = suits; // Anything but 1, 2 or 4 leaves the choice as it is.
   form.deal.value = deal;
+  form.winnable.checked = winnableOnly.on;
   ui.newError.textContent = ui.shared.textContent = "";
   ui.newCost.hidden = !isUnderWay();
   ui.giveUp.textContent = game.state.ending ? "Review" : "Give up and review";
@@ -59,7 +60,7 @@ export async function reviewThisGame() {
 ui.newForm.onsubmit = async (event) => {
   event.preventDefault();
   try {
-    await game.start(Number(form.suits.value), form.deal.value.replace(/[\s,]/g, "") || null);
+    await game.start(Number(form.suits.value), form.deal.value.replace(/[\s,]/g, "") || null, form.winnable.checked);
     ui.newDialog.close();
   } catch (error) {
     if (error.state || error.offline) game.refused(error);
@@ -78,6 +79,7 @@ ui.share.onclick = async () => {
   }
 };
 
+form.winnable.onchange = () => (winnableOnly.on = form.winnable.checked);
 ui.restart.onclick = restart;
 ui.restartSure.onclick = restartNow;
 ui.giveUp.onclick = reviewThisGame;

@@ -63,3 +63,4 @@ function setting(name) {
 export const muted = setting("muted");
 export const paused = setting("paused");
 export const fourColours = setting("fourColours");
+export const winnableOnly = setting("winnableOnly");

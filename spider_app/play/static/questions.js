@@ -13,9 +13,10 @@ function agentWords({ won, runs, score, length }) {
   return `The planner lost, with ${runs} of 8 runs after ${count(length, "move")}.`;
 }
 
-function solverWords({ length, seconds, stuck }, here) {
+function solverWords({ length, seconds, stuck, unwinnable }, here) {
   if (stuck) return "No: no useful move is left in this position.";
   const where = here ? "from this position" : "from the start";
+  if (unwinnable) return `No. Seeing all cards, the solver proves that no series of moves wins ${where}.`;
   if (length !== null) return `Yes. Seeing all cards, the solver wins ${where} in ${count(length, "move")}.`;
   return `Unknown. Seeing all cards, the solver found no win ${where} within ${seconds} seconds. There may still be one.`;
 }
