@@ -6,7 +6,7 @@ import store
 from spider_agents import evaluate, planner, tensors
 from spider_agents.evaluation.evaluate import BENCHMARK_DEALS, VALIDATION_DEALS
 from spider_agents.planner import checkpoints
-from spider_agents.planner.learning.gradient import first_weights
+from spider_agents.planner.learning.model import first_weights
 from spider_agents.planner.params import search_params
 
 GAMES = 300

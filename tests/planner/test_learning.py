@@ -4,12 +4,14 @@ import shutil
 
 import numpy as np
 import pytest
+import torch
 
 import spider_agents
 from spider_agents import tensors
 from spider_agents.planner import checkpoints
-from spider_agents.planner.learning import selfplay
-from spider_agents.planner.learning.gradient import add_gradient
+from spider_agents.planner.learning import model, selfplay
+from spider_agents.planner.learning.batches import make_batch
+from spider_agents.planner.learning.model import ValueNetwork
 from spider_agents.planner.learning.samples import ADJUDICATED, LOSS, SAMPLE, VICTORY, is_sound
 from spider_agents.planner.learning.targets import TD_PARAMS, set_targets
 from spider_agents.planner.nnue.network import DEAL_NOW, VALUE_OF_PROGRESS, quantize
@@ -54,33 +56,31 @@ def test_only_deals_have_control_variates_and_they_average_out(played):
     assert (abs(variates.mean(0)) < 4 * variates.std(0) / len(variates) ** 0.5).all()
 
 
-def test_the_quantized_network_that_plays_agrees_with_the_one_that_learns(played):
+@pytest.mark.parametrize("noise", [0, 0.02])  # Noise wakes the units that training has left unused.
+def test_the_quantized_network_that_plays_agrees_with_the_torch_model(played, noise):
     weights, _, samples = played
+    weights = weights + np.random.default_rng(0).normal(0, noise, len(weights)).astype(np.float32)
     samples = samples.copy()
-    samples["ending"], samples["control_variates"] = (
-        ADJUDICATED,
-        0,
-    )  # so the quantized outputs are their own targets
-    samples = with_targets(weights, samples, 1, 1, 0)
-    gradient = np.zeros_like(weights)
-    for sample in samples[::20]:
-        gradient[:] = 0
-        add_gradient(weights, sample.reshape(1), gradient)
-        assert abs(checkpoints.named(gradient)["output_bias"]).max() < 0.02  # a bias's gradient is its output's error
+    samples["ending"], samples["control_variates"] = ADJUDICATED, 0  # The quantized outputs become the targets.
+    batch = make_batch(with_targets(weights, samples, 1, 1, 0))
+    value, logit = (output.detach() for output in ValueNetwork(weights)(batch))
+    np.testing.assert_allclose(value, batch.samples["value"], atol=0.03)
+    np.testing.assert_allclose(logit.sigmoid(), batch.samples["win_probability"], atol=0.03)
 
 
-def test_the_gradient_of_every_tensor_matches_finite_differences(played):
+def test_the_embeddings_gradient_is_that_of_torchs_own_embedding_bag(played, monkeypatch):
     weights, _, samples = played
-    samples = with_targets(weights, samples[:400], 1, 1, 0.5)
-    # Unused units have decayed to zero, where a ReLU has no slope to compare.
-    weights = weights + np.random.default_rng(0).normal(0, 0.03, len(weights)).astype(np.float32)
-    gradient, unused = np.zeros_like(weights), np.zeros_like(weights)
-    add_gradient(weights, samples, gradient)
-    for name, part in checkpoints.named(gradient).items():
-        step = np.zeros_like(weights)
-        checkpoints.named(step)[name][...] = 0.002 * part / np.linalg.norm(part)
-        up, down = (add_gradient(weights + sign * step, samples, unused) for sign in (1, -1))
-        assert (up - down) / 2 == pytest.approx(step @ gradient, rel=0.03), name
+    batch, ours, torchs = make_batch(with_targets(weights, samples, 1, 1, 0.5)), *map(ValueNetwork, [weights] * 2)
+    ours.loss(batch).backward()
+
+    def plain(rows, features):
+        members, offsets = map(torch.as_tensor, features.by_sum)
+        return torch.nn.functional.embedding_bag(members, rows, offsets, mode="sum", include_last_offset=True)
+
+    monkeypatch.setattr(model._EmbeddingBag, "apply", plain)
+    torchs.loss(batch).backward()
+    assert all(part.any() for part in checkpoints.named(ours.flat.grad.numpy()).values())
+    torch.testing.assert_close(ours.flat.grad, torchs.flat.grad)
 
 
 def test_stored_positions_are_checked_before_compiled_code_reads_them(played):

@@ -6,21 +6,20 @@ from typing import Any
 import numpy as np
 
 from spider_agents import tensors
-from spider_agents.planner.nnue.network import FLOAT_NETWORK, FlatWeights
+from spider_agents.planner.nnue.network import FLOAT_NETWORK, FLOAT_SHAPES, FlatWeights
 from spider_agents.tensors import Tensors
 
 FORMAT = "spider-gym-planner"
 VERSION = 1
-_SHAPES = {name: FLOAT_NETWORK[name].shape for name in FLOAT_NETWORK.names or ()}
 
 
 def named(flat: FlatWeights, prefix: str = "") -> Tensors:
     """Flat weights as tensors, which share their memory."""
-    return {prefix + name: flat.view(FLOAT_NETWORK)[0][name] for name in _SHAPES}
+    return {prefix + name: flat.view(FLOAT_NETWORK)[0][name] for name in FLOAT_SHAPES}
 
 
 def flattened(stored: Tensors, prefix: str = "") -> FlatWeights:
-    return np.concatenate([array.ravel() for array in tensors.select(stored, _SHAPES, prefix).values()])
+    return np.concatenate([array.ravel() for array in tensors.select(stored, FLOAT_SHAPES, prefix).values()])
 
 
 def read(path: Path) -> tuple[FlatWeights, Tensors, dict[str, Any]]:

@@ -12,12 +12,12 @@ import torch
 from spider_agents import planner, tensors
 from spider_agents.parallel import Pool, make_pool
 from spider_agents.planner import checkpoints
-from spider_agents.planner.learning.gradient import add_gradient, first_weights
+from spider_agents.planner.learning.batches import make_batch
+from spider_agents.planner.learning.model import ValueNetwork, first_weights
 from spider_agents.planner.learning.samples import SAMPLE, Records, is_sound
 from spider_agents.planner.learning.selfplay import GAME, play_games
 from spider_agents.planner.learning.targets import TD_PARAMS, set_targets
 from spider_agents.planner.nnue.network import FlatWeights, NetworkBytes, quantize
-from spider_agents.planner.nnue.simd import aligned
 from spider_agents.planner.params import WIN_WEIGHT, search_params
 from spider_agents.tensors import Tensors
 from spider_agents.training.record import win_rates
@@ -61,11 +61,9 @@ class _Trainer:
         self, run: Run[PlannerSettings], weights: FlatWeights, pool: Pool, learner: ThreadPoolExecutor
     ) -> None:
         self._pool, self._learner = pool, learner
-        self._run, self._rng, self._playing = run, np.random.default_rng(run.seed()), aligned(len(weights), np.float32)
-        self._learning, self._gradient = aligned(len(weights), np.float32), aligned(len(weights), np.float32)
-        self._playing[:] = self._learning[:] = weights
-        self._parameter = torch.from_numpy(self._learning)
-        self._parameter.grad = torch.from_numpy(self._gradient)
+        self._run, self._rng, self._playing = run, np.random.default_rng(run.seed()), weights.copy()
+        self._network = ValueNetwork(weights)
+        self._parameter = self._network.flat
         # The large eps keeps an embedding that a batch seldom uses from taking a full step each time it does.
         self._adam = torch.optim.AdamW([self._parameter], betas=(0.9, 0.995), eps=1e-4, weight_decay=0.03, fused=True)
         self._buffer = ReplayBuffer(run.settings.buffer_size, SAMPLE)
@@ -73,7 +71,7 @@ class _Trainer:
         self._since_refresh = self._buffer.capacity
         # Compile now, so that the run's minutes all go to learning.
         self._set_targets(quantize(self._playing), 0)
-        add_gradient(self._learning, self._play(quantize(self._playing), self._draw(1))[1], self._gradient)
+        make_batch(self._play(quantize(self._playing), self._draw(1))[1])
 
     @property
     def _in_use(self) -> int:
@@ -106,6 +104,7 @@ class _Trainer:
     def _learn_from(self, weights: NetworkBytes, count: int) -> list[float]:
         """The losses of the updates that the latest `count` samples pay for."""
         began, settings = time.perf_counter(), self._run.settings
+        torch.set_num_threads(settings.threads or 1)  # The cores are the players'.
         self._since_refresh += count
         if self._since_refresh * _REFRESHES > self._in_use:
             self._since_refresh = 0
@@ -140,21 +139,22 @@ class _Trainer:
     def _learn(self) -> float:
         settings = self._run.settings
         batch = self._buffer.sample(self._rng, settings.batch_size, self._in_use)
-        self._gradient[:] = 0
-        loss = add_gradient(self._learning, batch, self._gradient)
+        self._adam.zero_grad()
+        loss = self._network.loss(make_batch(batch))
+        loss.backward()  # type: ignore[no-untyped-call]
         updates = float(self._adam.state[self._parameter].get("step", 0)) + 1
         falling = max(0.05, 1 - self._run.progress)
         self._adam.param_groups[0]["lr"] = settings.learning_rate * min(1, updates / _WARM_UP_UPDATES) * falling
         self._adam.step()
-        torch.from_numpy(self._playing).lerp_(self._parameter, _AVERAGING)
-        return loss
+        torch.from_numpy(self._playing).lerp_(self._parameter.detach(), _AVERAGING)
+        return loss.item()
 
     def training(self) -> contextlib.AbstractContextManager[None]:
         return self._run.training(
             _StoredWeights(self._playing),
             lambda: planner.Planner(self._playing, search_params(self._run.settings.validation_budget)),
             metadata=_METADATA,
-            learning=_StoredWeights(self._learning),
+            learning=_StoredWeights(self._parameter.detach().numpy()),
             adam=self._adam,
             window=_StoredSamples(self._buffer),
         )

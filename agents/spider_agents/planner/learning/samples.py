@@ -97,11 +97,11 @@ def restore(sample: Sample, state: State) -> None:
 
 
 @kernel
-def accumulate_state(state: State, embeddings: Embeddings, acc: Accumulator, backward: bool) -> tuple[int, float]:
+def accumulate_state(state: State, embeddings: Embeddings, acc: Accumulator) -> tuple[int, float]:
     """Add all of a state's features, with no cache. Returns its empty columns and its handcrafted evaluation."""
-    empties, handcrafted = 0, 0.0 + accumulate_unseen(state, embeddings, acc, backward)
-    accumulate_runs(state, lifted_runs(state), embeddings, acc, backward)
+    empties, handcrafted = 0, 0.0 + accumulate_unseen(state, embeddings, acc)
+    accumulate_runs(state, lifted_runs(state), embeddings, acc)
     for column in range(COLUMNS):
         empties += state.height[column] == 0
-        handcrafted += accumulate_column(state, column, embeddings, acc, backward)
+        handcrafted += accumulate_column(state, column, embeddings, acc)
     return min(empties, MAX_EMPTIES), handcrafted

@@ -45,7 +45,7 @@ def set_targets(
     for index in range(end - 1, end - count - 1, -1):
         sample, acc = replay_buffer[index % len(replay_buffer)], _new_accumulator()
         restore(sample, state)
-        empties, handcrafted = accumulate_state(state, network, acc, False)
+        empties, handcrafted = accumulate_state(state, network, acc)
         outputs = forward(state, network, acc, empties, handcrafted)
         own_value, own_win = outputs[sample.head], to_probability(outputs[WIN + sample.head])
         if sample.ending == ADJUDICATED:

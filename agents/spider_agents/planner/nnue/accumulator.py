@@ -39,7 +39,7 @@ def load_position(state: State, network: Network, cache: ColumnCache, ids: Colum
         clear(cache)
     for place in range(COLUMNS):
         ids[place] = id_of(cache, state, place, network)
-    unseen.handcrafted = accumulate_unseen(state, network, as_accumulator(unseen.accumulator), False)
+    unseen.handcrafted = accumulate_unseen(state, network, as_accumulator(unseen.accumulator))
 
 
 @noinline
@@ -60,7 +60,7 @@ def refresh(
             add(_TILE, tile, columns[ids[place]].accumulator[start:])
         for at in range(_TILE):
             target.accumulator[uint64(start + at)] = tile[at]
-    accumulate_runs(root, lifted, network, as_accumulator(target.accumulator), False)
+    accumulate_runs(root, lifted, network, as_accumulator(target.accumulator))
     target.empties, target.handcrafted = 0, unseen.handcrafted
     for place in range(COLUMNS):
         target.empties += columns[ids[place]].height == 0

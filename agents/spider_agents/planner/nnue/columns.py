@@ -189,7 +189,7 @@ def _insert(column: CachedColumn, index: _Index, key: int, slot: int, network: N
     _write_hashes(column, scratch)
     for at in range(ACCUMULATOR_SIZE):
         column.accumulator[at] = 0
-    column.handcrafted = accumulate_column(scratch, 0, network, as_accumulator(column.accumulator), False)
+    column.handcrafted = accumulate_column(scratch, 0, network, as_accumulator(column.accumulator))
     index.count += 1
     index.slots[slot] = index.count
 

@@ -7,16 +7,15 @@ Each piece's embeddings go to four parts of the accumulator: the whole table's, 
 ranks share their weights, as do the suits and the cards, and they are pooled after the ReLU. So the network can see
 "this rank has no home" and "this suit is nearly whole", and the names of suits make no difference.
 
-States here are concealed. A card that a line of moves has flipped is face up and unknown: 0. The same code serves the
-float32 weights that learn and the int16 ones that play. With `backward`, it carries the accumulator's gradient to the
-embeddings.
+States here are concealed. A card that a line of moves has flipped is face up and unknown: 0. The same code sums the
+int16 embeddings in play, and lists the features for the torch model.
 """
 
 from typing import Annotated, Any
 
 import numpy as np
 
-from spider_agents.planner.nnue.simd import Tensor, add, add_gated, subtract
+from spider_agents.planner.nnue.simd import Tensor, add, add_relu, subtract
 from spider_gym.kernel import (
     DEALS,
     HIGHEST_CARD,
@@ -89,7 +88,7 @@ class Accumulator:
 
 
 class Pools:
-    """`pooled` feeds the hidden layer. The rest are steps on the way, which the gradient needs."""
+    """`pooled` feeds the hidden layer. The rest are steps on the way."""
 
     table: Annotated[Tensor, "f4", TABLE_WIDTH]
     cards: Annotated[Tensor, "f4", (4, CARD_WIDTH)]
@@ -136,9 +135,11 @@ _new_piece, _new_walk, _new_counts = local_record(_Piece), local_record(_Walk), 
 
 
 @kernel
-def _add(width: int, total: Tensor, embedding: Tensor, backward: bool) -> None:
-    if backward:
-        add(width, embedding, total)
+def add_feature(width: int, total: Any, embedding: Any) -> None:
+    """An embedding of length 1 is its feature's number, and `total` then lists those, after a count of them."""
+    if len(embedding) == 1:
+        total[0] += 1
+        total[total[0]] = embedding[0]
     else:
         add(width, total, embedding)
 
@@ -172,40 +173,40 @@ def _read_piece(state: State, column: int, height: int, walk: _Walk, piece: _Pie
 
 
 @kernel
-def _add_to_table(piece: _Piece, walk: _Walk, embeddings: Embeddings, total: Tensor, backward: bool) -> None:
+def _add_to_table(piece: _Piece, walk: _Walk, embeddings: Embeddings, total: Tensor) -> None:
     highest, down = uint64(int64(piece.needs) - 1), _at_most(walk.face_down, _DOWN - 1)
     if piece.base == _ON_BREAK:
-        _add(TABLE_WIDTH, total, embeddings.table_break[uint64(walk.breaks > 0), highest, piece.beneath], backward)
-    _add(TABLE_WIDTH, total, embeddings.table_piece[piece.depth, piece.base, down], backward)
+        add_feature(TABLE_WIDTH, total, embeddings.table_break[uint64(walk.breaks > 0), highest, piece.beneath])
+    add_feature(TABLE_WIDTH, total, embeddings.table_piece[piece.depth, piece.base, down])
     covered = uint64(walk.pieces > 0)
-    _add(TABLE_WIDTH, total, embeddings.table_ranks[covered, piece.base, piece.offers, highest], backward)
+    add_feature(TABLE_WIDTH, total, embeddings.table_ranks[covered, piece.base, piece.offers, highest])
 
 
 @kernel
-def _add_to_ranks(piece: _Piece, walk: _Walk, embeddings: Embeddings, ranks: Tensor, backward: bool) -> None:
+def _add_to_ranks(piece: _Piece, walk: _Walk, embeddings: Embeddings, ranks: Tensor) -> None:
     offered, needed, under_king = ranks[piece.offers], ranks[piece.needs], uint64(walk.needed >> KING)
     down, few_down = _at_most(walk.face_down, _DOWN - 1), _at_most(walk.face_down + 1 >> 1, 2)
-    _add(RANK_WIDTH, offered, embeddings.rank_offers[piece.depth, piece.base, few_down], backward)
+    add_feature(RANK_WIDTH, offered, embeddings.rank_offers[piece.depth, piece.base, few_down])
     if walk.joined == 0:
         blocked = embeddings.rank_blocked[under_king, uint64(walk.needed >> int64(piece.offers) & 1)]
-        _add(RANK_WIDTH, offered, blocked[_at_most(walk.breaks, 3), _at_most(walk.breaks_below, 2)], backward)
-    _add(RANK_WIDTH, needed, embeddings.rank_needs[piece.depth, piece.base, down], backward)
+        add_feature(RANK_WIDTH, offered, blocked[_at_most(walk.breaks, 3), _at_most(walk.breaks_below, 2)])
+    add_feature(RANK_WIDTH, needed, embeddings.rank_needs[piece.depth, piece.base, down])
     if piece.base != _ON_JOIN:
         frees = embeddings.rank_frees[under_king, _at_most(walk.breaks, 2), _at_most(walk.breaks_below, 3)]
-        _add(RANK_WIDTH, needed, frees[few_down, _at_most(walk.joined, 2)], backward)
+        add_feature(RANK_WIDTH, needed, frees[few_down, _at_most(walk.joined, 2)])
 
 
 @kernel
-def _add_to_suit(piece: _Piece, walk: _Walk, embeddings: Embeddings, acc: Accumulator, backward: bool) -> None:
+def _add_to_suit(piece: _Piece, walk: _Walk, embeddings: Embeddings, acc: Accumulator) -> None:
     """And to the suit's cards."""
     suit, depth, base = piece.suit, piece.depth, piece.base
     length = _at_most(int64(piece.length), RUN - 1)  # A loaded position can have a whole run buried in it.
-    _add(SUIT_WIDTH, acc.suits[suit], embeddings.suit_piece[depth, length, uint64(piece.needs == KING)], backward)
-    _add(CARD_WIDTH, acc.cards[piece.offers, suit], embeddings.card_offers[depth, base], backward)
+    add_feature(SUIT_WIDTH, acc.suits[suit], embeddings.suit_piece[depth, length, uint64(piece.needs == KING)])
+    add_feature(CARD_WIDTH, acc.cards[piece.offers, suit], embeddings.card_offers[depth, base])
     needs = embeddings.card_needs[depth, base, uint64(walk.face_down > 0)]
-    _add(CARD_WIDTH, acc.cards[piece.needs, suit], needs, backward)
+    add_feature(CARD_WIDTH, acc.cards[piece.needs, suit], needs)
     for rank in range(int64(piece.offers) + 1, int64(piece.needs)):
-        _add(CARD_WIDTH, acc.cards[uint64(rank), suit], embeddings.card_inside[depth], backward)
+        add_feature(CARD_WIDTH, acc.cards[uint64(rank), suit], embeddings.card_inside[depth])
 
 
 @kernel
@@ -218,7 +219,7 @@ def _walk_past(piece: _Piece, walk: _Walk) -> None:
 
 
 @kernel
-def accumulate_column(state: State, column: int, embeddings: Embeddings, acc: Accumulator, backward: bool) -> float:
+def accumulate_column(state: State, column: int, embeddings: Embeddings, acc: Accumulator) -> float:
     """Add a column's features, piece by piece from the top, and return its handcrafted evaluation."""
     cards, hidden, height = state.cards[column], int64(state.hidden[column]), int64(state.height[column])
     flipped = int64(height > 0 and cards[uint64(height - 1)] == 0)
@@ -227,34 +228,34 @@ def accumulate_column(state: State, column: int, embeddings: Embeddings, acc: Ac
     walk.face_down, walk.breaks_below = hidden, _count_breaks(cards, hidden, height)
     while height > hidden:
         _read_piece(state, column, height, walk, piece)
-        _add_to_table(piece, walk, embeddings, acc.table, backward)
-        _add_to_ranks(piece, walk, embeddings, acc.ranks, backward)
-        _add_to_suit(piece, walk, embeddings, acc, backward)
+        _add_to_table(piece, walk, embeddings, acc.table)
+        _add_to_ranks(piece, walk, embeddings, acc.ranks)
+        _add_to_suit(piece, walk, embeddings, acc)
         _walk_past(piece, walk)
         height -= int64(piece.length)
     whole = embeddings.table_column[flipped, _at_most(hidden, _DOWN - 1), min(walk.pieces, 7), min(walk.breaks, 5)]
-    _add(TABLE_WIDTH, acc.table, whole, backward)
+    add_feature(TABLE_WIDTH, acc.table, whole)
     king_at_bottom = piece.base == _ON_NOTHING and piece.needs == KING  # where it belongs, so the column is no loss
     use = _EMPTY if state.height[column] == 0 else 0 if king_at_bottom else _IN_USE
     return _FACE_DOWN * hidden + use + _JOIN * walk.joins + _BREAK * walk.breaks
 
 
 @kernel
-def accumulate_unseen(state: State, embeddings: Embeddings, acc: Accumulator, backward: bool) -> float:
+def accumulate_unseen(state: State, embeddings: Embeddings, acc: Accumulator) -> float:
     """Add the features that no move changes until the next card is seen, and return their handcrafted evaluation."""
     unseen, suit_count = _new_counts().unseen, state.suits // 2
     count_unseen(state, unseen)
-    _add(TABLE_WIDTH, acc.table, embeddings.table_stage[suit_count, state.deals_left], backward)
+    add_feature(TABLE_WIDTH, acc.table, embeddings.table_stage[suit_count, state.deals_left])
     for slot in range(_RANK_SLOTS):
-        _add(RANK_WIDTH, acc.ranks[slot], embeddings.rank_itself[slot], backward)
+        add_feature(RANK_WIDTH, acc.ranks[slot], embeddings.rank_itself[slot])
     for slot in range(KING):
         total = 0
         for suit in range(4):
             if state.copies[suit]:
                 count = unseen[card_of(slot + 1, suit)]
-                _add(CARD_WIDTH, acc.cards[slot, suit], embeddings.card_unseen[suit_count, count], backward)
+                add_feature(CARD_WIDTH, acc.cards[slot, suit], embeddings.card_unseen[suit_count, count])
                 total += count
-        _add(RANK_WIDTH, acc.ranks[slot], embeddings.rank_unseen[state.deals_left, total], backward)
+        add_feature(RANK_WIDTH, acc.ranks[slot], embeddings.rank_unseen[state.deals_left, total])
     return _DEAL_LEFT * int64(state.deals_left)
 
 
@@ -273,13 +274,13 @@ def count_runs(lifted: int) -> int:
 
 
 @kernel
-def accumulate_runs(state: State, lifted: int, embeddings: Embeddings, acc: Accumulator, backward: bool) -> None:
+def accumulate_runs(state: State, lifted: int, embeddings: Embeddings, acc: Accumulator) -> None:
     """Add the features of the runs that have `lifted` from this state's pack."""
-    _add(TABLE_WIDTH, acc.table, embeddings.table_runs[count_runs(lifted)], backward)
+    add_feature(TABLE_WIDTH, acc.table, embeddings.table_runs[count_runs(lifted)])
     for suit in range(4):
         if state.copies[suit]:
             left = int64(state.copies[suit]) - (lifted >> 4 * suit & 15)
-            _add(SUIT_WIDTH, acc.suits[suit], embeddings.suit_left[state.suits // 2, left], backward)
+            add_feature(SUIT_WIDTH, acc.suits[suit], embeddings.suit_left[state.suits // 2, left])
 
 
 @kernel
@@ -287,26 +288,13 @@ def pool(acc: Accumulator, empties_embedding: Tensor, pools: Pools) -> None:
     """Fill zeroed pools. The sum of a suit's cards counts against the suit, which can so ask that none be missing."""
     add(TABLE_WIDTH, pools.table, acc.table)
     add(TABLE_WIDTH, pools.table, empties_embedding)
-    add_gated(TABLE_WIDTH, pools.pooled, pools.table, pools.table)
+    add_relu(TABLE_WIDTH, pools.pooled, pools.table)
     for slot in range(_RANK_SLOTS):
-        add_gated(RANK_WIDTH, pools.pooled[_RANKS_AT:], acc.ranks[slot], acc.ranks[slot])
-        add_gated(_FOUR_CARDS, pools.cards, acc.cards[slot], acc.cards[slot])
+        add_relu(RANK_WIDTH, pools.pooled[_RANKS_AT:], acc.ranks[slot])
+        add_relu(_FOUR_CARDS, pools.cards, acc.cards[slot])
     for suit in range(4):
         total, cards = pools.suits[suit], pools.cards[suit]
         add(SUIT_WIDTH, total, acc.suits[suit])
         subtract(CARD_WIDTH, total, cards)
-        add_gated(SUIT_WIDTH, pools.pooled[_SUITS_AT:], total, total)
-        add_gated(CARD_WIDTH, pools.pooled[_CARDS_AT:], cards, cards)
-
-
-@kernel
-def pool_backward(acc: Accumulator, pools: Pools, errors: Pools, acc_errors: Accumulator) -> None:
-    """The gradient of `pool`, from `errors.pooled`. That of the empty columns' embedding is `acc_errors.table`."""
-    add_gated(TABLE_WIDTH, acc_errors.table, errors.pooled, pools.pooled)
-    for suit in range(4):
-        add_gated(SUIT_WIDTH, acc_errors.suits[suit], errors.pooled[_SUITS_AT:], pools.suits[suit])
-        add(CARD_WIDTH, errors.cards[suit], errors.pooled[_CARDS_AT:])
-        subtract(CARD_WIDTH, errors.cards[suit], acc_errors.suits[suit])
-    for slot in range(_RANK_SLOTS):
-        add_gated(RANK_WIDTH, acc_errors.ranks[slot], errors.pooled[_RANKS_AT:], acc.ranks[slot])
-        add_gated(_FOUR_CARDS, acc_errors.cards[slot], errors.cards, acc.cards[slot])
+        add_relu(SUIT_WIDTH, pools.pooled[_SUITS_AT:], total)
+        add_relu(CARD_WIDTH, pools.pooled[_CARDS_AT:], cards)

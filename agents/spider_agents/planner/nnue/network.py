@@ -1,4 +1,4 @@
-"""The network above its accumulator: in float32 to learn, and quantized to int16 to play.
+"""The network above its accumulator: its weights, and inference in int16. learning/model.py is its definition.
 
 The hidden layer's weights are the sum of the suit count's and the stage's. Neither changes during a search, so that
 costs the search nothing.
@@ -25,7 +25,7 @@ from spider_agents.planner.nnue.features import (
     in_int16,
     pool,
 )
-from spider_agents.planner.nnue.simd import CACHE_LINE, Tensor, add, add_gated, add_product, aligned, dot
+from spider_agents.planner.nnue.simd import CACHE_LINE, Tensor, add, add_product, add_relu, aligned, dot
 from spider_gym.kernel import Matrix, State, dtype_of, kernel, local_record, record_view, shaped, won
 
 HIDDEN = 64
@@ -36,7 +36,7 @@ NetworkOutputs: TypeAlias = tuple[float, float, float, float]
 LOGIT_SCALE = 4.0
 VALUE_OF_PROGRESS, _VALUE_AT_START = 5.0, -3.3
 VALUE_OF_A_WIN = 1.7  # a won game's progress, and the trainer's usual bonus
-VALUE_OF_A_POINT, _DEALING_POINTS = 0.03, -8  # of the handcrafted evaluation
+VALUE_OF_A_POINT, DEALING_POINTS = 0.03, -8  # of the handcrafted evaluation
 # The pools are sums, so they are scaled to stay near 1.
 POOL_SCALES = np.repeat(np.array([1, 0.25, 0.5, 0.125], "f4"), [TABLE_WIDTH, RANK_WIDTH, SUIT_WIDTH, CARD_WIDTH])
 _EMBEDDING_SCALE, _HIDDEN_SCALE = 1024, 4096
@@ -67,11 +67,12 @@ class HiddenLayer:
 
 
 FLOAT_NETWORK, _NETWORK = dtype_of(FloatNetwork), in_int16(Network, Embeddings)
+FLOAT_SHAPES = {name: FLOAT_NETWORK[name].shape for name in FLOAT_NETWORK.names or ()}
 FlatWeights: TypeAlias = NDArray[np.float32]  # one FloatNetwork, as Python holds it
 NetworkBytes: TypeAlias = NDArray[np.uint8]  # one Network, as Python holds it
 as_network: Callable[[NetworkBytes], Network] = record_view(_NETWORK)
 as_accumulator: Callable[[Any], Accumulator] = record_view(in_int16(Accumulator))
-new_hidden_layer = local_record(HiddenLayer, CACHE_LINE)
+_new_hidden_layer = local_record(HiddenLayer, CACHE_LINE)
 _new_pools: Callable[[], Pools] = local_record(in_int16(Pools), CACHE_LINE)
 
 
@@ -90,15 +91,13 @@ def quantize(flat: FlatWeights) -> NetworkBytes:
 
 
 @kernel
-def output_layer(
-    state: State, network: Network | FloatNetwork, layer: HiddenLayer, handcrafted: float
-) -> NetworkOutputs:
+def _output_layer(state: State, network: Network, layer: HiddenLayer, handcrafted: float) -> NetworkOutputs:
     """From the hidden layer's weighted inputs to the outputs."""
     stage = state.deals_left
     add(HIDDEN, layer.inputs, network.hidden_bias[state.suits // 2, stage])
-    add_gated(HIDDEN, layer.units, layer.inputs, layer.inputs)
+    add_relu(HIDDEN, layer.units, layer.inputs)
     weights, bias = network.output[stage], network.output_bias[stage]
-    playing, dealing = VALUE_OF_A_POINT * handcrafted, VALUE_OF_A_POINT * (handcrafted + _DEALING_POINTS)
+    playing, dealing = VALUE_OF_A_POINT * handcrafted, VALUE_OF_A_POINT * (handcrafted + DEALING_POINTS)
     return (
         dot(HIDDEN, layer.units, weights[0]) + bias[0] + playing,
         dot(HIDDEN, layer.units, weights[1]) + bias[1] + dealing,
@@ -110,10 +109,10 @@ def output_layer(
 @kernel
 def forward(state: State, network: Network, acc: Accumulator, empties: int, handcrafted: float) -> NetworkOutputs:
     """From an int16 accumulator to the outputs. Of `state`, only the stage and the suit count matter."""
-    pools, layer = _new_pools(), new_hidden_layer()
+    pools, layer = _new_pools(), _new_hidden_layer()
     pool(acc, network.table_empty[state.deals_left, min(empties, MAX_EMPTIES)], pools)
     add_product(POOLED, HIDDEN, layer.inputs, pools.pooled, network.hidden[state.suits // 2, state.deals_left])
-    return output_layer(state, network, layer, handcrafted)
+    return _output_layer(state, network, layer, handcrafted)
 
 
 @kernel

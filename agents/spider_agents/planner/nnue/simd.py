@@ -66,11 +66,6 @@ def _pick(builder: Any, vector: Any, lanes: Any) -> Any:
     return builder.shuffle_vector(vector, vector, ir.VectorType(_INDEX, len(lanes))(list(lanes)))
 
 
-def _where_positive(builder: Any, gate: Any, vector: Any) -> Any:
-    compare = builder.fcmp_ordered if _is_float(gate) else builder.icmp_signed
-    return builder.select(compare(">", gate, gate.type(None)), vector, vector.type(None))
-
-
 @_operation
 def add(_: Any, width: Any, target: Any, source: Any) -> Any:
     """`target[:width] += source[:width]`."""
@@ -84,36 +79,24 @@ def add(_: Any, width: Any, target: Any, source: Any) -> Any:
 
 @_operation
 def subtract(_: Any, width: Any, target: Any, source: Any) -> Any:
-    """`target[:width] -= source[:width]`."""
+    """`target[:width] -= source[:width]`, in int16."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
         operands = _Operands(context, builder, signature, args)
-        vector = operands.load(2, width.literal_value)
-        operands.accumulate(1, builder.fneg(vector) if _is_float(vector) else builder.neg(vector))
+        operands.accumulate(1, builder.neg(operands.load(2, width.literal_value)))
 
     return types.void(width, target, source), generate
 
 
 @_operation
-def add_scaled(_: Any, width: Any, target: Any, source: Any, scale: Any) -> Any:
-    """`target[:width] += scale * source[:width]`, in float32."""
-
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        operands = _Operands(context, builder, signature, args)
-        vector = operands.load(2, width.literal_value)
-        first = builder.insert_element(vector.type(None), args[3], _INDEX(0))
-        operands.accumulate(1, builder.fmul(vector, _pick(builder, first, [0] * width.literal_value)))
-
-    return types.void(width, target, source, types.float32), generate
-
-
-@_operation
-def add_gated(_: Any, width: Any, target: Any, source: Any, gate: Any) -> Any:
-    """`target[:width] += source[:width]` where `gate` is positive: a ReLU, or its gradient. Integers saturate."""
+def add_relu(_: Any, width: Any, target: Any, source: Any) -> Any:
+    """`target[:width] += max(source[:width], 0)`. Integers saturate."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
         operands, count = _Operands(context, builder, signature, args), width.literal_value
-        passed = _where_positive(builder, operands.load(3, count), operands.load(2, count))
+        vector = operands.load(2, count)
+        compare = builder.fcmp_ordered if _is_float(vector) else builder.icmp_signed
+        passed = builder.select(compare(">", vector, vector.type(None)), vector, vector.type(None))
         if _is_float(passed):
             operands.accumulate(1, passed)
         else:
@@ -121,7 +104,7 @@ def add_gated(_: Any, width: Any, target: Any, source: Any, gate: Any) -> Any:
             saturating = cgutils.get_or_insert_function(builder.module, kind, f"llvm.sadd.sat.v{count}i16")
             operands.store(1, builder.call(saturating, [operands.load(1, count), passed]))
 
-    return types.void(width, target, source, gate), generate
+    return types.void(width, target, source), generate
 
 
 @_reduction
