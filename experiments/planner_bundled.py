@@ -1,54 +1,68 @@
-"""Bundle the best weights of a `spider-gym train planner` run, and calibrate their win probability: about two minutes.
+"""Bundle the best weights of a `spider-gym train planner` run, and calibrate their win probability.
 
 python experiments/planner_bundled.py runs/planner-1
+
+With no run, the bundled weights are calibrated again, as a change to the search needs. It takes twenty core-minutes.
 """
 
 import json
 import sys
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 
 import store
 from spider_agents import evaluate, planner, tensors
 from spider_agents.evaluation.evaluate import VALIDATION_DEALS
 from spider_agents.planner import checkpoints
+from spider_agents.planner.calibration import log_budget
+from spider_agents.planner.nnue.network import FlatWeights
+from spider_agents.planner.params import search_params
 
-DEALS = VALIDATION_DEALS[5000:5600]  # not those that picked the best weights
+DEALS = VALIDATION_DEALS[5000:]  # not those that picked the best weights
+GAMES = {300: 2000, 2000: 1500, 35_000: 600}  # by budget
+BUNDLED = tensors.BUNDLED / "planner.safetensors"
 
 
-def fit(chances: Any, wins: Any) -> list[float]:
-    """Platt scaling: the logistic regression of wins on the estimates' logits. Certainties are left out."""
-    open_games = (chances > 0) & (chances < 1)
-    logits, targets = torch.tensor(chances[open_games]).logit(), torch.tensor(wins[open_games])
-    line = torch.tensor([1.0, 0.0], dtype=torch.float64, requires_grad=True)
-    optimizer = torch.optim.LBFGS([line], max_iter=100, line_search_fn="strong_wolfe")
+def fit(inputs: NDArray[np.float64], wins: NDArray[np.float64]) -> list[float]:
+    """Logistic regression."""
+    weights = torch.zeros(inputs.shape[1], dtype=torch.float64, requires_grad=True)
+    optimizer = torch.optim.LBFGS([weights], max_iter=200, line_search_fn="strong_wolfe")
 
-    def loss() -> Any:
-        line.grad = None
-        value = torch.nn.functional.binary_cross_entropy_with_logits(line[0] * logits + line[1], targets)
+    def loss() -> torch.Tensor:
+        weights.grad = None
+        value = torch.nn.functional.binary_cross_entropy_with_logits(torch.tensor(inputs) @ weights, torch.tensor(wins))
         value.backward()  # type: ignore[no-untyped-call]
         return value
 
     optimizer.step(loss)  # type: ignore[no-untyped-call]
-    return line.tolist()
+    return weights.tolist()
 
 
-def main(folder: Path) -> None:
-    weights, _, metadata = checkpoints.read(folder / tensors.BEST)
-    agent = planner.load(folder, budget=3000)
-    calibration = np.array(
-        [fit(*store.estimates(evaluate(agent, suits, DEALS, workers=store.cores()))) for suits in (1, 2, 4)], np.float32
-    )
-    tensors.save(
-        tensors.BUNDLED / "planner.safetensors", checkpoints.named(weights) | {"calibration": calibration}, metadata
-    )
-    record = json.loads((folder / "run.json").read_bytes())
-    kept = ("settings", "steps", "games", "seconds", "validation", "best")
-    store.save("planner_bundled", {part: record[part] for part in kept} | {"calibration": calibration.tolist()})
+def calibrate(weights: FlatWeights, suits: int) -> list[float]:
+    """The slope and the intercept, and their change with the budget's logarithm. Certainties are left out."""
+    inputs, outcomes = [], []
+    for budget, games in GAMES.items():
+        agent = planner.Planner(weights, search_params(budget))
+        chances, wins = store.estimates(evaluate(agent, suits, DEALS[:games], workers=store.cores()))
+        open_ = (chances > 0) & (chances < 1)
+        platt = np.stack([np.log(chances[open_] / (1 - chances[open_])), np.ones(open_.sum())], 1)
+        inputs.append(np.hstack([platt, platt * log_budget(budget)]))
+        outcomes.append(wins[open_])
+    return fit(np.concatenate(inputs), np.concatenate(outcomes))
+
+
+def main(folder: Path | None) -> None:
+    weights, _, metadata = checkpoints.read(folder / tensors.BEST if folder else BUNDLED)
+    fitted = np.array([calibrate(weights, suits) for suits in (1, 2, 4)], np.float32)
+    calibration = {"calibration": fitted[:, :2], "calibration_per_log_budget": fitted[:, 2:]}
+    tensors.save(BUNDLED, checkpoints.named(weights) | calibration, metadata)
+    record = json.loads((folder / "run.json").read_bytes()) if folder else store.load("planner_bundled")
+    kept = {part: record[part] for part in ("settings", "steps", "games", "seconds", "validation", "best")}
+    store.save("planner_bundled", kept | {name: tensor.tolist() for name, tensor in calibration.items()})
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]))
+    main(Path(sys.argv[1]) if sys.argv[1:] else None)

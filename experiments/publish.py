@@ -13,6 +13,7 @@ from PIL import Image
 
 import environment_tables  # noqa: F401 (It adds its tables.)
 import first_use_tables  # noqa: F401
+import planner_tables  # noqa: F401
 import scale_tables  # noqa: F401
 import search_tables  # noqa: F401
 import seed_tables  # noqa: F401

@@ -148,14 +148,17 @@ def planner_tao() -> str:
 
 @published
 def planner_calibration() -> str:
-    stored = store.load("agents")["planner@default"]["calibration"]
-    cells = {
-        (suits, row["band"]): f"{row['mean']:.0%} said, {row['won']:.0%} won ({row['estimates']:,})"
-        for suits, rows in stored.items()
-        for row in rows
-    }
-    rows = [[f"{20 * band} to {20 * band + 20}%", *(cells.get((s, band), "") for s in SUITS)] for band in range(5)]
-    return _table(["estimate", *SUITS.values()], rows)
+    rows = []
+    for name in ("planner@fast", "planner@default", "planner@strong"):
+        cells = {
+            (suits, row["band"]): f"{row['mean']:.0%} said, {row['won']:.0%} won ({row['estimates']:,})"
+            for suits, bands in store.load("agents")[name]["calibration"].items()
+            for row in bands
+        }
+        for band in range(5):
+            estimate = f"{20 * band} to {20 * band + 20}%"
+            rows.append([f"`{name.partition('@')[2]}`", estimate, *(cells.get((s, band), "") for s in SUITS)])
+    return _table(["budget", "estimate", *SUITS.values()], rows)
 
 
 @published

@@ -11,8 +11,10 @@ import spider_agents
 from positions import endgame, midgame, playable, position
 from spider_agents import planner, tensors
 from spider_agents.planner import checkpoints
-from spider_agents.planner.learning.gradient import first_weights
+from spider_agents.planner.calibration import calibrated, calibration_at
+from spider_agents.planner.learning.model import first_weights
 from spider_agents.planner.params import BUDGETS, MAX_BUDGET, search_params, whole_budget
+from spider_agents.planner.threads import MAX_THREADS, extra_workspaces
 from spider_app.cli import main
 from spider_gym import DEAL, Game, Replay
 
@@ -102,6 +104,37 @@ def test_successive_halving_changes_some_lines_and_keeps_them_legal():
     assert changed == {"deal", "reveal"}
 
 
+@pytest.mark.parametrize("threads", [2, 5])
+def test_threads_change_no_advice(threads):
+    alone, shared = (spider_agents.make("planner", budget=12_000, threads=count) for count in (1, threads))
+    for game in (Game(4, 10_000 + threads), *playable(range(10))):
+        while (advice := alone.advise(game.view())).moves:
+            assert shared.advise(game.view()) == advice
+            follow(game, advice.moves)
+        assert shared.advise(game.view()) == advice
+
+
+def test_a_sample_too_large_for_a_threads_workspace_is_searched_again(monkeypatch):
+    monkeypatch.setattr("spider_agents.planner.threads._CACHED_COLUMNS", 15)
+    alone, shared = (spider_agents.make("planner", budget=35_000, threads=count) for count in (1, 4))
+    for deal in range(10_000, 10_012):
+        assert shared.advise(Game(4, deal).view()) == alone.advise(Game(4, deal).view())
+
+
+@pytest.mark.parametrize("threads", [0, 13, 1.5, "two"])
+def test_a_bad_count_of_threads_is_named(threads):
+    with pytest.raises(ValueError, match="threads must be"):
+        spider_agents.make("planner", threads=threads)
+
+
+def test_a_larger_budget_is_given_a_larger_chance():
+    stored = checkpoints.read(tensors.BUNDLED / "planner.safetensors")[1]
+    chances = [calibrated(0.5, *calibration_at(stored, budget)[2]) for budget in BUDGETS.values()]
+    assert chances == sorted(set(chances))
+    del stored["calibration_per_log_budget"]  # as the first release bundled them
+    assert np.array_equal(calibration_at(stored, 300_000), stored["calibration"])
+
+
 def size_of(arrays):
     return sum(map(size_of, arrays)) if isinstance(arrays, tuple) else arrays.nbytes
 
@@ -112,6 +145,7 @@ def test_a_budget_is_shared_out_whole_and_bounds_the_memory(budget):
     agent.advise(position("|* KS", *["AS"] * 2, *["AH"] * 2, *["AD"] * 2, *["AC"] * 2, "KS").view())
     assert whole_budget(search_params(budget)) == pytest.approx(budget, rel=0.01)
     assert size_of(agent._ready) < 400e6
+    assert size_of(agent._ready) + size_of(extra_workspaces(search_params(budget), MAX_THREADS)) < 500e6
 
 
 def test_every_move_is_one_of_the_compact_actions(agent):
@@ -178,7 +212,8 @@ def test_a_used_planner_is_small_to_pickle_and_plays_the_same(agent):
 
 def test_a_planner_as_the_first_release_pickled_it_plays_the_same(agent):
     state = agent.__getstate__()
-    state["_terms"] = state.pop("_params")
+    state["_terms"] = state.pop("_params")[:64]
+    del state["_threads"]
     old = planner.Planner.__new__(planner.Planner)
     old.__setstate__(state)
     assert old.advise(Game(2, 10_000).view()) == agent.advise(Game(2, 10_000).view())

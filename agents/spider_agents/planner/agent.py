@@ -1,6 +1,5 @@
 """The planner as an agent, an adviser and a teacher."""
 
-import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,11 +7,13 @@ from numpy.typing import ArrayLike, NDArray
 
 from spider_agents import tensors
 from spider_agents.planner import checkpoints
+from spider_agents.planner.calibration import UNCALIBRATED, calibrated, calibration_at
 from spider_agents.planner.decision import decide
 from spider_agents.planner.labels import ACTION_COUNT, write_labels
 from spider_agents.planner.nnue.network import FlatWeights, NetworkBytes, quantize
 from spider_agents.planner.params import BUDGETS, MAX_BUDGET, PARAMS, ParamsBytes, search_params, whole_budget
 from spider_agents.planner.pv import MAX_PLAIN_MOVES
+from spider_agents.planner.threads import MAX_THREADS, decide_on_threads, extra_workspaces
 from spider_agents.planner.workspace import Workspace
 from spider_gym import View, Views, checks
 from spider_gym.formats.files import FilePath
@@ -21,9 +22,6 @@ from spider_gym.kernel import calls, state_of, states_of
 
 _GIVE_UP_AFTER, _GIVE_UP_BUDGETS = 20_000, 8  # positions, and so many root budgets more
 _POSITIONS_A_CALL = 500_000  # Ctrl-C waits for a native call.
-# For 1, 2 and 4 suits: the slope and the intercept that turn the network's logit, learned at self-play's small budget,
-# into that of a win in real play.
-UNCALIBRATED = np.array([[1, 0]] * 3, np.float32)
 
 
 class Advice(NamedTuple):
@@ -37,6 +35,7 @@ class _Engine(NamedTuple):
     network: NetworkBytes
     workspace: Workspace
     moves: NDArray[np.int32]
+    extra_workspaces: tuple[Workspace, ...]  # one for each thread but the caller's
 
 
 class Planner:
@@ -46,8 +45,14 @@ class Planner:
     patience = None  # Each of its lines ends in a reveal, a run or a deal, so it cannot loop.
 
     def __init__(
-        self, weights: FlatWeights, params: ParamsBytes, calibration: NDArray[np.float32] = UNCALIBRATED
+        self,
+        weights: FlatWeights,
+        params: ParamsBytes,
+        calibration: NDArray[np.float32] = UNCALIBRATED,
+        *,
+        threads: int = 1,
     ) -> None:
+        self._threads = checks.integer("threads", threads, 1, MAX_THREADS)
         self._weights, self._params, self._calibration = weights, params, calibration
         self._ready: _Engine | None = None
         self.reset(0)
@@ -56,9 +61,10 @@ class Planner:
         return vars(self) | {"_ready": None}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
-        if "_terms" in state:  # as version 0.1 pickled it
-            self._params = vars(self).pop("_terms")
+        vars(self).update({"_threads": 1} | state)
+        # Version 0.1 pickled no threads, and shorter params under another name.
+        stored = vars(self).pop("_terms") if "_terms" in state else self._params
+        self._params = np.pad(stored, (0, PARAMS.itemsize - len(stored)))
 
     def reset(self, seed: int) -> None:
         self._line: list[int] = []  # the moves still to play, the next one last
@@ -69,18 +75,17 @@ class Planner:
         if self._ready is None:
             capacity = _GIVE_UP_AFTER + _GIVE_UP_BUDGETS * int(self._params.view(PARAMS)["budget"][0])
             workspace = Workspace.of(self._params, capacity)
-            self._ready = _Engine(quantize(self._weights), workspace, np.empty(MAX_PLAIN_MOVES, np.int32))
+            extra = extra_workspaces(self._params, self._threads)
+            self._ready = _Engine(quantize(self._weights), workspace, np.empty(MAX_PLAIN_MOVES, np.int32), extra)
         return self._ready
 
     def _calibrated(self, probability: float, suits: int) -> float:
-        if not 0 < probability < 1:
-            return probability
-        slope, intercept = self._calibration[suits // 2].tolist()
-        return (1 + math.tanh((slope * math.log(probability / (1 - probability)) + intercept) / 2)) / 2
+        return calibrated(probability, *self._calibration[suits // 2].tolist())
 
     def _plan(self, view: View) -> tuple[list[int], float]:
-        network, workspace, moves = self._engine()
-        length, probability = decide(state_of(view), network, self._params, workspace, moves)
+        network, workspace, moves, extra = self._engine()
+        arguments = state_of(view), network, self._params, workspace, moves
+        length, probability = decide_on_threads(*arguments, extra) if extra else decide(*arguments)
         return moves[:length].tolist(), self._calibrated(probability, view.suits)
 
     def advise(self, view: View) -> Advice:
@@ -109,7 +114,7 @@ class Planner:
         others out, and every row that has a legal action in its mask gets at least one good action inside that mask.
         """
         allowed = _allowed_actions(views, masks)
-        network, workspace, moves = self._engine()
+        network, workspace, moves, _ = self._engine()
         good, raw = np.zeros_like(allowed), np.empty(len(views))
         batch = _POSITIONS_A_CALL // max(whole_budget(self._params), 100) + 1
         for start in range(0, len(views), batch):
@@ -143,10 +148,11 @@ def _allowed_actions(views: Views, masks: ArrayLike | None) -> NDArray[np.bool_]
     return allowed
 
 
-def load(path: FilePath | None = None, *, budget: int | str = "default") -> Planner:
+def load(path: FilePath | None = None, *, budget: int | str = "default", threads: int = 1) -> Planner:
     """The planner, with the bundled weights or those of a file or run folder.
 
     `budget` is about how many positions it evaluates for each line of moves, or "fast", "default" or "strong".
+    `threads` share the chance samples of each decision. The advice is the same for any number of them.
     """
     if not (isinstance(budget, str) and budget in BUDGETS) and not (
         checks.is_integer(budget) and 1 <= int(budget) <= MAX_BUDGET
@@ -156,9 +162,7 @@ def load(path: FilePath | None = None, *, budget: int | str = "default") -> Plan
             f" not {checks.show(budget)}"
         )
     weights, stored, _ = checkpoints.read(tensors.locate(path, "planner.safetensors"))
-    calibration = tensors.select({"calibration": UNCALIBRATED} | stored, {"calibration": UNCALIBRATED.shape})
-    planner = Planner(
-        weights, search_params(BUDGETS[budget] if isinstance(budget, str) else budget), calibration["calibration"]
-    )
+    positions = BUDGETS[budget] if isinstance(budget, str) else budget
+    planner = Planner(weights, search_params(positions), calibration_at(stored, positions), threads=threads)
     planner.name = "planner" if path is None else str(path)
     return planner

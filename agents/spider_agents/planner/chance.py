@@ -8,7 +8,7 @@ from typing import Annotated, NamedTuple
 
 from spider_agents.planner.nnue.network import VALUE_OF_A_WIN, Network, progress, to_probability
 from spider_agents.planner.params import SearchParams
-from spider_agents.planner.search import brief_search, is_win
+from spider_agents.planner.search import brief_search, is_win, line_cost
 from spider_agents.planner.workspace import TreeNode, Workspace
 from spider_gym.kernel import (
     COLUMNS,
@@ -45,7 +45,7 @@ class UnseenCards:
 class Estimate(NamedTuple):
     value: float
     win_probability: float
-    cost: float  # of the moves to the leaf
+    cost: float  # of the moves to the leaf, and those still to go
 
 
 new_unseen_cards = local_record(UnseenCards)
@@ -78,12 +78,13 @@ def shuffle(cards: Vector[int], seed: int) -> None:
 @kernel
 def estimate_of(root: State, params: SearchParams, nodes: Vector[TreeNode], best: int) -> Estimate:
     """What a search says of its root, given its best leaf or -1."""
+    leaf = nodes[max(best, 0)]
+    cost = line_cost(leaf, params)
     if best < 0:
-        return Estimate(VALUE_OF_A_WIN, 1.0, 0.0) if won(root) else Estimate(progress(root), 0.0, 0.0)
-    leaf = nodes[best]
+        return Estimate(VALUE_OF_A_WIN, 1.0, cost) if won(root) else Estimate(progress(root), 0.0, cost)
     if is_win(leaf):
-        return Estimate(VALUE_OF_A_WIN, 1.0, params.move_cost * leaf.moves)
-    return Estimate(float64(leaf.value), to_probability(leaf.win_output), params.move_cost * leaf.moves)
+        return Estimate(VALUE_OF_A_WIN, 1.0, cost)
+    return Estimate(float64(leaf.value), to_probability(leaf.win_output), cost)
 
 
 @kernel

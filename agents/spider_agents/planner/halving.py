@@ -2,6 +2,8 @@
 
 The samples are seeded by the visible position alone. Every candidate meets the same cards (common random numbers), so
 the luck of the draw cancels.
+
+`choose_line` runs the steps in order. No chance sample of a round depends on another, so threads.py can share them out.
 """
 
 import math
@@ -60,6 +62,8 @@ class _Candidate:
     value: Annotated[float, "f8"]
     win_probability: Annotated[float, "f8"]
     cost: Annotated[float, "f8"]
+    # This round's chance samples, by trial: the fields of each Estimate, times its weight in the round's mean.
+    samples: Annotated[Matrix[float], "f8", (_DEALS_A_ROUND, len(Estimate._fields))]
     # Each round's mean over its chance samples, summed over the rounds.
     total_value: Annotated[float, "f8"]
     total_win_probability: Annotated[float, "f8"]
@@ -67,18 +71,22 @@ class _Candidate:
     score: Annotated[float, "f8"]  # what the candidates are ranked by
 
 
-class _Candidates:
+class Halving:
     records: Annotated[Matrix[int], "u1", (MAX_CANDIDATES, dtype_of(_Candidate).itemsize)]
     nodes: Annotated[Vector[int], "i8", MAX_CANDIDATES]
     ranking: Annotated[Vector[int], "i8", MAX_CANDIDATES]  # indices of `records`, best first
+    alive: Annotated[int, "i8"]  # how many candidates are still in
+    rounds: Annotated[int, "i8"]  # played so far
+    dealing: Annotated[int, "i8"]  # whether the candidates' lines go on to a deal
+    winning: Annotated[int, "i8"]  # whether the best leaf is a win
 
 
-_as_candidate, _new_candidates = record_view(_Candidate), local_record(_Candidates)
+_as_candidate, _new_halving = record_view(_Candidate), local_record(Halving)
 
 
 @kernel
-def _ranked(candidates: _Candidates, place: int) -> _Candidate:
-    return _as_candidate(candidates.records[candidates.ranking[place]])
+def _ranked(halving: Halving, place: int) -> _Candidate:
+    return _as_candidate(halving.records[halving.ranking[place]])
 
 
 @kernel
@@ -113,6 +121,28 @@ def _enter(
     candidate.length = principal_variation(leaf, network, params, workspace, node_id, candidate.line[:])
     candidate.utility, candidate.cost = node.utility, params.move_cost * node.moves
     candidate.value, candidate.win_probability = node.value, to_probability(node.win_output)
+    candidate.total_value = candidate.total_win_probability = candidate.total_cost = 0.0
+
+
+@kernel
+def enter_candidates(
+    halving: Halving, root: State, network: Network, params: SearchParams, workspace: Workspace, result: SearchResult
+) -> None:
+    """Begin with the best lines of a root search, which must have found a leaf."""
+    best = workspace.nodes[result.best]
+    undecided = 1 - _DECIDED < to_probability(best.win_output) < _DECIDED
+    most = params.candidates if undecided and not is_all_seen(root) else 1
+    halving.rounds, halving.dealing, halving.winning = 0, best.dealing, is_win(best)
+    halving.alive = _pick_leaves(workspace.nodes, result, most, halving.nodes)
+    for place in range(halving.alive):
+        halving.ranking[place] = place
+        _enter(_ranked(halving, place), root, halving.nodes[place], network, params, workspace)
+
+
+@kernel
+def count_trials(halving: Halving) -> int:
+    """The draws of a round: some deals, or a card of each rank."""
+    return _DEALS_A_ROUND if halving.dealing else KING
 
 
 @kernel
@@ -141,37 +171,34 @@ def _draw(unseen: UnseenCards, size: int, dealing: bool, round_: int, trial: int
 
 
 @kernel
-def _add_estimate(candidate: _Candidate, estimate: Estimate, weight: float) -> None:
-    candidate.total_value += weight * estimate.value
-    candidate.total_win_probability += weight * estimate.win_probability
-    candidate.total_cost += weight * estimate.cost
-
-
-@kernel
-def _play_round(
+def play_trial(
+    halving: Halving,
+    trial: int,
+    first: int,
+    stop: int,
     root: State,
-    candidates: _Candidates,
-    alive: int,
-    dealing: bool,
-    round_: int,
     network: Network,
     params: SearchParams,
     workspace: Workspace,
 ) -> None:
-    """Give each candidate that is still in the same chance samples: some deals, or a card of each unseen rank."""
-    unseen, seed = new_unseen_cards(), mix(position_hash(root, new_hashes().columns) + uint64(round_))
-    size, limit = list_unseen(root, unseen), MAX_EXTENSION * params.budget
-    for trial in range(_DEALS_A_ROUND if dealing else KING):
-        weight = _draw(unseen, size, dealing, round_, trial, mix(seed + uint64(trial)))
-        for place in range(alive if weight > 0 else 0):
-            candidate = _ranked(candidates, place)
+    """Give the candidates at places `first` up to `stop` the cards of one trial. Only their `samples[trial]` change."""
+    unseen, seed = new_unseen_cards(), mix(position_hash(root, new_hashes().columns) + uint64(halving.rounds))
+    size, brief = list_unseen(root, unseen), new_params()
+    copy_record(brief, params)
+    brief.budget, limit = params.sample_budget, MAX_EXTENSION * params.sample_budget
+    weight = _draw(unseen, size, halving.dealing != 0, halving.rounds, trial, mix(seed + uint64(trial)))
+    for place in range(first, stop):
+        candidate = _ranked(halving, place)
+        estimate = Estimate(candidate.value, candidate.win_probability, 0.0)  # stands if the sample tells nothing
+        if weight > 0:
             deals = candidate.line[candidate.length - 1] == DEAL  # A move that fills a column may reveal a card first.
-            estimate, unsure = search_chance_sample(
-                as_state(candidate.leaf), deals, unseen.drawn[:size], network, params, workspace, limit
+            sampled, unsure = search_chance_sample(
+                as_state(candidate.leaf), deals, unseen.drawn[:size], network, brief, workspace, limit
             )
-            if unsure:
-                estimate = Estimate(candidate.value, candidate.win_probability, 0.0)
-            _add_estimate(candidate, estimate, weight)
+            estimate = Estimate(estimate.value, estimate.win_probability, sampled.cost) if unsure else sampled
+        sample = candidate.samples[trial]
+        sample[0], sample[1] = weight * estimate.value, weight * estimate.win_probability
+        sample[2] = weight * estimate.cost
 
 
 @kernel
@@ -184,15 +211,30 @@ def _score(candidate: _Candidate, rounds: int, prior: float, params: SearchParam
 
 
 @kernel
-def _rank(candidates: _Candidates, alive: int, rounds: int, prior: float, params: SearchParams) -> None:
-    """Sort the candidates that are still in, best first."""
-    ranking = candidates.ranking
-    for place in range(alive):
-        candidate = _ranked(candidates, place)
-        candidate.score = _score(candidate, rounds, prior, params)
-        while place and _ranked(candidates, place - 1).score < candidate.score:
+def end_round(halving: Halving, params: SearchParams) -> None:
+    """Add up the round's samples in the order of the trials, sort the candidates, and drop the worse half."""
+    halving.rounds += 1
+    ranking, prior = halving.ranking, _PRIOR_FOR_DEALS if halving.dealing else _PRIOR_FOR_REVEALS
+    for place in range(halving.alive):
+        candidate = _ranked(halving, place)
+        for trial in range(count_trials(halving)):
+            candidate.total_value += candidate.samples[trial, 0]
+            candidate.total_win_probability += candidate.samples[trial, 1]
+            candidate.total_cost += candidate.samples[trial, 2]
+        candidate.score = _score(candidate, halving.rounds, prior, params)
+        while place and _ranked(halving, place - 1).score < candidate.score:
             ranking[place], ranking[place - 1] = ranking[place - 1], ranking[place]
             place -= 1
+    halving.alive = halving.alive + 1 >> 1
+
+
+@kernel
+def best_line(halving: Halving, workspace: Workspace) -> tuple[Vector[int], float]:
+    """The best candidate's macro moves, in `workspace.line`, and their win probability."""
+    winner = _ranked(halving, 0)
+    for index in range(winner.length):
+        workspace.line[index] = winner.line[index]
+    return workspace.line[: winner.length], 1.0 if halving.winning else winner.win_probability
 
 
 @noinline
@@ -200,25 +242,10 @@ def choose_line(
     root: State, network: Network, params: SearchParams, workspace: Workspace, result: SearchResult
 ) -> tuple[Vector[int], float]:
     """The macro moves to play, in `workspace.line`, and their win probability. The search must have found a leaf."""
-    best, candidates = workspace.nodes[result.best], _new_candidates()
-    winning = is_win(best)
-    dealing, undecided = best.dealing != 0, 1 - _DECIDED < to_probability(best.win_output) < _DECIDED
-    most = params.candidates if undecided and not is_all_seen(root) else 1
-    alive = _pick_leaves(workspace.nodes, result, most, candidates.nodes)
-    for place in range(alive):
-        candidates.ranking[place] = place
-        _enter(_ranked(candidates, place), root, candidates.nodes[place], network, params, workspace)
-
-    brief, rounds = new_params(), 0
-    copy_record(brief, params)
-    brief.budget = params.sample_budget
-    while alive > 1:
-        _play_round(root, candidates, alive, dealing, rounds, network, brief, workspace)
-        rounds += 1
-        _rank(candidates, alive, rounds, _PRIOR_FOR_DEALS if dealing else _PRIOR_FOR_REVEALS, params)
-        alive = alive + 1 >> 1
-
-    winner = _ranked(candidates, 0)
-    for index in range(winner.length):
-        workspace.line[index] = winner.line[index]
-    return workspace.line[: winner.length], 1.0 if winning else winner.win_probability
+    halving = _new_halving()
+    enter_candidates(halving, root, network, params, workspace, result)
+    while halving.alive > 1:
+        for trial in range(count_trials(halving)):
+            play_trial(halving, trial, int64(0), halving.alive, root, network, params, workspace)
+        end_round(halving, params)
+    return best_line(halving, workspace)

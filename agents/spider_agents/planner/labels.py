@@ -17,7 +17,7 @@ from spider_agents.planner.nnue.network import DEAL_NOW, PLAY_ON, Network, Netwo
 from spider_agents.planner.params import MAX_EXTENSION, ParamsBytes, SearchParams, as_params, new_params
 from spider_agents.planner.peephole import shorten
 from spider_agents.planner.pv import expand_line, principal_variation
-from spider_agents.planner.search import NOT_A_LEAF, SearchResult, best_first, is_all_seen, utility
+from spider_agents.planner.search import NOT_A_LEAF, SearchResult, best_first, is_all_seen, line_cost, utility
 from spider_agents.planner.workspace import Workspace
 from spider_gym.kernel import (
     ACTION_SETS,
@@ -160,7 +160,7 @@ def _line_without_a_leaf(
     best, best_utility, scratch = int64(0), NOT_A_LEAF, new_state()
     for node_id in range(1, result.size):
         node = workspace.nodes[node_id]
-        found = node.value + params.win_weight * (node.win_output - node.value) - params.move_cost * node.moves
+        found = node.value + params.win_weight * (node.win_output - node.value) - line_cost(node, params)
         if found > best_utility:
             best, best_utility = node_id, found
     copy_state(scratch, root)

@@ -21,12 +21,15 @@ class SearchParams:
 
     budget: Annotated[int, "i8"]  # positions for the root search to evaluate
     move_cost: Annotated[float, "f8"]
-    move_cost_per_logit: Annotated[float, "f8"]  # is added to that for each unit of the root's logit of a win
+    move_cost_per_logit: Annotated[float, "f8"]  # about so much is added for each unit of the root's logit
     deal_cost: Annotated[float, "f8"]  # how much better than the best reveal a deal must look
     win_weight: Annotated[float, "f8"]  # the win output's share of the utility; the value has the rest
     candidates: Annotated[int, "i8"]  # lines that enter successive halving
     sample_budget: Annotated[int, "i8"]  # of the search from each chance sample
     macro_moves: Annotated[int, "i8"]  # 0 leaves the plain moves alone
+    # `begin_decision` sets the last two.
+    moves_per_point: Annotated[float, "f8"]  # the later moves that a point of the handcrafted evaluation saves
+    max_win_output: Annotated[float, "f8"]  # A higher one adds no utility.
 
 
 PARAMS = dtype_of(SearchParams)
@@ -38,6 +41,7 @@ _DEFAULTS = {
     "deal_cost": 0.1,
     "win_weight": WIN_WEIGHT,
     "macro_moves": True,
+    "max_win_output": np.inf,
 }
 
 

@@ -22,7 +22,6 @@ from spider_agents.planner.nnue.columns import (
     CachedColumn,
     ColumnCache,
     ColumnIds,
-    count_cached,
     hashes_of,
     id_after,
     key_after,
@@ -32,12 +31,12 @@ from spider_agents.planner.nnue.network import DEAL_NOW, PLAY_ON, VALUE_OF_A_POI
 from spider_agents.planner.params import MAX_EXTENSION, SearchParams
 from spider_agents.planner.workspace import (
     MAX_DEPTH,
-    SLACK,
     QueueEntry,
     TreeNode,
     Workspace,
     capacity,
     cleared_tables,
+    is_cache_full,
     pop,
     push,
 )
@@ -74,7 +73,18 @@ class SearchResult(NamedTuple):
 @kernel
 def utility(outputs: NetworkOutputs, params: SearchParams, head: int) -> float:
     """What the search maximises: a blend of the value and the win output, for PLAY_ON or DEAL_NOW."""
-    return outputs[head] + params.win_weight * (outputs[WIN + head] - outputs[head])
+    return outputs[head] + params.win_weight * (min(outputs[WIN + head], params.max_win_output) - outputs[head])
+
+
+@kernel
+def moves_to_go(node: TreeNode, params: SearchParams) -> float:
+    """An estimate, but for a constant. Were only a line's own moves to cost, tidying would always be put off."""
+    return -params.moves_per_point * node.handcrafted
+
+
+@kernel
+def line_cost(node: TreeNode, params: SearchParams) -> float:
+    return params.move_cost * (node.moves + moves_to_go(node, params))
 
 
 @kernel
@@ -102,10 +112,10 @@ def _novelty_penalty(visits: int) -> float:
 
 
 @kernel
-def _priority(node: TreeNode, outputs: NetworkOutputs, handcrafted: float, params: SearchParams, slope: float) -> float:
+def _priority(node: TreeNode, outputs: NetworkOutputs, params: SearchParams, slope: float) -> float:
     learned = (1 - _HANDCRAFTED_WEIGHT) * utility(outputs, params, PLAY_ON)
-    promise = learned + _HANDCRAFTED_WEIGHT * VALUE_OF_A_POINT * handcrafted
-    return promise - slope * node.moves - _novelty_penalty(node.visits)
+    promise = learned + _HANDCRAFTED_WEIGHT * VALUE_OF_A_POINT * node.handcrafted
+    return promise - slope * (node.moves + moves_to_go(node, params)) - _novelty_penalty(node.visits)
 
 
 @kernel
@@ -172,7 +182,7 @@ def _set_outputs(node: TreeNode, outputs: NetworkOutputs, params: SearchParams, 
     node.value, node.win_output, node.utility = outputs[head], outputs[WIN + head], NOT_A_LEAF
     if is_leaf:
         gross = _UTILITY_OF_A_WIN if count_runs(int64(node.lifted)) == RUNS else utility(outputs, params, head)
-        node.utility = gross - params.move_cost * node.moves - params.deal_cost * node.dealing
+        node.utility = gross - line_cost(node, params) - params.deal_cost * node.dealing
 
 
 @kernel
@@ -211,11 +221,12 @@ def best_first(
         insert(transpositions, hash_after_macro(cache.columns, nodes[0].columns, position, int64(masked)))
 
     size, queued, best, extended = 1, push(queue, 0, 0.0, 0), 0, params.budget
-    while queued and count_cached(cache) + SLACK < len(cache.columns):
+    while queued and not is_cache_full(workspace):
         parent_id, queued = _select(nodes, queue, queued, visit_counts), queued - 1
         parent = nodes[uint64(parent_id)]
         position = hashes_of(cache, parent.columns)[0]
         refresh(before, root, network, cache.columns, parent.columns, int64(parent.lifted), unseen)
+        parent.handcrafted = before.handcrafted
         if parent_id == 0 and may_deal:
             _set_outputs(parent, propagate(root, network, before), params, may_deal)
 
@@ -229,7 +240,7 @@ def best_first(
                 refresh(after, root, network, cache.columns, child.columns, int64(child.lifted), unseen)
 
             outputs = propagate(root, network, after)
-            child.parent, child.dealing = parent_id, may_deal and not progressed
+            child.parent, child.dealing, child.handcrafted = parent_id, may_deal and not progressed, after.handcrafted
             _set_outputs(child, outputs, params, progressed or may_deal)
             if child.utility > nodes[uint64(best)].utility:
                 if child.utility > nodes[uint64(best)].utility + _GAIN:
@@ -237,7 +248,7 @@ def best_first(
                 best = size
             # With all cards seen a run teaches nothing, and the search goes on through it.
             if (all_seen or not progressed) and child.depth < MAX_DEPTH:
-                queued = push(queue, queued, _priority(child, outputs, after.handcrafted, params, depth_penalty), size)
+                queued = push(queue, queued, _priority(child, outputs, params, depth_penalty), size)
             size += 1
 
         if _should_stop(nodes[uint64(best)], size, params, extended, limit, all_seen):

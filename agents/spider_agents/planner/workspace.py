@@ -5,12 +5,13 @@ from typing import Annotated, NamedTuple, Self
 import numpy as np
 
 from spider_agents.planner.movegen import MAX_MACROS
-from spider_agents.planner.nnue.columns import ColumnCache, ColumnIds
+from spider_agents.planner.nnue.columns import ColumnCache, ColumnIds, count_cached
 from spider_agents.planner.params import MAX_EXTENSION, PARAMS, ParamsBytes
 from spider_gym.kernel import COLUMNS, Hashes, Vector, dtype_of, int64, kernel, uint64
 
 MAX_DEPTH = 120  # macro moves
 MAX_LINE_LENGTH = MAX_DEPTH + COLUMNS + 1  # with a deal, and the moves that fill the columns for it
+_MAX_PATH_NODES = 100_000
 SLACK = 2 * MAX_MACROS  # spare nodes or columns, so that a node always gets all of its children
 
 
@@ -22,6 +23,7 @@ class TreeNode:
     utility: Annotated[float, "f4"]  # of the line that ends here, less its costs; NOT_A_LEAF if none does
     value: Annotated[float, "f4"]  # the network's two outputs
     win_output: Annotated[float, "f4"]
+    handcrafted: Annotated[float, "f4"]  # evaluation, in points
     columns: Annotated[ColumnIds, "u2", COLUMNS]
     lifted: Annotated[int, "u2"]  # as `lifted_runs` counts them
     moves: Annotated[int, "i2"]  # plain moves from the root
@@ -29,6 +31,15 @@ class TreeNode:
     visits: Annotated[int, "u2"]  # the bucket's visit count when the node was queued
     depth: Annotated[int, "u1"]
     dealing: Annotated[int, "u1"]  # whether the line that ends here goes on to a deal
+
+
+class PathNode:
+    """A position in the search for a shorter line."""
+
+    parent: Annotated[int, "i4"]
+    move: Annotated[int, "i2"]
+    depth: Annotated[int, "i2"]
+    bound: Annotated[int, "i2"]  # the fewest moves that can be left
 
 
 class QueueEntry:
@@ -46,26 +57,39 @@ class Workspace(NamedTuple):
     cache: ColumnCache
     excluded: Vector[int]  # macro moves that the root may not play
     line: Vector[int]  # the chosen line's macro moves
+    path_nodes: Vector[PathNode]
 
     @classmethod
     def of(cls, params: ParamsBytes, min_capacity: int) -> Self:
         """A search gives up once it has filled the capacity, in positions, and found no leaf."""
         given = params.view(PARAMS)[0]
         size = max(MAX_EXTENSION * int(max(given["budget"], given["sample_budget"])), min_capacity) + SLACK
+        return cls.sized(size, size // 2 + 2 * SLACK)
+
+    @classmethod
+    def sized(cls, size: int, columns: int) -> Self:
+        """For so many nodes and cached columns, each with its SLACK."""
         return cls(
             np.empty(size, dtype_of(TreeNode)),
             np.empty(size, dtype_of(QueueEntry)),
             np.empty(2 << size.bit_length(), np.uint64),
             np.empty(2**16, np.uint16),
-            ColumnCache.of(size // 2 + 2 * SLACK),
+            ColumnCache.of(columns),
             np.empty(MAX_MACROS, np.int32),
             np.empty(MAX_LINE_LENGTH, np.int32),
+            np.empty(min(size, _MAX_PATH_NODES), dtype_of(PathNode)),
         )
 
 
 @kernel
 def capacity(workspace: Workspace) -> int:
     return len(workspace.nodes) - SLACK
+
+
+@kernel
+def is_cache_full(workspace: Workspace) -> bool:
+    """Whether the next node's children might not find room for their columns, which ends a search."""
+    return count_cached(workspace.cache) + SLACK >= len(workspace.cache.columns)
 
 
 @kernel

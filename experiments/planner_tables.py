@@ -1,0 +1,54 @@
+"""The published tables on the planner's losses and threads, and on the verdicts. Importing this adds them."""
+
+import json
+from collections import Counter
+from typing import Any
+
+import store
+from spider_agents.solver import verdicts
+from tables import SUITS, _table, published
+
+CAUSES = "a wrong value", "a line that was not generated", "a careless deal", "giving up", "the step limit"
+NO_MISTAKE = "no mistake found"
+
+
+def _cause(game: dict[str, Any]) -> str:
+    if game["ending"] == "step limit":
+        return "the step limit"
+    suspect = game["suspect"] or {}
+    better, worse = suspect.get("better", 0), suspect.get("worse", 0)
+    if better - worse <= 2 * (better + worse) ** 0.5:
+        return NO_MISTAKE
+    by_kind = {"gives up": "giving up", "deals": "a careless deal"}
+    return by_kind.get(suspect["played"], CAUSES[0] if suspect["generated"] else CAUSES[1])
+
+
+@published
+def planner_losses() -> str:
+    stored = [store.load("planner_losses")[suits] for suits in SUITS]
+    lost = [list(each["lost"].values()) for each in stored]
+    counts = [Counter(map(_cause, games)) for games in lost]
+    rows: list[list[object]] = [["lost", *(f"{len(each['lost'])} of {each['games']:,}" for each in stored)]]
+    rows += [[cause, *(count[cause] for count in counts)] for cause in (*CAUSES, NO_MISTAKE)]
+    rows += [["ended with deals left", *(sum(game.get("deals_left", 0) > 0 for game in games) for games in lost)]]
+    return _table(["games", *SUITS.values()], rows)
+
+
+@published
+def planner_threads() -> str:
+    stored = store.load("planner_threads")
+    rows = [
+        [f"`{budget}`", each["decisions"], *(f"{ms:.1f}" for ms in each["ms"]), f"{each['ms'][0] / each['ms'][1]:.2f}"]
+        for budget, each in stored.items()
+    ]
+    return _table(["budget", "decisions", "ms on one thread", "ms on two", "gain"], rows)
+
+
+@published
+def solver_verdicts() -> str:
+    rows = []
+    for suits, each in json.loads(verdicts.PATH.read_bytes())["suits"].items():
+        others = each["unwinnable"], each["not found"]
+        won = each["deals"] - sum(map(len, others))
+        rows.append([suits, f"{won:,} of {each['deals']:,}", *(", ".join(map(str, n)) or "none" for n in others)])
+    return _table(["suits", "won", "deals proved lost", "deals with no win found"], rows)
