@@ -14,7 +14,7 @@ from spider_agents.evaluation.evaluate import BENCHMARK_DEALS, VALIDATION_DEALS
 from spider_app.cli.agents import load_agents
 
 GAMES = dict.fromkeys(["random", "greedy", "heuristic", "ppo", "planner@fast", "planner@default"], 1000)
-GAMES["planner@strong"] = 300
+GAMES["planner@strong"] = 200
 BANDS = 5
 
 
