@@ -40,7 +40,7 @@ def test_whole_games_are_legal_and_win_more_than_a_dead_network_can(agent, suits
 
 @pytest.mark.parametrize(
     ("budget", "deals", "digest"),
-    [(300, 5, "e47ec93a159a4747"), ("fast", 2, "ee67b67d782a99b8"), (12_000, 1, "5cad7a5548ad89c2")],
+    [(300, 5, "0348654cfabb87f9"), ("fast", 2, "363fe40f6ad5524e"), (12_000, 1, "6df8d57480772e4e")],
 )
 def test_the_bundled_weights_play_the_recorded_games(budget, deals, digest):
     """The published figures stand only while these moves do. The largest budget uses successive halving."""
@@ -121,7 +121,7 @@ def test_a_sample_too_large_for_a_threads_workspace_is_searched_again(monkeypatc
         assert shared.advise(Game(4, deal).view()) == alone.advise(Game(4, deal).view())
 
 
-@pytest.mark.parametrize("threads", [0, 13, 1.5, "two"])
+@pytest.mark.parametrize("threads", [0, 9, 1.5, "two"])
 def test_a_bad_count_of_threads_is_named(threads):
     with pytest.raises(ValueError, match="threads must be"):
         spider_agents.make("planner", threads=threads)

@@ -9,13 +9,12 @@ from typing import Annotated
 import numpy as np
 from numpy.typing import NDArray
 
-from spider_agents.planner.decision import begin_decision
+from spider_agents.planner.decision import begin_decision, write_plain_moves
 from spider_agents.planner.halving import choose_line
 from spider_agents.planner.movegen import expand, generate, make_macro, new_move_list
 from spider_agents.planner.nnue.accumulator import evaluate, load_position, new_accumulator_state, new_position
 from spider_agents.planner.nnue.network import DEAL_NOW, PLAY_ON, Network, NetworkBytes, as_network, to_probability
 from spider_agents.planner.params import MAX_EXTENSION, ParamsBytes, SearchParams, as_params, new_params
-from spider_agents.planner.peephole import shorten
 from spider_agents.planner.pv import expand_line, principal_variation
 from spider_agents.planner.search import NOT_A_LEAF, SearchResult, best_first, is_all_seen, line_cost, utility
 from spider_agents.planner.workspace import Workspace
@@ -198,7 +197,7 @@ def _label(
         line, win_probability = choose_line(root, network, params, workspace, result)
     length = expand_line(root, line, moves)
     first = int64(moves[0])
-    marked = _mark_line(root, allowed, moves[: shorten(root, moves, length)], good)
+    marked = _mark_line(root, allowed, moves[: write_plain_moves(root, line, params, workspace, moves)], good)
     if not marked and length:  # The short cut is masked, so the line begins as it was found.
         marked = _mark(root, allowed, first, good)
     if not marked:  # The search had no move to try, or its line deals at once and the mask forbids the way to that.

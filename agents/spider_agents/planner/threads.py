@@ -19,7 +19,7 @@ from spider_agents.planner.search import search
 from spider_agents.planner.workspace import SLACK, Workspace, is_cache_full
 from spider_gym.kernel import StateBytes, Vector, as_state, dtype_of, jit_entry, record_view, won
 
-MAX_THREADS = 12  # Each takes up to 16 MB, so the largest budget stays under 500 MB.
+MAX_THREADS = 8  # Each takes up to 17 MB, so the largest budget stays under 500 MB.
 _CACHED_COLUMNS = 2048  # for each extra thread. The caller's thread repeats a sample that needs more.
 
 _HalvingBytes: TypeAlias = NDArray[np.uint8]

@@ -48,7 +48,7 @@ class QueueEntry:
 
 
 class Workspace(NamedTuple):
-    """At most 90 bytes a position, and 160 MB of columns."""
+    """At most 100 bytes a position, and 160 MB of columns."""
 
     nodes: Vector[TreeNode]  # the root first
     queue: Vector[QueueEntry]  # a binary heap of the nodes that have yet to get their children
