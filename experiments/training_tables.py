@@ -23,7 +23,6 @@ def _settings(settings: Iterable[Declaration]) -> str:
     rows = [
         [", ".join(f"`{flag}`" for flag in each.flags) + " †" * each.adjustable, each.default_text, each.help]
         for each in settings
-        if each.has_flag
     ]
     return _table(["option", "default", "meaning"], rows) + (
         "\n\n† A resumed run may change this option." if any("†" in row[0] for row in rows) else ""

@@ -47,7 +47,7 @@ def _add_command(kind: type[Settings], summary: str) -> None:
         _train(kind.TRAINER, folder, resume, as_json, **options)
 
     *shared, _ = inspect.signature(command).parameters.values()
-    options = [_option(kind, setting) for setting in declared(kind) if setting.has_flag]
+    options = [_option(kind, setting) for setting in declared(kind)]
     command.__signature__ = inspect.Signature([*shared, *options])  # type: ignore[attr-defined]
     app.command(kind.TRAINER, help=f"{summary} Ctrl-C keeps the work.")(command)
 

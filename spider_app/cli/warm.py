@@ -13,6 +13,7 @@ import numpy as np
 import typer
 
 import spider_agents
+from spider_agents.solver import why_unwinnable
 from spider_app import speed
 from spider_app.cli.common import check_output
 from spider_gym import DEAL, Game, Games, checks
@@ -71,6 +72,15 @@ def _planner() -> None:
     planner.label(Games.of([_game()]).views())
 
 
+def _planner_threads() -> None:
+    spider_agents.planner.load(threads=2).advise(Game(4, FIRST_RANDOM_DEAL).view())
+
+
+def _solver() -> None:
+    spider_agents.solve(_game(), seconds=1e-9)
+    why_unwinnable(_game())
+
+
 def _planner_training() -> None:
     tiny: dict[str, Any] = {"games": 1, "budget": 20, "validation_games": 2, "validation_budget": 20}
     with tempfile.TemporaryDirectory() as folder:
@@ -82,15 +92,19 @@ _USUAL: dict[str, Callable[[], object]] = {
     "environment": _environment,
     "agents": _agents,
     "planner": _planner,
-    "solver": lambda: spider_agents.solve(_game(), seconds=1e-9),
+    "solver": _solver,
 }
-PARTS = _USUAL | {"open-cards": lambda: _environment(open_cards=True), "planner-training": _planner_training}
+PARTS = _USUAL | {
+    "open-cards": lambda: _environment(open_cards=True),
+    "planner-threads": _planner_threads,
+    "planner-training": _planner_training,
+}
 
 
 def warm(
     parts: Annotated[
         list[str] | None,
-        typer.Argument(metavar="[PART]...", help=f"Any of {', '.join(PARTS)}.", show_default="all but the last two"),
+        typer.Argument(metavar="[PART]...", help=f"Any of {', '.join(PARTS)}.", show_default="all but the last three"),
     ] = None,
 ) -> None:
     """Compile now and keep the machine code, so that an image or a cluster's workers start at once."""

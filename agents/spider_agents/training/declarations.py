@@ -22,7 +22,6 @@ class Declaration:
     panel: str | None = None  # its heading in --help
     typed: Any = None  # the flag's type, where that is not the field's
     metavar: str | None = None
-    has_flag: bool = True
     # For a setting that takes objects: how run.json holds one, and whether a resumed run must be given it again.
     store: Callable[[Any], Any] = lambda value: value
     is_only_named: Callable[[Any], bool] = lambda stored: False

@@ -62,7 +62,7 @@ class _Trainer:
     ) -> None:
         self._pool, self._learner = pool, learner
         self._run, self._rng, self._playing = run, np.random.default_rng(run.seed()), weights.copy()
-        self._network = ValueNetwork(weights)
+        self._network = ValueNetwork(weights).to(run.device)
         self._parameter = self._network.flat
         # The large eps keeps an embedding that a batch seldom uses from taking a full step each time it does.
         self._adam = torch.optim.AdamW([self._parameter], betas=(0.9, 0.995), eps=1e-4, weight_decay=0.03, fused=True)
@@ -146,15 +146,15 @@ class _Trainer:
         falling = max(0.05, 1 - self._run.progress)
         self._adam.param_groups[0]["lr"] = settings.learning_rate * min(1, updates / _WARM_UP_UPDATES) * falling
         self._adam.step()
-        torch.from_numpy(self._playing).lerp_(self._parameter.detach(), _AVERAGING)
+        torch.from_numpy(self._playing).lerp_(self._parameter.detach().cpu(), _AVERAGING)
         return loss.item()
 
     def training(self) -> contextlib.AbstractContextManager[None]:
         return self._run.training(
-            _StoredWeights(self._playing),
+            _StoredWeights(torch.from_numpy(self._playing)),
             lambda: planner.Planner(self._playing, search_params(self._run.settings.validation_budget)),
             metadata=_METADATA,
-            learning=_StoredWeights(self._parameter.detach().numpy()),
+            learning=_StoredWeights(self._parameter.detach()),
             adam=self._adam,
             window=_StoredSamples(self._buffer),
         )
@@ -163,13 +163,13 @@ class _Trainer:
 class _StoredWeights(NamedTuple):
     """Flat weights, as a checkpoint holds them."""
 
-    flat: FlatWeights
+    flat: torch.Tensor
 
     def state_dict(self) -> Tensors:
-        return checkpoints.named(self.flat)
+        return checkpoints.named(self.flat.numpy(force=True))
 
     def load_state_dict(self, state: Tensors) -> None:
-        self.flat[:] = checkpoints.flattened(state)
+        self.flat.copy_(torch.tensor(checkpoints.flattened(state)))
 
 
 class _StoredSamples(NamedTuple):

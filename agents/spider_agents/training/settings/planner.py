@@ -31,7 +31,6 @@ class PlannerSettings(Settings):
     suits: Any = suits_setting((1, 2, 2, 2, 4, 4), adjustable=True)
     validate_every: float | None = validate_every_setting(VALIDATE_EVERY)
     checkpoint_every: float = checkpoint_every_setting(120.0)
-    device: str = setting("cpu", text, "The planner always trains on the CPU.", adjustable=True, has_flag=False)
     start_from: str | None = start_from_setting("planner")
     validation_budget: int = setting(1000, integer(1, 10**6), "The planner's budget in validation.")
     workers: int | None = setting(
