@@ -1,4 +1,4 @@
-"""The bundled agents on the benchmark deals, one core a game: about half an hour on two cores.
+"""The bundled agents on the benchmark deals, one core a game: about an hour on two cores.
 
 Arguments such as `ppo` or `planner@fast` pick agents.
 """
@@ -14,7 +14,7 @@ from spider_agents.evaluation.evaluate import BENCHMARK_DEALS, VALIDATION_DEALS
 from spider_app.cli.agents import load_agents
 
 GAMES = dict.fromkeys(["random", "greedy", "heuristic", "ppo", "planner@fast", "planner@default"], 1000)
-GAMES["planner@strong"] = 200
+GAMES["planner@strong"] = 500
 BANDS = 5
 
 
@@ -31,15 +31,15 @@ def calibration(chances: Any, wins: Any) -> list[dict[str, float]]:
 def main(names: list[str]) -> None:
     for name, agent, source, _ in load_agents(names or list(GAMES), None, False):
         evaluate(agent, 1, VALIDATION_DEALS[:1])  # compiles
-        suit_counts, deals = (2, 4) if name == "planner@strong" else (1, 2, 4), BENCHMARK_DEALS[: GAMES[name]]
-        workers = store.cores() if name.startswith("planner") else 1
-        results = {str(suits): evaluate(agent, suits, deals, workers=workers) for suits in suit_counts}
+        deals, workers = BENCHMARK_DEALS[: GAMES[name]], store.cores() if name.startswith("planner") else 1
+        results = {str(suits): evaluate(agent, suits, deals, workers=workers) for suits in (1, 2, 4)}
         stored: dict[str, Any] = {
             "source": source,
             "benchmark": {key: store.figures(each) for key, each in results.items()},
         }
         if name.startswith("planner"):
             stored["calibration"] = {key: calibration(*store.estimates(each)) for key, each in results.items()}
+            stored["wins"] = {key: "".join(str(int(g.won)) for g in each.games) for key, each in results.items()}
             stored["longest_win"] = max(len(g.replay.moves) for each in results.values() for g in each.games if g.won)
         store.add("agents", name, stored)
 

@@ -2,7 +2,7 @@
 
 python experiments/planner_bundled.py runs/planner-1
 
-With no run, the bundled weights are calibrated again, as a change to the search needs. It takes twenty core-minutes.
+With no run, the bundled weights are calibrated again, as a change to the search needs. It takes an hour of one core.
 """
 
 import json
@@ -17,12 +17,12 @@ import store
 from spider_agents import evaluate, planner, tensors
 from spider_agents.evaluation.evaluate import VALIDATION_DEALS
 from spider_agents.planner import checkpoints
-from spider_agents.planner.calibration import log_budget
+from spider_agents.planner.calibration import saturation
 from spider_agents.planner.nnue.network import FlatWeights
 from spider_agents.planner.params import search_params
 
 DEALS = VALIDATION_DEALS[5000:]  # not those that picked the best weights
-GAMES = {300: 2000, 2000: 1500, 35_000: 600}  # by budget
+GAMES = {300: 4000, 2000: 4000, 35_000: 2000}  # by budget; the luck of 600 deals can move the fit by 8 points
 BUNDLED = tensors.BUNDLED / "planner.safetensors"
 
 
@@ -42,14 +42,14 @@ def fit(inputs: NDArray[np.float64], wins: NDArray[np.float64]) -> list[float]:
 
 
 def calibrate(weights: FlatWeights, suits: int) -> list[float]:
-    """The slope and the intercept, and their change with the budget's logarithm. Certainties are left out."""
+    """The slope and the intercept, and what each gains from a budget with no limit. Certainties are left out."""
     inputs, outcomes = [], []
     for budget, games in GAMES.items():
         agent = planner.Planner(weights, search_params(budget))
         chances, wins = store.estimates(evaluate(agent, suits, DEALS[:games], workers=store.cores()))
         open_ = (chances > 0) & (chances < 1)
         platt = np.stack([np.log(chances[open_] / (1 - chances[open_])), np.ones(open_.sum())], 1)
-        inputs.append(np.hstack([platt, platt * log_budget(budget)]))
+        inputs.append(np.hstack([platt, platt * saturation(budget)]))
         outcomes.append(wins[open_])
     return fit(np.concatenate(inputs), np.concatenate(outcomes))
 
@@ -57,7 +57,7 @@ def calibrate(weights: FlatWeights, suits: int) -> list[float]:
 def main(folder: Path | None) -> None:
     weights, _, metadata = checkpoints.read(folder / tensors.BEST if folder else BUNDLED)
     fitted = np.array([calibrate(weights, suits) for suits in (1, 2, 4)], np.float32)
-    calibration = {"calibration": fitted[:, :2], "calibration_per_log_budget": fitted[:, 2:]}
+    calibration = {"calibration": fitted[:, :2], "calibration_gain": fitted[:, 2:]}
     tensors.save(BUNDLED, checkpoints.named(weights) | calibration, metadata)
     record = json.loads((folder / "run.json").read_bytes()) if folder else store.load("planner_bundled")
     kept = {part: record[part] for part in ("settings", "steps", "games", "seconds", "validation", "best")}

@@ -131,7 +131,7 @@ def test_a_larger_budget_is_given_a_larger_chance():
     stored = checkpoints.read(tensors.BUNDLED / "planner.safetensors")[1]
     chances = [calibrated(0.5, *calibration_at(stored, budget)[2]) for budget in BUDGETS.values()]
     assert chances == sorted(set(chances))
-    del stored["calibration_per_log_budget"]  # as the first release bundled them
+    del stored["calibration_gain"]  # as the first release bundled them
     assert np.array_equal(calibration_at(stored, 300_000), stored["calibration"])
 
 

@@ -1,7 +1,7 @@
 """From the network's win probability, learned at self-play's small budget, to that of play at another budget.
 
-This is Platt scaling: a slope and an intercept for the logit, for each of 1, 2 and 4 suits. Both are linear in the
-budget's logarithm.
+This is Platt scaling: a slope and an intercept for the logit, for each of 1, 2 and 4 suits. Both are linear in
+`saturation(budget)`.
 """
 
 import math
@@ -13,18 +13,19 @@ from spider_agents import tensors
 from spider_agents.tensors import Tensors
 
 UNCALIBRATED = np.array([[1, 0]] * 3, np.float32)
-_MIN_BUDGET, _REFERENCE_BUDGET, _MAX_BUDGET = 100, 3000, 300_000  # Past the ends, the scaling is that of the end.
+_MIN_BUDGET, _REFERENCE_BUDGET = 100, 3000
 
 
-def log_budget(budget: int) -> float:
-    return math.log(min(max(budget, _MIN_BUDGET), _MAX_BUDGET) / _REFERENCE_BUDGET)
+def saturation(budget: int) -> float:
+    """0 at the reference budget and 1 with no limit. Eight times the search gains half of what is left to gain."""
+    return 1 - math.cbrt(_REFERENCE_BUDGET / max(budget, _MIN_BUDGET))
 
 
 def calibration_at(stored: Tensors, budget: int) -> NDArray[np.float32]:
     """[3, 2], from a file's tensors. It may lack either of the two."""
-    defaults = {"calibration": UNCALIBRATED, "calibration_per_log_budget": np.zeros_like(UNCALIBRATED)}
-    at_reference, change = tensors.select(defaults | stored, dict.fromkeys(defaults, UNCALIBRATED.shape)).values()
-    return at_reference + change * np.float32(log_budget(budget))
+    defaults = {"calibration": UNCALIBRATED, "calibration_gain": np.zeros_like(UNCALIBRATED)}
+    at_reference, gain = tensors.select(defaults | stored, dict.fromkeys(defaults, UNCALIBRATED.shape)).values()
+    return at_reference + gain * np.float32(saturation(budget))
 
 
 def calibrated(probability: float, slope: float, intercept: float) -> float:
