@@ -1,10 +1,15 @@
-"""The published tables on the planner's losses and threads, and on the verdicts. Importing this adds them."""
+"""The published tables on the planner's budgets, losses and threads, and on the verdicts. Importing this adds them."""
 
 import json
 from collections import Counter
+from itertools import pairwise
 from typing import Any
 
+import numpy as np
+
 import store
+from spider_agents.evaluation.statistics import difference_over_seeds
+from spider_agents.planner.params import BUDGETS
 from spider_agents.solver import verdicts
 from tables import SUITS, _table, published
 
@@ -32,6 +37,24 @@ def planner_losses() -> str:
     rows += [[cause, *(count[cause] for count in counts)] for cause in (*CAUSES, NO_MISTAKE)]
     rows += [["ended with deals left", *(sum(game.get("deals_left", 0) > 0 for game in games) for games in lost)]]
     return _table(["games", *SUITS.values()], rows)
+
+
+def _gain(larger: str, smaller: str) -> str:
+    """From two budgets' results, as a digit for each deal."""
+    ours, theirs = (np.array([list(wins[: len(larger)])]) == "1" for wins in (larger, smaller))
+    low, high = difference_over_seeds(ours, theirs)
+    return f"{100 * (ours.mean() - theirs.mean()):+.1f} ({100 * low:+.1f} to {100 * high:+.1f})"
+
+
+@published
+def planner_gains() -> str:
+    wins = {budget: store.load("agents")[f"planner@{budget}"]["wins"] for budget in BUDGETS}
+    rows = [
+        [f"`{larger}` over `{smaller}`", f"{len(wins[larger]['4']):,}"]
+        + [_gain(wins[larger][suits], wins[smaller][suits]) for suits in SUITS]
+        for smaller, larger in pairwise(BUDGETS)
+    ]
+    return _table(["points of win rate", "deals", *SUITS.values()], rows)
 
 
 @published
