@@ -35,7 +35,14 @@ def planner_losses() -> str:
     counts = [Counter(map(_cause, games)) for games in lost]
     rows: list[list[object]] = [["lost", *(f"{len(each['lost'])} of {each['games']:,}" for each in stored)]]
     rows += [[cause, *(count[cause] for count in counts)] for cause in (*CAUSES, NO_MISTAKE)]
-    rows += [["ended with deals left", *(sum(game.get("deals_left", 0) > 0 for game in games) for games in lost)]]
+    found = [[game["suspect"] for game in games if _cause(game) not in (CAUSES[-1], NO_MISTAKE)] for games in lost]
+    rows += [
+        ["mistakes after the last deal", *(sum(each["deals_left"] == 0 for each in mistakes) for mistakes in found)],
+        [
+            "mistakes that `default` makes too",
+            *(sum(each["default_repeats"] for each in mistakes) for mistakes in found),
+        ],
+    ]
     return _table(["games", *SUITS.values()], rows)
 
 
