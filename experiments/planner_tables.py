@@ -37,10 +37,10 @@ def planner_losses() -> str:
     rows += [[cause, *(count[cause] for count in counts)] for cause in (*CAUSES, NO_MISTAKE)]
     found = [[game["suspect"] for game in games if _cause(game) not in (CAUSES[-1], NO_MISTAKE)] for games in lost]
     rows += [
-        ["mistakes after the last deal", *(sum(each["deals_left"] == 0 for each in mistakes) for mistakes in found)],
+        ["mistakes after the last deal", *(sum(each["deals_left"] == 0 for each in some) for some in found)],
         [
             "mistakes that `default` makes too",
-            *(sum(each["default_repeats"] for each in mistakes) for mistakes in found),
+            *(sum(each["default_repeats"] for each in some) for some in found),
         ],
     ]
     return _table(["games", *SUITS.values()], rows)
