@@ -36,7 +36,7 @@ def _planner(figure: Figure, variants: dict[str, Any], agents: dict[str, Any]) -
     for axes, (suits, title) in zip(panels, SUITS.items(), strict=True):
         for (name, variant), marker in zip(variants.items(), "os^", strict=True):
             points = variant["budgets"] | (presets if name == "the planner" else {})
-            results = {budget: point[suits] for budget, point in points.items() if suits in point}
+            results = {budget: point[suits] for budget, point in points.items()}
             times = [each["seconds_per_game"] for each in results.values()]
             rates = [100 * each["win_rate"] for each in results.values()]
             errors = [

@@ -43,7 +43,7 @@ def _paths() -> dict[str, dict[str, Any]]:
 def headline() -> str:
     agents, paths = _agents(), _paths()
     rows = [
-        [f"`{name}`", *(f"{won[s]['win_rate']:.1%}" if s in won else "" for s in SUITS), f"{won['4']['games']:,}"]
+        [f"`{name}`", *(f"{won[s]['win_rate']:.1%}" for s in SUITS), f"{won['4']['games']:,}"]
         for name, result in agents.items()
         for won in [result["benchmark"]]
     ]

@@ -195,11 +195,9 @@ def _label(
         line, win_probability = _line_without_a_leaf(root, network, params, workspace, result)
     else:
         line, win_probability = choose_line(root, network, params, workspace, result)
-    length = expand_line(root, line, moves)
-    first = int64(moves[0])
     marked = _mark_line(root, allowed, moves[: write_plain_moves(root, line, params, workspace, moves)], good)
-    if not marked and length:  # The short cut is masked, so the line begins as it was found.
-        marked = _mark(root, allowed, first, good)
+    if not marked and expand_line(root, line, moves):  # The short cut is masked, so the line begins as it was found.
+        marked = _mark(root, allowed, int64(moves[0]), good)
     if not marked:  # The search had no move to try, or its line deals at once and the mask forbids the way to that.
         _mark(root, allowed, _best_single_move(root, allowed, network, params, workspace), good)
     return win_probability
