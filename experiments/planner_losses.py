@@ -17,7 +17,7 @@ import store
 from planner_losses_search import TO_THE_END, Line, Searcher, outcome_of
 from spider_agents import evaluate, planner, solve
 from spider_agents.evaluation import VALIDATION_DEALS
-from spider_agents.planner.params import BUDGETS
+from spider_agents.planner.params import BUDGETS, search_params, tree_capacity
 from spider_gym import Game, View
 from spider_gym.game.moves import encode
 from spider_gym.kernel import DEAL
@@ -51,7 +51,7 @@ class Rival(NamedTuple):
 class Analyst:
     def __init__(self) -> None:
         self.planner, self.default = planner.load(budget=BUDGET), planner.load()
-        self.own = Searcher(BUDGETS[BUDGET], 20_000 + 8 * BUDGETS[BUDGET])  # grows the same tree as `planner`
+        self.own = Searcher(BUDGETS[BUDGET], tree_capacity(search_params(BUDGETS[BUDGET])))  # as `planner` does
         self.wide, self.player = Searcher(WIDE_BUDGET, 8 * WIDE_BUDGET), Searcher(PLAYOUT_BUDGET, 10 * PLAYOUT_BUDGET)
         self._began = time.perf_counter(), time.process_time()
 

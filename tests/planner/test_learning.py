@@ -14,7 +14,7 @@ from spider_agents.planner.learning.batches import make_batch
 from spider_agents.planner.learning.model import ValueNetwork
 from spider_agents.planner.learning.samples import ADJUDICATED, LOSS, SAMPLE, VICTORY, is_sound
 from spider_agents.planner.learning.targets import TD_PARAMS, set_targets
-from spider_agents.planner.nnue.network import DEAL_NOW, VALUE_OF_PROGRESS, quantize
+from spider_agents.planner.nnue.network import DEAL_NOW, PLAY_ON, VALUE_OF_PROGRESS, quantize
 from spider_agents.planner.params import search_params
 from spider_agents.training import train_planner
 
@@ -49,11 +49,24 @@ def test_undiscounted_returns_with_a_lambda_of_1_are_each_games_end_less_the_con
             np.testing.assert_allclose(leaves["value"], end - to_come, atol=1e-4)
 
 
-def test_only_deals_have_control_variates_and_they_average_out(played):
+@pytest.mark.parametrize("head", [PLAY_ON, DEAL_NOW])
+def test_control_variates_average_out(played, head):
     samples = played[2][played[2]["is_leaf"] == 1]
-    variates = samples["control_variates"][samples["head"] == DEAL_NOW]
-    assert not samples["control_variates"][samples["head"] != DEAL_NOW].any()
-    assert (abs(variates.mean(0)) < 4 * variates.std(0) / len(variates) ** 0.5).all()
+    variates = samples["control_variates"][samples["head"] == head]
+    assert (abs(variates.mean(0)) < 3 * variates.std(0) / len(variates) ** 0.5).all()
+
+
+@pytest.mark.parametrize("head", [PLAY_ON, DEAL_NOW])
+def test_control_variates_take_most_of_the_noise_out_of_the_targets(played, head):
+    weights, _, samples = played
+    plain = samples.copy()
+    plain["control_variates"] = 0
+    own = plain.copy()
+    own["ending"] = ADJUDICATED  # The network's outputs become the targets.
+    values = with_targets(weights, own, 1, 0, 0.3)["value"]
+    errors = [abs(with_targets(weights, each, 0.85, 0, 0.3)["value"] - values) for each in (samples, plain)]
+    with_variates, without = (np.median(each[samples["head"] == head]) for each in errors)
+    assert with_variates < without / 2
 
 
 @pytest.mark.parametrize("noise", [0, 0.02])  # Noise wakes the units that training has left unused.

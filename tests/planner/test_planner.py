@@ -13,6 +13,7 @@ from spider_agents import planner, tensors
 from spider_agents.planner import checkpoints
 from spider_agents.planner.calibration import calibrated, calibration_at
 from spider_agents.planner.learning.model import first_weights
+from spider_agents.planner.movegen import MAX_MACROS
 from spider_agents.planner.params import BUDGETS, MAX_BUDGET, search_params, whole_budget
 from spider_agents.planner.threads import MAX_THREADS, extra_workspaces
 from spider_app.cli import main
@@ -40,7 +41,7 @@ def test_whole_games_are_legal_and_win_more_than_a_dead_network_can(agent, suits
 
 @pytest.mark.parametrize(
     ("budget", "deals", "digest"),
-    [(300, 5, "0348654cfabb87f9"), ("fast", 2, "363fe40f6ad5524e"), (12_000, 1, "6df8d57480772e4e")],
+    [(300, 5, "690be752c3b2ff74"), ("fast", 2, "3d6bc3ffed6eca64"), (12_000, 1, "67c7aed3c3c69a76")],
 )
 def test_the_bundled_weights_play_the_recorded_games(budget, deals, digest):
     """The published figures stand only while these moves do. The largest budget uses successive halving."""
@@ -146,6 +147,36 @@ def test_a_budget_is_shared_out_whole_and_bounds_the_memory(budget):
     assert whole_budget(search_params(budget)) == pytest.approx(budget, rel=0.01)
     assert size_of(agent._ready) < 400e6
     assert size_of(agent._ready) + size_of(extra_workspaces(search_params(budget), MAX_THREADS)) < 500e6
+
+
+def positions_searched(agent, view):
+    nodes = agent._engine().workspace.nodes
+    nodes["utility"] = np.nan
+    agent.advise(view)
+    return np.isfinite(nodes["utility"]).sum()
+
+
+def test_the_budget_goes_to_the_last_stage_and_to_open_games():
+    agent, sizes = spider_agents.make("planner", budget=1000), {"opening": [], "last": [], "sure": []}
+    for game in (Game(4, 10_000 + deal) for deal in range(20)):
+        while (advice := agent.advise(game.view())).moves:
+            if game.deals_left in (0, 5):
+                kind = "opening" if game.deals_left else "sure" if advice.chance > 0.995 else "last"
+                sizes[kind].append(positions_searched(agent, game.view()))
+            follow(game, advice.moves)
+    opening, last, sure = map(np.mean, sizes.values())
+    assert last > 4 * opening
+    assert last > 2 * sure
+
+
+def test_a_tree_stays_inside_a_workspace_that_is_small_for_its_budget(monkeypatch):
+    monkeypatch.setattr("spider_agents.planner.agent.tree_capacity", lambda _: 0)
+    agent, sizes = spider_agents.make("planner", budget=1000), []
+    for game in (Game(4, 10_000 + deal) for deal in range(8)):
+        while moves := agent.advise(game.view()).moves:
+            sizes.append(positions_searched(agent, game.view()))
+            follow(game, moves)
+    assert 4000 <= max(sizes) < 4000 + MAX_MACROS
 
 
 def test_every_move_is_one_of_the_compact_actions(agent):

@@ -11,7 +11,15 @@ from spider_agents.planner.calibration import UNCALIBRATED, calibrated, calibrat
 from spider_agents.planner.decision import decide
 from spider_agents.planner.labels import ACTION_COUNT, write_labels
 from spider_agents.planner.nnue.network import FlatWeights, NetworkBytes, quantize
-from spider_agents.planner.params import BUDGETS, MAX_BUDGET, PARAMS, ParamsBytes, search_params, whole_budget
+from spider_agents.planner.params import (
+    BUDGETS,
+    MAX_BUDGET,
+    PARAMS,
+    ParamsBytes,
+    search_params,
+    tree_capacity,
+    whole_budget,
+)
 from spider_agents.planner.pv import MAX_PLAIN_MOVES
 from spider_agents.planner.threads import MAX_THREADS, decide_on_threads, extra_workspaces
 from spider_agents.planner.workspace import Workspace
@@ -20,7 +28,6 @@ from spider_gym.formats.files import FilePath
 from spider_gym.game.moves import MOVES, AnyMove
 from spider_gym.kernel import calls, state_of, states_of
 
-_GIVE_UP_AFTER, _GIVE_UP_BUDGETS = 20_000, 8  # positions, and so many root budgets more
 _POSITIONS_A_CALL = 500_000  # Ctrl-C waits for a native call.
 
 
@@ -73,8 +80,7 @@ class Planner:
 
     def _engine(self) -> _Engine:
         if self._ready is None:
-            capacity = _GIVE_UP_AFTER + _GIVE_UP_BUDGETS * int(self._params.view(PARAMS)["budget"][0])
-            workspace = Workspace.of(self._params, capacity)
+            workspace = Workspace.of(self._params, tree_capacity(self._params))
             extra = extra_workspaces(self._params, self._threads)
             self._ready = _Engine(quantize(self._weights), workspace, np.empty(MAX_PLAIN_MOVES, np.int32), extra)
         return self._ready
@@ -151,7 +157,7 @@ def _allowed_actions(views: Views, masks: ArrayLike | None) -> NDArray[np.bool_]
 def load(path: FilePath | None = None, *, budget: int | str = "default", threads: int = 1) -> Planner:
     """The planner, with the bundled weights or those of a file or run folder.
 
-    `budget` is about how many positions it evaluates for each line of moves, or "fast", "default" or "strong".
+    `budget` is about how many positions it evaluates for a line of moves in mid-game, or "fast", "default" or "strong".
     `threads` share the chance samples of each decision. The advice is the same for any number of them.
     """
     if not (isinstance(budget, str) and budget in BUDGETS) and not (

@@ -35,6 +35,8 @@ from spider_gym.kernel import (
     won,
 )
 
+DEALS_A_ROUND = 2 * KING
+
 
 class UnseenCards:
     counts: Annotated[Vector[int], "u1", HIGHEST_CARD + 1]  # by card
@@ -73,6 +75,31 @@ def shuffle(cards: Vector[int], seed: int) -> None:
     for at in range(len(cards)):
         other = at + int64(mix(seed + uint64(at) * STRIDE) % uint64(len(cards) - at))
         cards[at], cards[other] = cards[other], cards[at]
+
+
+@kernel
+def draw(unseen: UnseenCards, size: int, dealing: bool, round_: int, trial: int, seed: int) -> float:
+    """Write a chance sample to `unseen.drawn`, and return its weight in the round's mean.
+
+    Deals are drawn at random. Reveals are stratified: trial n shows a card of rank n + 1, with that rank's probability.
+    """
+    drawn = unseen.drawn[:size]
+    for at in range(size):
+        drawn[at] = unseen.by_rank[at]
+    if dealing:
+        shuffle(drawn, seed)
+        return 1 / DEALS_A_ROUND
+    lower = copies = 0
+    for suit in range(4):
+        copies += unseen.counts[card_of(trial + 1, suit)]
+        for rank in range(1, trial + 1):
+            lower += unseen.counts[card_of(rank, suit)]
+    if copies:
+        # Later rounds take the rank's other copies, as far from the earlier ones as can be.
+        first = lower + int64((0.382 * round_ + 0.618 * (trial + size)) % 1 * copies)
+        drawn[0], drawn[first] = drawn[first], drawn[0]
+        shuffle(drawn[1:], seed)
+    return copies / size
 
 
 @kernel

@@ -6,17 +6,31 @@ from spider_agents.planner.halving import choose_line
 from spider_agents.planner.nnue.accumulator import evaluate
 from spider_agents.planner.nnue.columns import clear
 from spider_agents.planner.nnue.network import LOGIT_SCALE, PLAY_ON, WIN, Network, NetworkBytes, as_network
-from spider_agents.planner.params import MAX_EXTENSION, ParamsBytes, SearchParams, as_params, new_params
+from spider_agents.planner.params import (
+    MAX_EXTENSION,
+    MAX_SAMPLE_SHARE,
+    STAGE_SHARES,
+    ParamsBytes,
+    SearchParams,
+    as_params,
+    new_params,
+)
 from spider_agents.planner.peephole import prefer_leftmost, shorten
 from spider_agents.planner.pv import expand_line
 from spider_agents.planner.search import search
 from spider_agents.planner.shortest import find_shorter
 from spider_agents.planner.workspace import Workspace
-from spider_gym.kernel import State, StateBytes, Vector, as_state, copy_record, jit_entry, kernel, won
+from spider_gym.kernel import State, StateBytes, Vector, as_state, copy_record, int64, jit_entry, kernel, won
 
 _MAX_LOGIT, _MAX_TIDY_LOGIT = 5.0, 3.0
 _MOVES_PER_POINT = 2.0
+_MIN_SHARE, _MIN_SCALED_BUDGET = 0.2, 200
 _SURE_WIN_OUTPUT = 5 / LOGIT_SCALE  # 99.3%
+
+
+@kernel
+def _scaled(budget: int, share: float) -> int:
+    return max(int64(budget * share), min(budget, _MIN_SCALED_BUDGET))
 
 
 @kernel
@@ -33,6 +47,9 @@ def begin_decision(
     win_output = evaluate(root, network, workspace.cache)[WIN + PLAY_ON]
     logit = max(LOGIT_SCALE * win_output, 0)
     copy_record(params, given)
+    share = STAGE_SHARES[root.deals_left]
+    params.budget, params.min_share = _scaled(given.budget, share), _MIN_SHARE
+    params.sample_budget = _scaled(given.sample_budget, min(share, MAX_SAMPLE_SHARE))
     if root.suits == 4 or root.deals_left == 0:
         added = 2 * given.move_cost_per_logit * min(logit, _MAX_TIDY_LOGIT)
         params.moves_per_point = _MOVES_PER_POINT * added / (given.move_cost + added) if added else 0.0
@@ -69,4 +86,4 @@ def decide(
     if result.best < 0:
         return 0, 1.0 * won(root)
     line, win_probability = choose_line(root, network, params, workspace, result)
-    return write_plain_moves(root, line, params, workspace, moves), win_probability
+    return write_plain_moves(root, line, as_params(given), workspace, moves), win_probability

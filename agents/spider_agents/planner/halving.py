@@ -10,17 +10,17 @@ import math
 from typing import Annotated
 
 from spider_agents.planner.chance import (
+    DEALS_A_ROUND,
     Estimate,
-    UnseenCards,
+    draw,
     list_unseen,
     new_unseen_cards,
     search_chance_sample,
-    shuffle,
 )
 from spider_agents.planner.nnue.network import LOGIT_SCALE, Network, to_probability
 from spider_agents.planner.params import MAX_CANDIDATES, MAX_EXTENSION, SearchParams, new_params
 from spider_agents.planner.pv import principal_variation
-from spider_agents.planner.search import SearchResult, is_all_seen, is_win
+from spider_agents.planner.search import SearchResult, is_all_seen, is_win, share_of_budget
 from spider_agents.planner.workspace import MAX_LINE_LENGTH, TreeNode, Workspace
 from spider_gym.kernel import (
     DEAL,
@@ -30,7 +30,6 @@ from spider_gym.kernel import (
     State,
     Vector,
     as_state,
-    card_of,
     copy_record,
     copy_state,
     dtype_of,
@@ -48,7 +47,6 @@ from spider_gym.kernel import (
 _MARGIN = 0.2  # in utility; a leaf further behind the best is no candidate
 _DECIDED = 0.98  # With this probability of a win, or of a loss, chance samples change little.
 _MIN_PROBABILITY = 1e-4  # keeps a logit finite
-_DEALS_A_ROUND = 2 * KING
 # The root search's own utility counts as this many rounds. One round through the ranks tells more than some deals do.
 _PRIOR_FOR_REVEALS, _PRIOR_FOR_DEALS = 0.4, 3.0
 
@@ -63,7 +61,7 @@ class _Candidate:
     win_probability: Annotated[float, "f8"]
     cost: Annotated[float, "f8"]
     # This round's chance samples, by trial: the fields of each Estimate, times its weight in the round's mean.
-    samples: Annotated[Matrix[float], "f8", (_DEALS_A_ROUND, len(Estimate._fields))]
+    samples: Annotated[Matrix[float], "f8", (DEALS_A_ROUND, len(Estimate._fields))]
     # Each round's mean over its chance samples, summed over the rounds.
     total_value: Annotated[float, "f8"]
     total_win_probability: Annotated[float, "f8"]
@@ -76,6 +74,7 @@ class Halving:
     nodes: Annotated[Vector[int], "i8", MAX_CANDIDATES]
     ranking: Annotated[Vector[int], "i8", MAX_CANDIDATES]  # indices of `records`, best first
     alive: Annotated[int, "i8"]  # how many candidates are still in
+    sample_budget: Annotated[int, "i8"]
     rounds: Annotated[int, "i8"]  # played so far
     dealing: Annotated[int, "i8"]  # whether the candidates' lines go on to a deal
     winning: Annotated[int, "i8"]  # whether the best leaf is a win
@@ -133,6 +132,7 @@ def enter_candidates(
     undecided = 1 - _DECIDED < to_probability(best.win_output) < _DECIDED
     most = params.candidates if undecided and not is_all_seen(root) else 1
     halving.rounds, halving.dealing, halving.winning = 0, best.dealing, is_win(best)
+    halving.sample_budget = int64(params.sample_budget * share_of_budget(best, params))
     halving.alive = _pick_leaves(workspace.nodes, result, most, halving.nodes)
     for place in range(halving.alive):
         halving.ranking[place] = place
@@ -142,32 +142,7 @@ def enter_candidates(
 @kernel
 def count_trials(halving: Halving) -> int:
     """The draws of a round: some deals, or a card of each rank."""
-    return _DEALS_A_ROUND if halving.dealing else KING
-
-
-@kernel
-def _draw(unseen: UnseenCards, size: int, dealing: bool, round_: int, trial: int, seed: int) -> float:
-    """Write a chance sample to `unseen.drawn`, and return its weight in the round's mean.
-
-    Deals are drawn at random. Reveals are stratified: trial n shows a card of rank n + 1, with that rank's probability.
-    """
-    drawn = unseen.drawn[:size]
-    for at in range(size):
-        drawn[at] = unseen.by_rank[at]
-    if dealing:
-        shuffle(drawn, seed)
-        return 1 / _DEALS_A_ROUND
-    lower = copies = 0
-    for suit in range(4):
-        copies += unseen.counts[card_of(trial + 1, suit)]
-        for rank in range(1, trial + 1):
-            lower += unseen.counts[card_of(rank, suit)]
-    if copies:
-        # Later rounds take the rank's other copies, as far from the earlier ones as can be.
-        first = lower + int64((0.382 * round_ + 0.618 * (trial + size)) % 1 * copies)
-        drawn[0], drawn[first] = drawn[first], drawn[0]
-        shuffle(drawn[1:], seed)
-    return copies / size
+    return DEALS_A_ROUND if halving.dealing else KING
 
 
 @kernel
@@ -185,8 +160,8 @@ def play_trial(
     unseen, seed = new_unseen_cards(), mix(position_hash(root, new_hashes().columns) + uint64(halving.rounds))
     size, brief = list_unseen(root, unseen), new_params()
     copy_record(brief, params)
-    brief.budget, limit = params.sample_budget, MAX_EXTENSION * params.sample_budget
-    weight = _draw(unseen, size, halving.dealing != 0, halving.rounds, trial, mix(seed + uint64(trial)))
+    brief.budget, limit = halving.sample_budget, MAX_EXTENSION * halving.sample_budget
+    weight = draw(unseen, size, halving.dealing != 0, halving.rounds, trial, mix(seed + uint64(trial)))
     for place in range(first, stop):
         candidate = _ranked(halving, place)
         estimate = Estimate(candidate.value, candidate.win_probability, 0.0)  # stands if the sample tells nothing

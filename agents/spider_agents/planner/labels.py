@@ -188,14 +188,14 @@ def _label(
     """Mark at least one of the allowed actions, and return the win probability."""
     params = new_params()
     win_output = begin_decision(root, network, given, workspace, params)
-    limit = params.budget * _budgets_allowed(root, to_probability(win_output))
+    limit = min(params.budget, given.budget) * _budgets_allowed(root, to_probability(win_output))
     excluded = _exclude_masked(root, allowed, network, params, workspace, moves)
     result = best_first(root, network, params, workspace, limit, params.move_cost, excluded)
     if result.best < 0:
         line, win_probability = _line_without_a_leaf(root, network, params, workspace, result)
     else:
         line, win_probability = choose_line(root, network, params, workspace, result)
-    marked = _mark_line(root, allowed, moves[: write_plain_moves(root, line, params, workspace, moves)], good)
+    marked = _mark_line(root, allowed, moves[: write_plain_moves(root, line, given, workspace, moves)], good)
     if not marked and expand_line(root, line, moves):  # The short cut is masked, so the line begins as it was found.
         marked = _mark(root, allowed, int64(moves[0]), good)
     if not marked:  # The search had no move to try, or its line deals at once and the mask forbids the way to that.

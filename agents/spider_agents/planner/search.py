@@ -1,13 +1,7 @@
-"""Best-first search through all that can be done without learning a card. A reveal, a run or a deal ends a line.
+"""Best-first search through all that can be done without learning a card. A reveal, a run or a deal ends a line."""
 
-Moving sequences about gives countless positions that are about as good as each other, and a plain best-first search
-drowns in them. So positions that differ only in their top sequences share a *novelty bucket*, whose visit count lowers
-their priority.
-"""
-
+import math
 from typing import NamedTuple
-
-import numpy as np
 
 from spider_agents.planner.movegen import back_of, cost_of, generate, new_move_list
 from spider_agents.planner.nnue.accumulator import (
@@ -27,18 +21,24 @@ from spider_agents.planner.nnue.columns import (
     key_after,
 )
 from spider_agents.planner.nnue.features import count_runs, lifted_runs
-from spider_agents.planner.nnue.network import DEAL_NOW, PLAY_ON, VALUE_OF_A_POINT, WIN, Network, NetworkOutputs
+from spider_agents.planner.nnue.network import (
+    DEAL_NOW,
+    LOGIT_SCALE,
+    PLAY_ON,
+    VALUE_OF_A_POINT,
+    WIN,
+    Network,
+    NetworkOutputs,
+)
+from spider_agents.planner.novelty import NoveltyQueue, dequeue, enqueue
 from spider_agents.planner.params import MAX_EXTENSION, SearchParams
 from spider_agents.planner.workspace import (
     MAX_DEPTH,
-    QueueEntry,
     TreeNode,
     Workspace,
     capacity,
     cleared_tables,
     is_cache_full,
-    pop,
-    push,
 )
 from spider_gym.kernel import (
     COLUMNS,
@@ -57,10 +57,9 @@ from spider_gym.kernel import (
 )
 
 _UTILITY_OF_A_WIN, NOT_A_LEAF = 1e4, -1e18
-_HANDCRAFTED_WEIGHT = 0.3  # in a node's priority, since the network learns from leaves only
-_NOVELTY_PENALTY = 0.035  # the priority lost, times the root of the visit count
-_LEEWAY = 0.03  # A node whose priority has fallen goes back to the queue only if it is this far behind.
-_MAX_VISITS = 2**16 - 1
+# The handcrafted evaluation's share of a priority, since the network learns from leaves only, and the novelty penalty.
+# With the stock dealt, values lie further apart and leaves are harder to find.
+_ORDERING, _LAST_STAGE_ORDERING = (0.3, 0.04), (0.5, 0.07)
 _GAIN, _EXTENSION = 0.01, 1.5  # A leaf that is better by a gain, found at node n, adds this many times n to the budget.
 
 
@@ -106,30 +105,12 @@ def is_all_seen(state: State) -> bool:
 
 
 @kernel
-def _novelty_penalty(visits: int) -> float:
-    penalty: float = _NOVELTY_PENALTY * np.sqrt(np.float32(visits))
-    return penalty
-
-
-@kernel
-def _priority(node: TreeNode, outputs: NetworkOutputs, params: SearchParams, slope: float) -> float:
-    learned = (1 - _HANDCRAFTED_WEIGHT) * utility(outputs, params, PLAY_ON)
-    promise = learned + _HANDCRAFTED_WEIGHT * VALUE_OF_A_POINT * node.handcrafted
-    return promise - slope * (node.moves + moves_to_go(node, params)) - _novelty_penalty(node.visits)
-
-
-@kernel
-def _select(nodes: Vector[TreeNode], queue: Vector[QueueEntry], queued: int, visit_counts: Vector[int]) -> int:
-    """Take the best node from the queue, and count the visit. Priorities are brought up to date as they come out."""
-    while True:
-        priority, node_id = pop(queue, queued)
-        node = nodes[uint64(node_id)]
-        priority += _novelty_penalty(node.visits) - _novelty_penalty(visit_counts[node.bucket])
-        if queued == 1 or priority >= queue[0].priority - _LEEWAY:
-            visit_counts[node.bucket] = min(visit_counts[node.bucket] + 1, _MAX_VISITS)
-            return node_id
-        node.visits = visit_counts[node.bucket]
-        push(queue, queued - 1, priority, node_id)
+def _priority(
+    node: TreeNode, outputs: NetworkOutputs, params: SearchParams, handcrafted_weight: float, depth_penalty: float
+) -> float:
+    learned = (1 - handcrafted_weight) * utility(outputs, params, PLAY_ON)
+    promise = learned + handcrafted_weight * VALUE_OF_A_POINT * node.handcrafted
+    return promise - depth_penalty * (node.moves + moves_to_go(node, params))
 
 
 @kernel
@@ -142,11 +123,11 @@ def hash_after_macro(columns: Vector[CachedColumn], ids: ColumnIds, position: in
 
 
 @kernel
-def _set_root(node: TreeNode, root: State, cache: ColumnCache, visit_counts: Vector[int]) -> int:
+def _set_root(node: TreeNode, root: State, cache: ColumnCache, bucket_mask: int) -> int:
     """Fill in a node that has its columns, and return its hash."""
     position, bucket = hashes_of(cache, node.columns)
-    node.depth = node.moves = node.visits = 0
-    node.lifted, node.bucket = lifted_runs(root), bucket & uint64(len(visit_counts) - 1)
+    node.depth = node.moves = 0
+    node.lifted, node.bucket = lifted_runs(root), bucket & bucket_mask
     node.dealing, node.utility = can_deal_once_filled(root), NOT_A_LEAF
     return position
 
@@ -157,7 +138,7 @@ def _make_move(
     macro: int,
     network: Network,
     cache: ColumnCache,
-    visit_counts: Vector[int],
+    bucket_mask: int,
     before: AccumulatorState,
     after: AccumulatorState,
 ) -> bool:
@@ -171,8 +152,7 @@ def _make_move(
     node.macro, node.depth, node.moves = macro, node.depth + 1, node.moves + cost_of(macro)
     node.lifted += left.lifted + grown.lifted
     bucket = uint64(node.bucket) + left.bucket_part + grown.bucket_part - source.bucket_part - target.bucket_part
-    node.bucket = bucket & uint64(len(visit_counts) - 1)
-    node.visits = visit_counts[node.bucket]
+    node.bucket = bucket & bucket_mask
     return left.progressed | grown.progressed != 0
 
 
@@ -186,12 +166,20 @@ def _set_outputs(node: TreeNode, outputs: NetworkOutputs, params: SearchParams, 
 
 
 @kernel
+def share_of_budget(best: TreeNode, params: SearchParams) -> float:
+    """The surer the best leaf is of a win, the less a better one can add."""
+    logit = max(LOGIT_SCALE * best.win_output, 1.0)
+    return max(1 / (logit * math.sqrt(logit)), params.min_share)
+
+
+@kernel
 def _should_stop(best: TreeNode, size: int, params: SearchParams, extended: int, limit: int, all_seen: bool) -> bool:
     if size >= limit or not _is_leaf(best):
         return size >= limit
     # A deal cannot be taken back, and with all cards seen the win itself may be in reach: both get the most time.
     longest = MAX_EXTENSION * params.budget
-    return is_win(best) or size >= (longest if best.dealing or all_seen else min(extended, longest))
+    allowed = longest if best.dealing or all_seen else min(extended, longest)
+    return is_win(best) or size >= allowed * share_of_budget(best, params)
 
 
 @noinline
@@ -209,20 +197,22 @@ def best_first(
     Each plain move lowers a node's priority by `depth_penalty`, which keeps lines short but hides the long ones.
     No line passes through a position that one of `workspace.excluded[:excluded]` leads to.
     """
-    nodes, queue, cache, moves = workspace.nodes, workspace.queue, workspace.cache, new_move_list()
-    transpositions, visit_counts = cleared_tables(workspace, limit)
+    nodes, cache, moves = workspace.nodes, workspace.cache, new_move_list()
+    limit = min(limit, capacity(workspace))
+    transpositions, buckets = cleared_tables(workspace, limit)
     unseen, before, after = new_accumulator_state(), new_accumulator_state(), new_accumulator_state()
     may_deal, all_seen = can_deal_once_filled(root), is_all_seen(root)
+    handcrafted_weight, novelty_penalty = _ORDERING if root.deals_left else _LAST_STAGE_ORDERING
+    queue, bucket_mask = NoveltyQueue(nodes, buckets, workspace.queue, novelty_penalty), uint64(len(buckets) - 1)
 
     load_position(root, network, cache, nodes[0].columns, unseen)
-    position = _set_root(nodes[0], root, cache, visit_counts)
+    position = _set_root(nodes[0], root, cache, bucket_mask)
     insert(transpositions, position)
     for masked in workspace.excluded[:excluded]:
         insert(transpositions, hash_after_macro(cache.columns, nodes[0].columns, position, int64(masked)))
 
-    size, queued, best, extended = 1, push(queue, 0, 0.0, 0), 0, params.budget
-    while queued and not is_cache_full(workspace):
-        parent_id, queued = _select(nodes, queue, queued, visit_counts), queued - 1
+    size, waiting, entries, parent_id, best, extended = 1, 0, int64(0), int64(0), 0, params.budget
+    while True:
         parent = nodes[uint64(parent_id)]
         position = hashes_of(cache, parent.columns)[0]
         refresh(before, root, network, cache.columns, parent.columns, int64(parent.lifted), unseen)
@@ -235,7 +225,7 @@ def best_first(
             if not insert(transpositions, hash_after_macro(cache.columns, parent.columns, position, macro)):
                 continue
             copy_record(child, parent)
-            progressed = _make_move(child, macro, network, cache, visit_counts, before, after)
+            progressed = _make_move(child, macro, network, cache, bucket_mask, before, after)
             if child.lifted != parent.lifted:
                 refresh(after, root, network, cache.columns, child.columns, int64(child.lifted), unseen)
 
@@ -248,12 +238,14 @@ def best_first(
                 best = size
             # With all cards seen a run teaches nothing, and the search goes on through it.
             if (all_seen or not progressed) and child.depth < MAX_DEPTH:
-                queued = push(queue, queued, _priority(child, outputs, params, depth_penalty), size)
+                priority = _priority(child, outputs, params, handcrafted_weight, depth_penalty)
+                entries, waiting = enqueue(queue, entries, int64(size), priority), waiting + 1
             size += 1
 
-        if _should_stop(nodes[uint64(best)], size, params, extended, limit, all_seen):
-            break
-    return SearchResult(best if _is_leaf(nodes[best]) else -1, size, queued > 0)
+        leaf = nodes[uint64(best)]
+        if not waiting or is_cache_full(workspace) or _should_stop(leaf, size, params, extended, limit, all_seen):
+            return SearchResult(best if _is_leaf(leaf) else -1, size, waiting > 0)
+        (parent_id, entries), waiting = dequeue(queue, entries), waiting - 1
 
 
 @kernel

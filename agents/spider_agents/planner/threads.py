@@ -14,12 +14,12 @@ from numpy.typing import NDArray
 from spider_agents.planner.decision import begin_decision, write_plain_moves
 from spider_agents.planner.halving import Halving, best_line, count_trials, end_round, enter_candidates, play_trial
 from spider_agents.planner.nnue.network import NetworkBytes, as_network
-from spider_agents.planner.params import MAX_EXTENSION, PARAMS, ParamsBytes, as_params
+from spider_agents.planner.params import MAX_EXTENSION, MAX_SAMPLE_SHARE, PARAMS, ParamsBytes, as_params
 from spider_agents.planner.search import search
 from spider_agents.planner.workspace import SLACK, Workspace, is_cache_full
 from spider_gym.kernel import StateBytes, Vector, as_state, dtype_of, jit_entry, record_view, won
 
-MAX_THREADS = 8  # Each takes up to 17 MB, so the largest budget stays under 500 MB.
+MAX_THREADS = 8  # Each takes up to 20 MB, so the largest budget stays under 500 MB.
 _CACHED_COLUMNS = 2048  # for each extra thread. The caller's thread repeats a sample that needs more.
 
 _HalvingBytes: TypeAlias = NDArray[np.uint8]
@@ -83,7 +83,8 @@ def _write_moves(
 def extra_workspaces(params: ParamsBytes, threads: int) -> tuple[Workspace, ...]:
     """A small one for each thread but the caller's, or none if the budget draws no chance samples."""
     given = params.view(PARAMS)[0]
-    size, count = MAX_EXTENSION * int(given["sample_budget"]) + SLACK, threads - 1 if given["candidates"] > 1 else 0
+    size = MAX_EXTENSION * MAX_SAMPLE_SHARE * int(given["sample_budget"]) + SLACK
+    count = threads - 1 if given["candidates"] > 1 else 0
     return tuple(Workspace.sized(size, _CACHED_COLUMNS + SLACK) for _ in range(count))
 
 
@@ -121,4 +122,4 @@ def decide_on_threads(
             for job in jobs:
                 search_samples(workspace, job.result())
             alive = _end_round(halving, params)
-    return _write_moves(state, params, halving, alive, workspace, moves)
+    return _write_moves(state, given, halving, alive, workspace, moves)

@@ -24,13 +24,21 @@ class TreeNode:
     value: Annotated[float, "f4"]  # the network's two outputs
     win_output: Annotated[float, "f4"]
     handcrafted: Annotated[float, "f4"]  # evaluation, in points
+    priority: Annotated[float, "f4"]  # before the novelty penalty
+    heap_first: Annotated[int, "i4"]  # in its bucket's pairing heap: the first node under it
+    heap_next: Annotated[int, "i4"]  # and the next one beside it
+    entered_at: Annotated[int, "i4"]  # the bucket's visit count when the node got its QueueEntry
     columns: Annotated[ColumnIds, "u2", COLUMNS]
     lifted: Annotated[int, "u2"]  # as `lifted_runs` counts them
     moves: Annotated[int, "i2"]  # plain moves from the root
     bucket: Annotated[int, "u2"]  # its novelty bucket
-    visits: Annotated[int, "u2"]  # the bucket's visit count when the node was queued
     depth: Annotated[int, "u1"]
     dealing: Annotated[int, "u1"]  # whether the line that ends here goes on to a deal
+
+
+class Bucket:
+    best: Annotated[int, "i4"]  # of its nodes that wait for their children, or 0
+    visits: Annotated[int, "i4"]
 
 
 class PathNode:
@@ -48,12 +56,12 @@ class QueueEntry:
 
 
 class Workspace(NamedTuple):
-    """At most 100 bytes a position, and 160 MB of columns."""
+    """At most 110 bytes a position, and 160 MB of columns."""
 
     nodes: Vector[TreeNode]  # the root first
-    queue: Vector[QueueEntry]  # a binary heap of the nodes that have yet to get their children
+    queue: Vector[QueueEntry]  # a binary heap
     transpositions: Hashes
-    visit_counts: Vector[int]  # by novelty bucket
+    buckets: Vector[Bucket]
     cache: ColumnCache
     excluded: Vector[int]  # macro moves that the root may not play
     line: Vector[int]  # the chosen line's macro moves
@@ -73,7 +81,7 @@ class Workspace(NamedTuple):
             np.empty(size, dtype_of(TreeNode)),
             np.empty(size, dtype_of(QueueEntry)),
             np.empty(2 << size.bit_length(), np.uint64),
-            np.empty(2**16, np.uint16),
+            np.empty(2**16, dtype_of(Bucket)),
             ColumnCache.of(columns),
             np.empty(MAX_MACROS, np.int32),
             np.empty(MAX_LINE_LENGTH, np.int32),
@@ -93,17 +101,17 @@ def is_cache_full(workspace: Workspace) -> bool:
 
 
 @kernel
-def cleared_tables(workspace: Workspace, positions: int) -> tuple[Hashes, Vector[int]]:
-    """As much of `transpositions` and `visit_counts` as so many positions need. Each size is a power of two."""
+def cleared_tables(workspace: Workspace, positions: int) -> tuple[Hashes, Vector[Bucket]]:
+    """As much of `transpositions` and `buckets` as so many positions need. Each size is a power of two."""
     size = 1
     while size < 2 * positions + MAX_MACROS:
         size *= 2
-    transpositions, visit_counts = workspace.transpositions[:size], workspace.visit_counts[: size // 4]
+    transpositions, buckets = workspace.transpositions[:size], workspace.buckets[: size // 4]
     for slot in range(len(transpositions)):
         transpositions[slot] = 0
-    for slot in range(len(visit_counts)):
-        visit_counts[slot] = 0
-    return transpositions, visit_counts
+    for slot in range(len(buckets)):
+        buckets[slot].best = buckets[slot].visits = 0
+    return transpositions, buckets
 
 
 @kernel

@@ -32,7 +32,7 @@ _AVERAGING = 0.001  # of each update, into the weights that play
 _WARM_UP_UPDATES = 1000  # updates; starting at the full rate undoes what `start_from` has learned
 _ROUNDS_A_POINT = 12
 _REFRESHES = 8  # how often a kept position gets a fresh target
-_MOVE_COST = 0.002
+_MOVE_COST = 0.001
 # A new network's values have yet to spread back to the opening: dealing looks like a short cut to better ones, and its
 # win probability says little. So over these many steps the cost of a deal falls, and the win comes to count.
 _WARM_UP_STEPS, _DEAL_COSTS = 3_000_000, (0.3, 0.12)

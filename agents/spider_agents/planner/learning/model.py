@@ -23,6 +23,8 @@ from spider_agents.planner.nnue.network import (
 )
 
 _WIN_LOSS_WEIGHT = 0.25
+# By head and stage. The targets of the last stage are ten times as noisy as those of the first, and would drown them.
+_SAMPLE_WEIGHTS = np.array([[0.5, 1, 1.2, 1.5, 2, 2], [0, 0.6, 1.2, 1.5, 2, 3]], np.float32)
 
 
 def first_weights(rng: np.random.Generator) -> FlatWeights:
@@ -82,8 +84,9 @@ class ValueNetwork(torch.nn.Module):
         """The mean of the value's squared error and the win's cross-entropy."""
         value, logit = self(batch)
         value_target, win_target = (self._on_device(batch.samples[name]) for name in ("value", "win_probability"))
-        cross_entropy = functional.binary_cross_entropy_with_logits(logit, win_target)
-        return functional.mse_loss(value, value_target) / 2 + _WIN_LOSS_WEIGHT * cross_entropy
+        cross_entropy = functional.binary_cross_entropy_with_logits(logit, win_target, reduction="none")
+        losses: Tensor = (value - value_target).square() / 2 + _WIN_LOSS_WEIGHT * cross_entropy
+        return (losses * self._on_device(_SAMPLE_WEIGHTS[batch.samples["head"], batch.stages])).mean()
 
     def _on_device(self, array: NDArray[Any]) -> Tensor:
         return torch.as_tensor(array.copy(), device=self.flat.device)

@@ -4,8 +4,9 @@ from typing import Annotated
 
 import numpy as np
 
-from spider_agents.planner.chance import estimate_of, list_unseen, new_unseen_cards, search_chance_sample, shuffle
+from spider_agents.planner.chance import estimate_of
 from spider_agents.planner.learning.samples import ADJUDICATED, LOSS, ONGOING, SAMPLE, VICTORY, Records, Sample
+from spider_agents.planner.learning.variates import control_variates
 from spider_agents.planner.movegen import make_macro
 from spider_agents.planner.nnue.columns import clear
 from spider_agents.planner.nnue.network import (
@@ -15,12 +16,11 @@ from spider_agents.planner.nnue.network import (
     NetworkBytes,
     as_network,
     progress,
-    to_probability,
 )
 from spider_agents.planner.nnue.simd import aligned
-from spider_agents.planner.params import ParamsBytes, SearchParams, as_params, new_params
+from spider_agents.planner.params import ParamsBytes, SearchParams, as_params
 from spider_agents.planner.pv import principal_variation
-from spider_agents.planner.search import brief_search, search
+from spider_agents.planner.search import search
 from spider_agents.planner.workspace import Workspace
 from spider_gym.kernel import (
     DEAL,
@@ -28,7 +28,6 @@ from spider_gym.kernel import (
     State,
     Vector,
     conceal,
-    copy_record,
     copy_state,
     dtype_of,
     int64,
@@ -44,8 +43,6 @@ from spider_gym.kernel import (
 )
 
 _MAX_SAMPLES = PACK  # for a game: one for each reveal and run, and two for each deal
-# A deal's control variate is how it compares with some others, each after a brief search.
-_OTHER_DEALS, _BRIEF_BUDGET, _BRIEF_LIMIT = 5, 20, 400
 # Won games are slow to search and teach little, so three in four are adjudicated as won at this win probability.
 _ADJUDICATE_AT = 0.985
 _GIVE_UP_AFTER = 15_000  # positions; with fewer, open positions are given up, and the network learns to shun them
@@ -73,41 +70,6 @@ def _keep(state: State, sample: Sample, head: int, is_leaf: bool) -> None:
 
 
 @noinline
-def _mean_deal(
-    seen: State, seed: int, network: Network, brief: SearchParams, workspace: Workspace
-) -> tuple[float, float]:
-    """The mean value and win probability after some deals that might come."""
-    unseen, value, win = new_unseen_cards(), 0.0, 0.0
-    cards = unseen.by_rank[: list_unseen(seen, unseen)]
-    for trial in range(_OTHER_DEALS):
-        shuffle(cards, mix(seed + uint64(trial)))
-        estimate, _ = search_chance_sample(seen, True, cards, network, brief, workspace, _BRIEF_LIMIT)
-        value, win = value + estimate.value / _OTHER_DEALS, win + estimate.win_probability / _OTHER_DEALS
-    return value, win
-
-
-@noinline
-def _deal(
-    state: State,
-    seen: State,
-    seed: int,
-    network: Network,
-    brief: SearchParams,
-    workspace: Workspace,
-    samples: Vector[Sample],
-) -> None:
-    """Deal, and give `samples` the control variates: how much better than the mean of all the deals tried it was."""
-    mean_value, mean_win = _mean_deal(seen, seed, network, brief, workspace)
-    play(state, DEAL)
-    _observe(state, seen)
-    best = brief_search(seen, network, brief, workspace, _BRIEF_LIMIT).best
-    actual = estimate_of(seen, brief, workspace.nodes, best)
-    for sample in samples:
-        sample.control_variates[0] = (actual.value - mean_value) * _OTHER_DEALS / (_OTHER_DEALS + 1)
-        sample.control_variates[1] = (actual.win_probability - mean_win) * _OTHER_DEALS / (_OTHER_DEALS + 1)
-
-
-@noinline
 def _play_line(state: State, seen: State, line: Vector[int], leaf_depth: int, samples: Vector[Sample]) -> int:
     """Make a line's moves, but for its deal, in the game and in what the player has seen. Returns the samples kept.
 
@@ -132,26 +94,32 @@ def _play_game(
     game: SelfPlayGame, network: Network, params: SearchParams, workspace: Workspace, samples: Vector[Sample]
 ) -> int:
     """Returns how many samples it kept."""
-    state, seen, scratch, brief = new_state(), new_state(), new_state(), new_params()
-    copy_record(brief, params)
-    brief.budget = _BRIEF_BUDGET
+    state, seen, leaf = new_state(), new_state(), new_state()
     clear(workspace.cache)  # so that no game depends on its worker's earlier ones
     lay_out(state, game.suits, game.deal, 0)
+    _observe(state, seen)
     count, ending = 0, ONGOING
     while ending == ONGOING:
-        _observe(state, seen)
         best = search(seen, network, params, workspace).best
         if best < 0:
             ending = VICTORY if won(state) else LOSS
             break
-        copy_state(scratch, seen)
-        line = workspace.line[: principal_variation(scratch, network, params, workspace, best, workspace.line)]
-        leaf, first = workspace.nodes[best], count
-        count += _play_line(state, seen, line, int64(leaf.depth), samples[count:])
-        if line[-1] == DEAL:
-            _deal(state, seen, mix(uint64(game.deal ^ count)), network, brief, workspace, samples[first:count])
-        elif not won(state) and to_probability(leaf.win_output) > _ADJUDICATE_AT and game.deal & 3:
+        copy_state(leaf, seen)
+        line = workspace.line[: principal_variation(leaf, network, params, workspace, best, workspace.line)]
+        expected, first, dealing = estimate_of(seen, params, workspace.nodes, best), count, line[-1] == DEAL
+        if not dealing and expected.win_probability > _ADJUDICATE_AT and game.deal & 3:
             ending = ADJUDICATED
+        count += _play_line(state, seen, line, int64(workspace.nodes[best].depth), samples[count:])
+        if dealing:
+            play(state, DEAL)
+        _observe(state, seen)
+        if won(state):
+            ending = VICTORY
+        elif ending == ONGOING:
+            seed = mix(uint64(game.deal ^ count))
+            value, win = control_variates(leaf, expected, seen, seed, network, params, workspace)
+            for sample in samples[first:count]:
+                sample.control_variates[0], sample.control_variates[1] = value, win
     game.won = ending != LOSS
     if count:
         samples[count - 1].ending, samples[count - 1].final_progress = ending, progress(state)

@@ -17,7 +17,7 @@ from spider_agents.planner.nnue.network import (
 from spider_agents.planner.nnue.simd import CACHE_LINE
 from spider_gym.kernel import Vector, dtype_of, jit_entry, local_record, new_state
 
-_WIN_LAMBDA = 0.65
+_WIN_LAMBDA = 0.5
 
 
 class TdParams:
