@@ -2,7 +2,7 @@
 
 python experiments/planner_bundled.py runs/planner-1
 
-With no run, the bundled weights are calibrated again, as a change to the search needs. It takes half a core-hour.
+With no run, the bundled weights are calibrated again, as a change to the search needs. It takes about 25 core-minutes.
 """
 
 import json
@@ -22,7 +22,7 @@ from spider_agents.planner.nnue.network import FlatWeights
 from spider_agents.planner.params import search_params
 
 DEALS = VALIDATION_DEALS[5000:]  # not those that picked the best weights
-GAMES = {300: 3000, 2500: 3000, 35_000: 1000}  # by budget; the luck of 600 deals can move the fit by 8 points
+GAMES = {300: 2000, 2500: 3000, 35_000: 700}  # by budget; a fit to 600 games alone can be 8 points off
 BUNDLED = tensors.BUNDLED / "planner.safetensors"
 
 

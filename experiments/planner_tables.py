@@ -1,4 +1,4 @@
-"""The published tables on the planner's budgets, losses and threads, and on the verdicts. Importing this adds them."""
+"""The published tables on the planner and on the solver's verdicts. Importing this adds them."""
 
 import json
 from collections import Counter
@@ -62,6 +62,25 @@ def planner_gains() -> str:
         for smaller, larger in pairwise(BUDGETS)
     ]
     return _table(["points of win rate", "deals", *SUITS.values()], rows)
+
+
+@published
+def planner_curve() -> str:
+    rows = [
+        [f"{point['steps']:,}", f"{point['seconds'] / 60:.0f}", *(f"{point['win_rate'][suits]:.1%}" for suits in SUITS)]
+        for point in store.load("planner_bundled")["validation"]
+    ]
+    return _table(["positions", "minutes", *SUITS.values()], rows)
+
+
+@published
+def planner_targets() -> str:
+    stages = "543210"
+    rows = [
+        [name, *("{:.2f} to {:.2f}".format(*noise[stage]) if stage in noise else "" for stage in stages)]
+        for name, noise in store.load("planner_targets")["4"]["noise"].items()
+    ]
+    return _table(["line ends in", "5 deals left", *stages[1:]], rows)
 
 
 @published
