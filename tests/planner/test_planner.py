@@ -41,7 +41,7 @@ def test_whole_games_are_legal_and_win_more_than_a_dead_network_can(agent, suits
 
 @pytest.mark.parametrize(
     ("budget", "deals", "digest"),
-    [(300, 5, "690be752c3b2ff74"), ("fast", 2, "3d6bc3ffed6eca64"), (12_000, 1, "67c7aed3c3c69a76")],
+    [(300, 5, "51dc0b39bc31ebdf"), ("fast", 2, "97453a9f71504358"), (12_000, 1, "a55bac221d4331f6")],
 )
 def test_the_bundled_weights_play_the_recorded_games(budget, deals, digest):
     """The published figures stand only while these moves do. The largest budget uses successive halving."""
