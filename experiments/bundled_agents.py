@@ -39,8 +39,7 @@ def main(names: list[str]) -> None:
         }
         if name.startswith("planner"):
             stored["calibration"] = {key: calibration(*store.estimates(each)) for key, each in results.items()}
-            stored["wins"] = {key: "".join(str(int(g.won)) for g in each.games) for key, each in results.items()}
-            stored["longest_win"] = max(len(g.replay.moves) for each in results.values() for g in each.games if g.won)
+            stored["wins"] = {key: store.wins(each) for key, each in results.items()}
         store.add("agents", name, stored)
 
 

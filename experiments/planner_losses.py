@@ -1,6 +1,6 @@
 """Why the planner loses: the likeliest mistake in each lost validation game, tested by fair playouts on fresh samples.
 
-docs/results.md gives the method. It takes about twelve minutes of one core. It goes on from the stored result, unless
+docs/results.md gives the method. It takes about half an hour of one core. It goes on from the stored result, unless
 that is of other weights. `python experiments/planner_losses.py 0.1` stops at a tenth of the lost games.
 """
 

@@ -11,7 +11,7 @@ import store
 from spider_agents.evaluation.statistics import difference_over_seeds
 from spider_agents.planner.params import BUDGETS
 from spider_agents.solver import verdicts
-from tables import SUITS, _table, published
+from tables import SUITS, _rate, _table, published
 
 CAUSES = "a wrong value", "a line that was not generated", "a careless deal", "giving up", "the step limit"
 NO_MISTAKE = "no mistake found"
@@ -62,6 +62,16 @@ def planner_gains() -> str:
         for smaller, larger in pairwise(BUDGETS)
     ]
     return _table(["points of win rate", "deals", *SUITS.values()], rows)
+
+
+@published
+def planner_from_nothing() -> str:
+    run, bundled = store.load("planner_from_nothing"), store.load("agents")["planner@fast"]
+    rows = [
+        ["won", *(_rate(run["benchmark"][suits]) for suits in SUITS)],
+        ["points over the bundled weights", *(_gain(run["wins"][suits], bundled["wins"][suits]) for suits in SUITS)],
+    ]
+    return _table([f"`fast`, after {run['best']['steps']:,} positions", *SUITS.values()], rows)
 
 
 @published

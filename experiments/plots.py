@@ -22,7 +22,7 @@ def _speed(figure: Figure, results: dict[str, Any]) -> None:
     _finish(axes, xscale="log", yscale="log", xlabel="games in the batch", ylabel="steps a second")
 
 
-def _ppo(figure: Figure, run: dict[str, Any]) -> None:
+def _validation(figure: Figure, run: dict[str, Any]) -> None:
     axes, points = figure.subplots(), run["validation"]
     for suits, label in SUITS.items():
         axes.plot([p["steps"] / 1e6 for p in points], [100 * p["win_rate"][suits] for p in points], ".-", label=label)
@@ -55,6 +55,7 @@ def _planner(figure: Figure, variants: dict[str, Any], agents: dict[str, Any]) -
 # Each picture's name, the results that it is drawn from, and how.
 PLOTS: dict[str, tuple[tuple[str, ...], Callable[..., None]]] = {
     "speed.png": (("env_speed",), _speed),
-    "ppo.png": (("ppo_bundled",), _ppo),
+    "ppo.png": (("ppo_bundled",), _validation),
+    "planner_training.png": (("planner_from_nothing",), _validation),
     "planner.png": (("planner_budgets", "agents"), _planner),
 }

@@ -55,6 +55,11 @@ def figures(result: Evaluation) -> dict[str, Any]:
     return {key: value for key, value in result.summary().items() if key != "agent"}
 
 
+def wins(result: Evaluation) -> str:
+    """A digit for each deal, so that stored results can be compared deal by deal."""
+    return "".join(str(int(game.won)) for game in result.games)
+
+
 def measure(agent: Agent, suit_counts: tuple[int, ...], deals: range = BENCHMARK_DEALS[:1000]) -> dict[str, Any]:
     return {str(suits): figures(evaluate(agent, suits, deals)) for suits in suit_counts}
 
@@ -62,5 +67,5 @@ def measure(agent: Agent, suit_counts: tuple[int, ...], deals: range = BENCHMARK
 def estimates(result: Evaluation) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
     """Each chance to win that an agent noted in its replays, and whether it won that game."""
     pairs = [(note["value"], game.won) for game in result.games for note in game.replay.annotations.values()]
-    chances, wins = np.array(pairs).T
-    return chances, wins
+    chances, outcomes = np.array(pairs).T
+    return chances, outcomes

@@ -48,6 +48,11 @@ def test_the_planners_other_figures_are_too(experiment):
     assert {result["weights"] for result in results.values()} == {bundled}
 
 
+def test_the_figures_of_the_planner_trained_from_nothing_are_those_of_its_kept_weights():
+    path = ROOT / "experiments/results/planner_from_nothing.safetensors"
+    assert json.loads(path.with_suffix(".json").read_text())["weights"] == hashlib.sha256(path.read_bytes()).hexdigest()
+
+
 def test_the_imitation_figures_are_those_of_the_bundled_teacher():
     stages = json.loads((ROOT / "experiments/results/imitate.json").read_text())
     bundled = hashlib.sha256((BUNDLED / "planner.safetensors").read_bytes()).hexdigest()
