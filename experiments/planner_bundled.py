@@ -5,7 +5,6 @@ python experiments/planner_bundled.py runs/planner-1
 With no run, the bundled weights are calibrated again, as a change to the search needs. It takes about 25 core-minutes.
 """
 
-import json
 import sys
 from pathlib import Path
 
@@ -20,6 +19,7 @@ from spider_agents.planner import checkpoints
 from spider_agents.planner.calibration import saturation
 from spider_agents.planner.nnue.network import FlatWeights
 from spider_agents.planner.params import search_params
+from spider_agents.training.record import read_record
 
 DEALS = VALIDATION_DEALS[5000:]  # not those that picked the best weights
 GAMES = {300: 2000, 2500: 3000, 35_000: 700}  # by budget; a fit to 600 games alone can be 8 points off
@@ -59,8 +59,8 @@ def main(folder: Path | None) -> None:
     fitted = np.array([calibrate(weights, suits) for suits in (1, 2, 4)], np.float32)
     calibration = {"calibration": fitted[:, :2], "calibration_gain": fitted[:, 2:]}
     tensors.save(BUNDLED, checkpoints.named(weights) | calibration, metadata)
-    record = json.loads((folder / "run.json").read_bytes()) if folder else store.load("planner_bundled")
-    kept = {part: record[part] for part in ("settings", "steps", "games", "seconds", "validation", "best")}
+    record = read_record(folder / "run.json") if folder else store.load("planner_bundled")
+    kept = store.planner_run(record)
     store.save("planner_bundled", kept | {name: tensor.tolist() for name, tensor in calibration.items()})
 
 

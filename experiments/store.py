@@ -55,6 +55,11 @@ def figures(result: Evaluation) -> dict[str, Any]:
     return {key: value for key, value in result.summary().items() if key != "agent"}
 
 
+def planner_run(record: dict[str, Any]) -> dict[str, Any]:
+    """The parts of a `train planner` run's record that are published."""
+    return {part: record[part] for part in ("settings", "steps", "games", "seconds", "validation", "best")}
+
+
 def wins(result: Evaluation) -> str:
     """A digit for each deal, so that stored results can be compared deal by deal."""
     return "".join(str(int(game.won)) for game in result.games)
