@@ -28,6 +28,10 @@ def test_version(cli):
         ("eval greedy --gmes 3", "--games"),
         ("eval greedy --games x", "--games"),
         ("watch greedy --suits 1 2", "extra argument"),
+        ("train planner --resume --minutes 5", "--resume needs a value before --minutes."),
+        ("train ppo --out --json", "write --out=--json"),
+        ("eval greedy --games --suits=1", "--games needs a value before --suits=1."),
+        ("train ppo --resume=--json", "cannot resume --json"),
     ],
 )
 def test_a_usage_error_is_one_line(refused, words, message):
