@@ -1,12 +1,11 @@
-"""Bundle the best weights of a `spider-gym train planner` run, and calibrate their win probability.
+"""Bundle the weights that `planner_from_nothing.py` kept, and calibrate their win probability: about 25 core-minutes.
 
-python experiments/planner_bundled.py runs/planner-1
+python experiments/planner_bundled.py planner_from_nothing
 
-With no run, the bundled weights are calibrated again, as a change to the search needs. It takes about 25 core-minutes.
+With no argument, the bundled weights are calibrated again, as a change to the search needs.
 """
 
 import sys
-from pathlib import Path
 
 import numpy as np
 import torch
@@ -19,7 +18,6 @@ from spider_agents.planner import checkpoints
 from spider_agents.planner.calibration import saturation
 from spider_agents.planner.nnue.network import FlatWeights
 from spider_agents.planner.params import search_params
-from spider_agents.training.record import read_record
 
 DEALS = VALIDATION_DEALS[5000:]  # not those that picked the best weights
 GAMES = {300: 2000, 2500: 3000, 35_000: 700}  # by budget; a fit to 600 games alone can be 8 points off
@@ -54,15 +52,14 @@ def calibrate(weights: FlatWeights, suits: int) -> list[float]:
     return fit(np.concatenate(inputs), np.concatenate(outcomes))
 
 
-def main(folder: Path | None) -> None:
-    weights, _, metadata = checkpoints.read(folder / tensors.BEST if folder else BUNDLED)
+def main(kept_by: str | None) -> None:
+    weights, _, metadata = checkpoints.read(store.RESULTS / f"{kept_by}.safetensors" if kept_by else BUNDLED)
     fitted = np.array([calibrate(weights, suits) for suits in (1, 2, 4)], np.float32)
     calibration = {"calibration": fitted[:, :2], "calibration_gain": fitted[:, 2:]}
     tensors.save(BUNDLED, checkpoints.named(weights) | calibration, metadata)
-    record = read_record(folder / "run.json") if folder else store.load("planner_bundled")
-    kept = store.planner_run(record)
+    kept = store.planner_run(store.load(kept_by or "planner_bundled"))
     store.save("planner_bundled", kept | {name: tensor.tolist() for name, tensor in calibration.items()})
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]) if sys.argv[1:] else None)
+    main(sys.argv[1] if sys.argv[1:] else None)

@@ -1,6 +1,8 @@
-"""Keep the curve and the best weights of a `train planner` run from nothing, and measure them: three core-minutes.
+"""Keep the curve and the last weights of a `train planner` run from nothing, and measure them: three core-minutes.
 
 python experiments/planner_from_nothing.py runs/planner-1
+
+The run's "best" weights are picked by a few hundred validation deals, and so mostly by luck once the curve flattens.
 """
 
 import hashlib
@@ -10,23 +12,27 @@ from pathlib import Path
 import store
 from spider_agents import evaluate, planner, tensors
 from spider_agents.evaluation.evaluate import BENCHMARK_DEALS, VALIDATION_DEALS
-from spider_agents.training.record import read_record
-from spider_gym.formats.files import write_atomically
+from spider_agents.planner import checkpoints
+from spider_agents.training.checkpoint import CHECKPOINT
 
 NAME = "planner_from_nothing"
+KEPT = store.RESULTS / f"{NAME}.safetensors"
 
 
 def main(folder: Path) -> None:
-    record, agent = read_record(folder / "run.json"), planner.load(folder, budget="fast")
+    weights, _, metadata = checkpoints.read(folder / CHECKPOINT)
+    record = metadata.pop("run")
+    training = {name: record[name] for name in ("trainer", "settings", "versions")}
+    tensors.save(KEPT, checkpoints.named(weights), metadata | {"training": training})
+    agent = planner.load(KEPT, budget="fast")
     evaluate(agent, 1, VALIDATION_DEALS[:1])  # compiles
     results = {str(suits): evaluate(agent, suits, BENCHMARK_DEALS[:1000], workers=store.cores()) for suits in (1, 2, 4)}
-    weights = (folder / tensors.BEST).read_bytes()
-    write_atomically(store.RESULTS / f"{NAME}.safetensors", weights)
     store.save(
         NAME,
         store.planner_run(record)
         | {
-            "weights": hashlib.sha256(weights).hexdigest(),
+            "curve": record["curve"],
+            "weights": hashlib.sha256(KEPT.read_bytes()).hexdigest(),
             "benchmark": {suits: store.figures(each) for suits, each in results.items()},
             "wins": {suits: store.wins(each) for suits, each in results.items()},
             "machine": store.hardware(),

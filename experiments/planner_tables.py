@@ -71,7 +71,21 @@ def planner_from_nothing() -> str:
         ["won", *(_rate(run["benchmark"][suits]) for suits in SUITS)],
         ["points over the bundled weights", *(_gain(run["wins"][suits], bundled["wins"][suits]) for suits in SUITS)],
     ]
-    return _table([f"`fast`, after {run['best']['steps']:,} positions", *SUITS.values()], rows)
+    return _table([f"`fast`, after {run['steps']:,} positions", *SUITS.values()], rows)
+
+
+@published
+def planner_validation() -> str:
+    results = store.load("planner_validation")
+    ours, bundled = results["from_nothing"]["wins"], results["bundled"]["wins"]
+    rows = [
+        [name, *(f"{wins[suits].count('1') / len(wins[suits]):.1%}" for suits in SUITS)]
+        for name, wins in {"bundled": bundled, "from nothing": ours}.items()
+    ]
+    rows.append(["points gained", *(_gain(ours[suits], bundled[suits]) for suits in SUITS)])
+    return _table(
+        [f"budget {results['bundled']['budget']}, {len(ours['4']):,} validation deals", *SUITS.values()], rows
+    )
 
 
 @published

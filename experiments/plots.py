@@ -1,11 +1,14 @@
 """The published plots, each drawn from stored results."""
 
 from collections.abc import Callable
+from statistics import fmean
 from typing import Any
 
 from matplotlib.figure import Figure
 
 from tables import SUITS
+
+_POINTS_A_MEAN = 15
 
 
 def _finish(axes: Any, **settings: Any) -> None:
@@ -27,6 +30,18 @@ def _validation(figure: Figure, run: dict[str, Any]) -> None:
     for suits, label in SUITS.items():
         axes.plot([p["steps"] / 1e6 for p in points], [100 * p["win_rate"][suits] for p in points], ".-", label=label)
     _finish(axes, xlabel="million steps", ylabel="% of validation games won", xlim=(0, None), ylim=(0, 100))
+
+
+def _self_play(figure: Figure, run: dict[str, Any]) -> None:
+    """Self-play has far more games than validation, so its curve shows smaller gains."""
+    _validation(figure, run)
+    (axes,), starts = figure.axes, range(0, len(run["curve"]), _POINTS_A_MEAN)
+    groups = [run["curve"][start : start + _POINTS_A_MEAN] for start in starts]
+    steps = [fmean(point["steps"] for point in group) / 1e6 for group in groups]
+    for index, suits in enumerate(SUITS):
+        rates = [100 * fmean(point[f"win_rate_{suits}_suit"] for point in group) for group in groups]
+        axes.plot(steps, rates, "--", color=f"C{index}")
+    axes.set(ylabel="% of games won", title="solid: validation; dashed: self-play")
 
 
 def _planner(figure: Figure, variants: dict[str, Any], agents: dict[str, Any]) -> None:
@@ -56,6 +71,6 @@ def _planner(figure: Figure, variants: dict[str, Any], agents: dict[str, Any]) -
 PLOTS: dict[str, tuple[tuple[str, ...], Callable[..., None]]] = {
     "speed.png": (("env_speed",), _speed),
     "ppo.png": (("ppo_bundled",), _validation),
-    "planner_training.png": (("planner_from_nothing",), _validation),
+    "planner_training.png": (("planner_from_nothing",), _self_play),
     "planner.png": (("planner_budgets", "agents"), _planner),
 }

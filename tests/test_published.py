@@ -50,7 +50,10 @@ def test_the_planners_other_figures_are_too(experiment):
 
 def test_the_figures_of_the_planner_trained_from_nothing_are_those_of_its_kept_weights():
     path = ROOT / "experiments/results/planner_from_nothing.safetensors"
-    assert json.loads(path.with_suffix(".json").read_text())["weights"] == hashlib.sha256(path.read_bytes()).hexdigest()
+    kept, bundled = (hashlib.sha256(each.read_bytes()).hexdigest() for each in (path, BUNDLED / "planner.safetensors"))
+    assert json.loads(path.with_suffix(".json").read_text())["weights"] == kept
+    compared = json.loads(path.with_name("planner_validation.json").read_text())
+    assert {name: result["weights"] for name, result in compared.items()} == {"bundled": bundled, "from_nothing": kept}
 
 
 def test_the_imitation_figures_are_those_of_the_bundled_teacher():
