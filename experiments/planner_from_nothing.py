@@ -5,7 +5,6 @@ python experiments/planner_from_nothing.py runs/planner-1
 The run's "best" weights are picked by a few hundred validation deals, and so mostly by luck once the curve flattens.
 """
 
-import hashlib
 import sys
 from pathlib import Path
 
@@ -32,7 +31,7 @@ def main(folder: Path) -> None:
         store.planner_run(record)
         | {
             "curve": record["curve"],
-            "weights": hashlib.sha256(KEPT.read_bytes()).hexdigest(),
+            "weights": store.planner_hash(KEPT),
             "benchmark": {suits: store.figures(each) for suits, each in results.items()},
             "wins": {suits: store.wins(each) for suits, each in results.items()},
             "machine": store.hardware(),

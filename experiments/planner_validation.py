@@ -3,7 +3,6 @@
 An argument, `bundled` or `from_nothing`, picks one.
 """
 
-import hashlib
 import sys
 
 import store
@@ -18,10 +17,9 @@ BUDGET, DEALS = 300, VALIDATION_DEALS[5000:]  # not those that a run validates o
 
 def main(names: list[str]) -> None:
     for name in names or WEIGHTS:
-        agent, digest = planner.load(WEIGHTS[name], budget=BUDGET), hashlib.sha256(WEIGHTS[name].read_bytes())
-        evaluate(agent, 1, DEALS[:1])  # compiles
+        agent, digest = planner.load(WEIGHTS[name], budget=BUDGET), store.planner_hash(WEIGHTS[name])
         wins = {str(suits): store.wins(evaluate(agent, suits, DEALS, workers=store.cores())) for suits in (1, 2, 4)}
-        store.add("planner_validation", name, {"weights": digest.hexdigest(), "budget": BUDGET, "wins": wins})
+        store.add("planner_validation", name, {"weights": digest, "budget": BUDGET, "wins": wins})
 
 
 if __name__ == "__main__":

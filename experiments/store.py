@@ -31,8 +31,8 @@ def hardware() -> dict[str, Any]:
     return machine() | {"cores_used": cores()}
 
 
-def planner_hash() -> str:
-    return hashlib.sha256((BUNDLED / "planner.safetensors").read_bytes()).hexdigest()
+def planner_hash(weights: Path = BUNDLED / "planner.safetensors") -> str:
+    return hashlib.sha256(weights.read_bytes()).hexdigest()
 
 
 def load(name: str) -> dict[str, Any]:
