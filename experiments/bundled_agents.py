@@ -1,9 +1,10 @@
-"""The bundled agents on the benchmark deals, one core a game: about an hour on two cores.
+"""The bundled agents on the benchmark deals, one core a game: about 75 minutes on two cores.
 
 Arguments such as `ppo` or `planner@fast` pick agents.
 """
 
 import sys
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -18,14 +19,23 @@ GAMES["planner@strong"] = 500
 BANDS = 5
 
 
-def calibration(chances: Any, wins: Any) -> list[dict[str, float]]:
-    """For each fifth of the scale: how many estimates fell in it, their mean, and the share that ended in a win."""
-    band = np.minimum(chances * BANDS, BANDS - 1).astype(int)
-    return [
-        {"band": index, "estimates": int(inside.sum()), "mean": chances[inside].mean(), "won": wins[inside].mean()}
-        for index in range(BANDS)
-        if (inside := band == index).any()
-    ]
+def calibration(chances: Any, wins: Any, games: Any) -> Iterator[dict[str, float]]:
+    """For each fifth of the scale: its estimates' mean, the share that ended in a win, and the gap's standard error.
+
+    The estimates of one game share its result, so the error is clustered by game.
+    """
+    bands = np.minimum(chances * BANDS, BANDS - 1).astype(int)
+    for band in np.unique(bands).tolist():
+        inside = bands == band
+        gaps = (wins - chances)[inside]
+        by_game = np.bincount(games[inside].astype(int), gaps - gaps.mean())
+        yield {
+            "band": band,
+            "games": len(np.unique(games[inside])),
+            "mean": chances[inside].mean(),
+            "won": wins[inside].mean(),
+            "error": float(np.linalg.norm(by_game)) / len(gaps),
+        }
 
 
 def main(names: list[str]) -> None:
@@ -38,7 +48,7 @@ def main(names: list[str]) -> None:
             "benchmark": {key: store.figures(each) for key, each in results.items()},
         }
         if name.startswith("planner"):
-            stored["calibration"] = {key: calibration(*store.estimates(each)) for key, each in results.items()}
+            stored["calibration"] = {key: list(calibration(*store.estimates(each))) for key, each in results.items()}
             stored["wins"] = {key: store.wins(each) for key, each in results.items()}
         store.add("agents", name, stored)
 

@@ -1,11 +1,13 @@
-"""Bundle the weights that `planner_from_nothing.py` kept, and calibrate their win probability: about 25 core-minutes.
+"""Bundle the last weights of a `train planner` run, and calibrate their win probability: about 30 core-minutes.
 
-python experiments/planner_bundled.py planner_from_nothing
+python experiments/planner_bundled.py runs/planner-1
 
+The run's "best" weights are picked by a few hundred validation deals, and so mostly by luck once the curve flattens.
 With no argument, the bundled weights are calibrated again, as a change to the search needs.
 """
 
 import sys
+from pathlib import Path
 
 import numpy as np
 import torch
@@ -18,9 +20,10 @@ from spider_agents.planner import checkpoints
 from spider_agents.planner.calibration import saturation
 from spider_agents.planner.nnue.network import FlatWeights
 from spider_agents.planner.params import search_params
+from spider_agents.training.checkpoint import CHECKPOINT
 
-DEALS = VALIDATION_DEALS[5000:]  # not those that picked the best weights
-GAMES = {300: 2000, 2500: 3000, 35_000: 700}  # by budget; a fit to 600 games alone can be 8 points off
+DEALS = VALIDATION_DEALS[5000:]  # not those that a run validates on
+GAMES = {300: 2000, 2500: 5000, 35_000: 700}  # by budget; a fit to 600 games alone can be 8 points off
 BUNDLED = tensors.BUNDLED / "planner.safetensors"
 
 
@@ -44,7 +47,7 @@ def calibrate(weights: FlatWeights, suits: int) -> list[float]:
     inputs, outcomes = [], []
     for budget, games in GAMES.items():
         agent = planner.Planner(weights, search_params(budget))
-        chances, wins = store.estimates(evaluate(agent, suits, DEALS[:games], workers=store.cores()))
+        chances, wins, _ = store.estimates(evaluate(agent, suits, DEALS[:games], workers=store.cores()))
         open_ = (chances > 0) & (chances < 1)
         platt = np.stack([np.log(chances[open_] / (1 - chances[open_])), np.ones(open_.sum())], 1)
         inputs.append(np.hstack([platt, platt * saturation(budget)]))
@@ -52,14 +55,17 @@ def calibrate(weights: FlatWeights, suits: int) -> list[float]:
     return fit(np.concatenate(inputs), np.concatenate(outcomes))
 
 
-def main(kept_by: str | None) -> None:
-    weights, _, metadata = checkpoints.read(store.RESULTS / f"{kept_by}.safetensors" if kept_by else BUNDLED)
+def main(folder: Path | None) -> None:
+    weights, _, metadata = checkpoints.read(folder / CHECKPOINT if folder else BUNDLED)
+    record = metadata.pop("run") if folder else store.load("planner_bundled")
+    if folder:
+        metadata["training"] = {part: record[part] for part in ("trainer", "settings", "versions")}
     fitted = np.array([calibrate(weights, suits) for suits in (1, 2, 4)], np.float32)
     calibration = {"calibration": fitted[:, :2], "calibration_gain": fitted[:, 2:]}
     tensors.save(BUNDLED, checkpoints.named(weights) | calibration, metadata)
-    kept = store.planner_run(store.load(kept_by or "planner_bundled"))
+    kept = {part: record[part] for part in ("settings", "steps", "games", "seconds", "validation", "curve")}
     store.save("planner_bundled", kept | {name: tensor.tolist() for name, tensor in calibration.items()})
 
 
 if __name__ == "__main__":
-    main(sys.argv[1] if sys.argv[1:] else None)
+    main(Path(sys.argv[1]) if sys.argv[1:] else None)

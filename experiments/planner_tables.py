@@ -11,7 +11,7 @@ import store
 from spider_agents.evaluation.statistics import difference_over_seeds
 from spider_agents.planner.params import BUDGETS
 from spider_agents.solver import verdicts
-from tables import SUITS, _rate, _table, published
+from tables import SUITS, _table, published
 
 CAUSES = "a wrong value", "a line that was not generated", "a careless deal", "giving up", "the step limit"
 NO_MISTAKE = "no mistake found"
@@ -64,37 +64,20 @@ def planner_gains() -> str:
     return _table(["points of win rate", "deals", *SUITS.values()], rows)
 
 
-@published
-def planner_from_nothing() -> str:
-    run, bundled = store.load("planner_from_nothing"), store.load("agents")["planner@fast"]
-    rows = [
-        ["won", *(_rate(run["benchmark"][suits]) for suits in SUITS)],
-        ["points over the bundled weights", *(_gain(run["wins"][suits], bundled["wins"][suits]) for suits in SUITS)],
-    ]
-    return _table([f"`fast`, after {run['steps']:,} positions", *SUITS.values()], rows)
+def _band(row: dict[str, float]) -> str:
+    return f"{row['mean']:.1%} said, {row['won']:.1%} ± {196 * row['error']:.1f} won ({row['games']:,})"
 
 
 @published
-def planner_validation() -> str:
-    results = store.load("planner_validation")
-    ours, bundled = results["from_nothing"]["wins"], results["bundled"]["wins"]
-    rows = [
-        [name, *(f"{wins[suits].count('1') / len(wins[suits]):.1%}" for suits in SUITS)]
-        for name, wins in {"bundled": bundled, "from nothing": ours}.items()
-    ]
-    rows.append(["points gained", *(_gain(ours[suits], bundled[suits]) for suits in SUITS)])
-    return _table(
-        [f"budget {results['bundled']['budget']}, {len(ours['4']):,} validation deals", *SUITS.values()], rows
-    )
-
-
-@published
-def planner_curve() -> str:
-    rows = [
-        [f"{point['steps']:,}", f"{point['seconds'] / 60:.0f}", *(f"{point['win_rate'][suits]:.1%}" for suits in SUITS)]
-        for point in store.load("planner_bundled")["validation"]
-    ]
-    return _table(["positions", "minutes", *SUITS.values()], rows)
+def planner_calibration() -> str:
+    rows = []
+    for budget in BUDGETS:
+        stored = store.load("agents")[f"planner@{budget}"]["calibration"]
+        cells = {(suits, row["band"]): _band(row) for suits, bands in stored.items() for row in bands}
+        for band in range(5):
+            estimate = f"{20 * band} to {20 * band + 20}%"
+            rows.append([f"`{budget}`", estimate, *(cells.get((suits, band), "") for suits in SUITS)])
+    return _table(["budget", "estimate", *SUITS.values()], rows)
 
 
 @published

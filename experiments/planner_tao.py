@@ -1,4 +1,4 @@
-"""The planner's presets on twenty four-suit deals that another fair program is expected to lose: about two minutes.
+"""The planner's presets on twenty four-suit deals that another fair program is expected to lose: about three minutes.
 
 python experiments/planner_tao.py tao_deals.jsonl
 """

@@ -1,4 +1,4 @@
-"""The time of a decision on one thread and on two: under a minute, on a quiet machine."""
+"""The time of a decision on one thread and on two: about a minute, on a quiet machine."""
 
 import time
 

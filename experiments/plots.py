@@ -71,6 +71,6 @@ def _planner(figure: Figure, variants: dict[str, Any], agents: dict[str, Any]) -
 PLOTS: dict[str, tuple[tuple[str, ...], Callable[..., None]]] = {
     "speed.png": (("env_speed",), _speed),
     "ppo.png": (("ppo_bundled",), _validation),
-    "planner_training.png": (("planner_from_nothing",), _self_play),
+    "planner_training.png": (("planner_bundled",), _self_play),
     "planner.png": (("planner_budgets", "agents"), _planner),
 }

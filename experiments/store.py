@@ -31,8 +31,8 @@ def hardware() -> dict[str, Any]:
     return machine() | {"cores_used": cores()}
 
 
-def planner_hash(weights: Path = BUNDLED / "planner.safetensors") -> str:
-    return hashlib.sha256(weights.read_bytes()).hexdigest()
+def planner_hash() -> str:
+    return hashlib.sha256((BUNDLED / "planner.safetensors").read_bytes()).hexdigest()
 
 
 def load(name: str) -> dict[str, Any]:
@@ -55,11 +55,6 @@ def figures(result: Evaluation) -> dict[str, Any]:
     return {key: value for key, value in result.summary().items() if key != "agent"}
 
 
-def planner_run(record: dict[str, Any]) -> dict[str, Any]:
-    """The parts of a `train planner` run's record that are published."""
-    return {part: record[part] for part in ("settings", "steps", "games", "seconds", "validation", "best")}
-
-
 def wins(result: Evaluation) -> str:
     """A digit for each deal, so that stored results can be compared deal by deal."""
     return "".join(str(int(game.won)) for game in result.games)
@@ -69,8 +64,11 @@ def measure(agent: Agent, suit_counts: tuple[int, ...], deals: range = BENCHMARK
     return {str(suits): figures(evaluate(agent, suits, deals)) for suits in suit_counts}
 
 
-def estimates(result: Evaluation) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
-    """Each chance to win that an agent noted in its replays, and whether it won that game."""
-    pairs = [(note["value"], game.won) for game in result.games for note in game.replay.annotations.values()]
-    chances, outcomes = np.array(pairs).T
-    return chances, outcomes
+def estimates(result: Evaluation) -> NDArray[np.float64]:
+    """Three rows: each chance to win that an agent noted in its replays, whether it won that game, and which game."""
+    noted = [
+        (note["value"], game.won, index)
+        for index, game in enumerate(result.games)
+        for note in game.replay.annotations.values()
+    ]
+    return np.array(noted).T

@@ -147,21 +147,6 @@ def planner_tao() -> str:
 
 
 @published
-def planner_calibration() -> str:
-    rows = []
-    for name in ("planner@fast", "planner@default", "planner@strong"):
-        cells = {
-            (suits, row["band"]): f"{row['mean']:.0%} said, {row['won']:.0%} won ({row['estimates']:,})"
-            for suits, bands in store.load("agents")[name]["calibration"].items()
-            for row in bands
-        }
-        for band in range(5):
-            estimate = f"{20 * band} to {20 * band + 20}%"
-            rows.append([f"`{name.partition('@')[2]}`", estimate, *(cells.get((s, band), "") for s in SUITS)])
-    return _table(["budget", "estimate", *SUITS.values()], rows)
-
-
-@published
 def solver() -> str:
     rows = [
         [suits, f"{each['solved']} of {each['games']}", f"{each['median_seconds']:.2f}", _whole(each["median_moves"])]

@@ -48,14 +48,6 @@ def test_the_planners_other_figures_are_too(experiment):
     assert {result["weights"] for result in results.values()} == {bundled}
 
 
-def test_the_figures_of_the_planner_trained_from_nothing_are_those_of_its_kept_weights():
-    path = ROOT / "experiments/results/planner_from_nothing.safetensors"
-    kept, bundled = (hashlib.sha256(each.read_bytes()).hexdigest() for each in (path, BUNDLED / "planner.safetensors"))
-    assert json.loads(path.with_suffix(".json").read_text())["weights"] == kept
-    compared = json.loads(path.with_name("planner_validation.json").read_text())
-    assert {name: result["weights"] for name, result in compared.items()} == {"bundled": bundled, "from_nothing": kept}
-
-
 def test_the_imitation_figures_are_those_of_the_bundled_teacher():
     stages = json.loads((ROOT / "experiments/results/imitate.json").read_text())
     bundled = hashlib.sha256((BUNDLED / "planner.safetensors").read_bytes()).hexdigest()

@@ -41,7 +41,7 @@ def test_whole_games_are_legal_and_win_more_than_a_dead_network_can(agent, suits
 
 @pytest.mark.parametrize(
     ("budget", "deals", "digest"),
-    [(300, 5, "51dc0b39bc31ebdf"), ("fast", 2, "97453a9f71504358"), (12_000, 1, "a55bac221d4331f6")],
+    [(300, 5, "4cba2a1a5165ace4"), ("fast", 2, "53c52f10974c35d3"), (12_000, 1, "a9fd6c90fe5e4641")],
 )
 def test_the_bundled_weights_play_the_recorded_games(budget, deals, digest):
     """The published figures stand only while these moves do. The largest budget uses successive halving."""

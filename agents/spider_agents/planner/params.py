@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from spider_gym.kernel import dtype_of, local_record, record_view
 
-BUDGETS = {"fast": 2_500, "default": 35_000, "strong": 300_000}
+BUDGETS = {"fast": 2_500, "default": 35_000, "strong": 800_000}
 MAX_BUDGET = 4_000_000
 MAX_EXTENSION = 4  # A search that has found a line may spend this many times its budget.
 MAX_CANDIDATES = 16
