@@ -66,15 +66,23 @@ def test_any_mask_at_all_gets_a_good_action_where_it_holds_a_legal_one(teacher):
         assert not (good & ~allowed).any()
 
 
-def test_following_the_labels_wins(teacher):
-    options = {"suits": 2, "avoid_repeats": True, "deals": range(10_000, 10_020), "autoreset_mode": "Disabled"}
-    envs, rng, live = gymnasium.make_vec(ID, 20, **options), np.random.default_rng(0), np.ones(20, np.bool_)
-    _, infos = envs.reset(seed=0)
+def after_following_labels(teacher, suits, games):
+    options = {"suits": suits, "avoid_repeats": True, "deals": range(10_000, 10_000 + games)}
+    envs = gymnasium.make_vec(ID, games, autoreset_mode="Disabled", **options)
+    (_, infos), rng, live = envs.reset(seed=0), np.random.default_rng(0), np.ones(games, np.bool_)
     while live.any():
         good, _ = teacher.label(envs.unwrapped.views(), infos["action_mask"] * live[:, None])
         _, _, terminated, truncated, infos = envs.step(random_of(good, rng))
         live &= ~(terminated | truncated)
-    assert envs.unwrapped.views().won.sum() >= 10  # With no network the planner wins a third.
+    return envs.unwrapped.views()
+
+
+def test_following_the_labels_wins(teacher):
+    assert after_following_labels(teacher, 2, 20).won.sum() >= 10  # With no network the planner wins a third.
+
+
+def test_following_the_labels_does_not_put_off_the_last_deal(teacher):
+    assert (after_following_labels(teacher, 1, 100).deals_left > 0).sum() <= 2
 
 
 def test_with_the_best_move_masked_the_search_finds_another_way_to_the_reveal(teacher):

@@ -48,6 +48,8 @@ from spider_gym.kernel import (
 ACTION_COUNT = ACTION_SETS["compact"]
 _HOPELESS = 0.05  # as a win probability
 _FILL_BONUS = 100.0  # more than any two utilities differ by
+# Before the last deal each fresh search finds another small gain, so a pupil that may not go back would never deal.
+_LAST_DEAL_MOVE_COST = 3.0  # times the planner's
 
 
 class _Allowed:
@@ -190,6 +192,8 @@ def _label(
     win_output = begin_decision(root, network, given, workspace, params)
     limit = min(params.budget, given.budget) * _budgets_allowed(root, to_probability(win_output))
     excluded = _exclude_masked(root, allowed, network, params, workspace, moves)
+    if excluded and root.deals_left == 1:
+        params.move_cost *= _LAST_DEAL_MOVE_COST
     result = best_first(root, network, params, workspace, limit, params.move_cost, excluded)
     if result.best < 0:
         line, win_probability = _line_without_a_leaf(root, network, params, workspace, result)
