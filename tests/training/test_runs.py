@@ -130,6 +130,14 @@ def test_a_version_1_run_resumes(tmp_path, pytestconfig):
     assert [point["steps"] for point in record["validation"]] == [steps, steps + UPDATE]
 
 
+@pytest.mark.parametrize("more_steps", [0, UPDATE])
+def test_a_run_resumed_from_its_checkpoint_alone_gets_best_weights_again(tmp_path, more_steps):
+    train_ppo(tmp_path, steps=UPDATE, **TINY)
+    (tmp_path / "best.safetensors").unlink()
+    assert main(["train", "ppo", "--resume", str(tmp_path), "--steps", str(UPDATE + more_steps)]) == 0
+    assert checkpoints.read(tmp_path / "best.safetensors")[2]["validation"]["steps"] == UPDATE + more_steps
+
+
 def test_a_run_can_start_from_the_bundled_weights(tmp_path):
     settings = TINY | {"validation_games": 20, "learning_rate": 1e-5}
     del settings["width"]

@@ -16,7 +16,7 @@ from torch.utils.tensorboard import SummaryWriter
 
 from spider_agents.agent import as_agent
 from spider_agents.evaluation.evaluate import VALIDATION_DEALS, evaluate
-from spider_agents.tensors import Tensors
+from spider_agents.tensors import BEST, Tensors
 from spider_agents.training import weights
 from spider_agents.training.checkpoint import CHECKPOINT, Checkpointer, check_unused, read_checkpoint
 from spider_agents.training.record import Record, add_point, checked_record, merit, new_record
@@ -64,6 +64,8 @@ class Run(Generic[S]):
                 self.record: Record = checked_record(self._to_restore[1].get("run"))
                 if (trainer := self.record["trainer"]) != kind.TRAINER:
                     raise ValueError(f"it is a run of {'your own loop' if trainer == 'own' else f'train {trainer}'}")
+            if not (self.folder / BEST).exists():  # The checkpoint alone was copied here.
+                self.record["best"] = None
             self.settings = kind.resumed(self.record["settings"], settings, self.folder)
         else:
             self.record, self.settings = new_record(kind.TRAINER), kind.of(settings)
@@ -120,7 +122,8 @@ class Run(Generic[S]):
             self._checkpoint()
             try:
                 yield
-                if not any(point["steps"] == self.steps for point in self.record["validation"][-1:]):
+                validated = any(point["steps"] == self.steps for point in self.record["validation"][-1:])
+                if not validated or self.record["best"] is None:
                     self._validate()
             except KeyboardInterrupt:
                 self._checkpoint()
