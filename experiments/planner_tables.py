@@ -46,9 +46,9 @@ def planner_losses() -> str:
     return _table(["games", *SUITS.values()], rows)
 
 
-def _gain(larger: str, smaller: str) -> str:
-    """From two budgets' results, as a digit for each deal."""
-    ours, theirs = (np.array([list(wins[: len(larger)])]) == "1" for wins in (larger, smaller))
+def _gain(agent: str, baseline: str) -> str:
+    """From two agents' results, as a digit for each deal. The baseline may have played more."""
+    ours, theirs = (np.array([list(wins[: len(agent)])]) == "1" for wins in (agent, baseline))
     low, high = difference_over_seeds(ours, theirs)
     return f"{100 * (ours.mean() - theirs.mean()):+.1f} ({100 * low:+.1f} to {100 * high:+.1f})"
 
@@ -62,6 +62,16 @@ def planner_gains() -> str:
         for smaller, larger in pairwise(BUDGETS)
     ]
     return _table(["points of win rate", "deals", *SUITS.values()], rows)
+
+
+@published
+def planner_continued() -> str:
+    stored = store.load("planner_continued")["last"]
+    bundled, continued = ([stored[name][suits] for suits in SUITS] for name in ("bundled", "continued"))
+    names = {"the bundled weights": bundled, f"after {stored['steps'] / 1e6:.1f} million more positions": continued}
+    rows = [[name, *(f"{wins.count('1') / len(wins):.1%}" for wins in each)] for name, each in names.items()]
+    rows.append(["points gained", *map(_gain, continued, bundled)])
+    return _table([f"budget {stored['budget']}, {len(bundled[0]):,} validation deals", *SUITS.values()], rows)
 
 
 def _band(row: dict[str, float]) -> str:

@@ -41,7 +41,9 @@ def test_the_published_figures_are_those_of_the_bundled_weights(name):
     assert measured == hashlib.sha256((BUNDLED / f"{name.split('@')[0]}.safetensors").read_bytes()).hexdigest()
 
 
-@pytest.mark.parametrize("experiment", ["planner_budgets", "planner_tao", "planner_losses", "planner_targets"])
+@pytest.mark.parametrize(
+    "experiment", ["planner_budgets", "planner_tao", "planner_losses", "planner_targets", "planner_continued"]
+)
 def test_the_planners_other_figures_are_too(experiment):
     results = json.loads((ROOT / f"experiments/results/{experiment}.json").read_text())
     bundled = hashlib.sha256((BUNDLED / "planner.safetensors").read_bytes()).hexdigest()
