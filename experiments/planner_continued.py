@@ -1,4 +1,4 @@
-"""Whether a run's last weights beat the bundled ones, on every validation deal: about ten core-minutes.
+"""Whether a run's last weights beat the bundled ones, on every validation deal: eight minutes on two cores.
 
 python experiments/planner_continued.py runs/planner-2
 
