@@ -6,8 +6,8 @@ import store
 from spider_agents import evaluate, planner, tensors
 from spider_agents.evaluation.evaluate import BENCHMARK_DEALS, VALIDATION_DEALS
 from spider_agents.planner import checkpoints
-from spider_agents.planner.learning.model import first_weights
-from spider_agents.planner.params import search_params
+from spider_agents.planner.model import first_weights
+from spider_agents.planner.workspace import search_params
 
 GAMES = 300
 

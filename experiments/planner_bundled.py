@@ -17,9 +17,9 @@ import store
 from spider_agents import evaluate, planner, tensors
 from spider_agents.evaluation.evaluate import VALIDATION_DEALS
 from spider_agents.planner import checkpoints
-from spider_agents.planner.calibration import saturation
+from spider_agents.planner.checkpoints import saturation
 from spider_agents.planner.nnue.network import FlatWeights
-from spider_agents.planner.params import search_params
+from spider_agents.planner.workspace import search_params
 from spider_agents.training.checkpoint import CHECKPOINT
 
 DEALS = VALIDATION_DEALS[5000:]  # not those that a run validates on

@@ -17,10 +17,10 @@ import store
 from planner_losses_search import TO_THE_END, Line, Searcher, outcome_of
 from spider_agents import evaluate, planner, solve
 from spider_agents.evaluation import VALIDATION_DEALS
-from spider_agents.planner.params import BUDGETS, search_params, tree_capacity
+from spider_agents.planner.workspace import BUDGETS, search_params, tree_capacity
 from spider_gym import Game, View
-from spider_gym.game.moves import encode
-from spider_gym.kernel import DEAL
+from spider_gym.core.rules import DEAL
+from spider_gym.moves import encode
 
 NAME, BUDGET = "planner_losses", "fast"
 LOSSES = {4: 200, 2: 200, 1: 100}

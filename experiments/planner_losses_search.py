@@ -7,26 +7,17 @@ from spider_agents import tensors
 from spider_agents.planner import checkpoints
 from spider_agents.planner.decision import decide
 from spider_agents.planner.nnue.network import NetworkBytes, as_network, quantize
-from spider_agents.planner.params import ParamsBytes, as_params, search_params
 from spider_agents.planner.pv import MAX_PLAIN_MOVES, expand_line, principal_variation
 from spider_agents.planner.search import NOT_A_LEAF
-from spider_agents.planner.workspace import Workspace
+from spider_agents.planner.workspace import ParamsBytes, Workspace, as_params, search_params
 from spider_gym import Game, View
-from spider_gym.kernel import (
-    DEAL,
-    StateBytes,
-    Vector,
-    as_state,
-    conceal,
-    copy_state,
-    int64,
-    jit_entry,
-    new_hashes,
-    new_state,
-    play,
-    position_hash,
-    state_of,
-)
+from spider_gym.core._numba.jit import int64, jit_entry
+from spider_gym.core._numba.records import Vector
+from spider_gym.core.hashing import new_hashes, position_hash
+from spider_gym.core.information_set import conceal
+from spider_gym.core.rules import DEAL, play
+from spider_gym.core.state import StateBytes, as_state, copy_state, new_state
+from spider_gym.game import state_of
 
 Line = tuple[int, ...]  # move codes, up to the first move that shows a card; empty for giving up
 TO_THE_END = 1000  # as a horizon, in decisions

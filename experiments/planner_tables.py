@@ -9,8 +9,8 @@ import numpy as np
 
 import store
 from spider_agents.evaluation.statistics import difference_over_seeds
-from spider_agents.planner.params import BUDGETS
-from spider_agents.solver import verdicts
+from spider_agents.planner.workspace import BUDGETS
+from spider_agents.solver.search import PATH
 from tables import SUITS, _table, published
 
 CAUSES = "a wrong value", "a line that was not generated", "a careless deal", "giving up", "the step limit"
@@ -113,7 +113,7 @@ def planner_threads() -> str:
 @published
 def solver_verdicts() -> str:
     rows = []
-    for suits, each in json.loads(verdicts.PATH.read_bytes())["suits"].items():
+    for suits, each in json.loads(PATH.read_bytes())["suits"].items():
         others = each["unwinnable"], each["not found"]
         won = each["deals"] - sum(map(len, others))
         rows.append([suits, f"{won:,} of {each['deals']:,}", *(", ".join(map(str, n)) or "none" for n in others)])

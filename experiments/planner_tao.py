@@ -9,9 +9,9 @@ from pathlib import Path
 
 import store
 from spider_agents import evaluate, planner
-from spider_agents.planner.params import BUDGETS
+from spider_agents.planner.workspace import BUDGETS
 from spider_gym import Game
-from spider_gym.game.reading import read_file
+from spider_gym.positions import read_file
 
 
 def main(path: Path) -> None:

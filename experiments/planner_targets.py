@@ -7,13 +7,11 @@ import store
 from spider_agents import tensors
 from spider_agents.evaluation import VALIDATION_DEALS
 from spider_agents.planner import checkpoints
-from spider_agents.planner.learning.samples import ADJUDICATED, Records
-from spider_agents.planner.learning.selfplay import GAME, play_games
-from spider_agents.planner.learning.targets import TD_PARAMS, set_targets
 from spider_agents.planner.nnue.network import DEAL_NOW, PLAY_ON, NetworkBytes, quantize
-from spider_agents.planner.params import search_params
+from spider_agents.planner.selfplay import ADJUDICATED, GAME, TD_PARAMS, Records, play_games, set_targets
+from spider_agents.planner.workspace import search_params
 from spider_agents.training.settings import PlannerSettings
-from spider_gym.kernel import CARDS
+from spider_gym.core.observations import CARDS
 
 GAMES, SUITS = 1000, 4
 

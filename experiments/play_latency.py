@@ -25,7 +25,7 @@ from playwright.sync_api import Page, sync_playwright
 import spider_agents
 from spider_app.speed import machine
 from spider_gym import Game, Move
-from spider_gym.game.moves import AnyMove
+from spider_gym.moves import AnyMove
 
 RESULTS = Path(__file__).parent / "results" / "play_latency.json"
 SUITS, DEAL = 2, 3

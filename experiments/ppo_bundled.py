@@ -12,7 +12,7 @@ import numpy as np
 
 import store
 from spider_agents import tensors, training
-from spider_agents.policy import checkpoints
+from spider_agents.policy import weights as checkpoints
 from spider_agents.policy.backend import numpy_backend
 from spider_agents.training.record import read_record
 from spider_gym.formats.files import write_atomically

@@ -11,7 +11,7 @@ import time
 import store
 from spider_agents import evaluate
 from spider_agents.evaluation.evaluate import VALIDATION_DEALS
-from spider_agents.parallel import make_pool
+from spider_agents.workers import make_pool
 
 GAMES, TASKS = 50_000, 5000
 

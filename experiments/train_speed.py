@@ -3,14 +3,14 @@
 import sys
 
 import store
-from spider_app import train_speed
+from spider_app import speed
 
 SECONDS = 3.0
 
 
 def main(device: str = "cpu") -> None:
     for size in ("small", "medium") if device == "cpu" else ("small", "medium", "large"):
-        rows = train_speed.trainers(SECONDS, lambda: None, size=size, device=device, threads=store.cores())
+        rows = speed.trainers(SECONDS, lambda: None, size=size, device=device, threads=store.cores())
         store.add("train_speed", f"{device}/{size}", {"trainers": rows})
 
 

@@ -5,19 +5,16 @@ from types import ModuleType
 
 import gymnasium
 
-from spider_gym import _moved, wrappers
+from spider_gym import wrappers
+from spider_gym.checks import UsageError
 from spider_gym.env import SpiderEnv
-from spider_gym.game import ACTIONS, Games, Views
-from spider_gym.game.game import Game
-from spider_gym.game.moves import DEAL, UNDO, IllegalMove, Move
-from spider_gym.game.reading import read_positions
-from spider_gym.game.replay import Replay
-from spider_gym.game.scoring import Scoring
-from spider_gym.game.view import View
-from spider_gym.mdp.encoding import split_observation
-from spider_gym.mdp.observations import Observation
-from spider_gym.mdp.options import STEP_LIMIT
-from spider_gym.mdp.rewards import Transition, potential
+from spider_gym.game import Game, Games, Scoring, View, Views
+from spider_gym.moves import ACTIONS, DEAL, UNDO, IllegalMove, Move
+from spider_gym.observations import Observation, split_observation
+from spider_gym.options import STEP_LIMIT
+from spider_gym.positions import read_positions
+from spider_gym.replay import Replay
+from spider_gym.rewards import Transition, potential
 from spider_gym.vector import SpiderVectorEnv
 
 __version__ = "0.1.0"
@@ -35,6 +32,7 @@ __all__ = [
     "SpiderEnv",
     "SpiderVectorEnv",
     "Transition",
+    "UsageError",
     "View",
     "Views",
     "potential",
@@ -42,8 +40,6 @@ __all__ = [
     "split_observation",
     "wrappers",
 ]
-
-_moved.install()
 
 for _name, _suits in (("", 1), ("-1Suit", 1), ("-2Suit", 2), ("-4Suit", 4)):
     gymnasium.register(

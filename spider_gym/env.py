@@ -1,22 +1,133 @@
 """The Gymnasium environment."""
 
+import dataclasses
+import enum
+import json
 import warnings
+from collections.abc import Mapping
 from typing import Any, Unpack
 
 import gymnasium
 import numpy as np
+from gymnasium.envs import registration
 from gymnasium.error import ResetNeeded
-from numpy.typing import NDArray
+from gymnasium.utils import seeding
+from numpy.typing import ArrayLike, NDArray
 
-from spider_gym import checks
-from spider_gym.game.actions import action_to_move, move_to_action
-from spider_gym.game.game import Game
-from spider_gym.game.moves import AnyMove
-from spider_gym.game.replay import Replay
-from spider_gym.mdp import observations
-from spider_gym.mdp.adapter import GymnasiumAdapter
-from spider_gym.mdp.options import RENDER_MODES, Keywords, Options, shows_options
-from spider_gym.mdp.own import episodes_for
+from spider_gym import checks, custom, observations
+from spider_gym.episodes import Episodes, episodes_for
+from spider_gym.game import Game, Games, View, Views
+from spider_gym.moves import AnyMove, action_to_move, move_to_action
+from spider_gym.observations import Observation
+from spider_gym.options import RENDER_MODES, Keywords, Options, Suits, shows_options
+from spider_gym.replay import Replay
+from spider_gym.starts import StartList
+
+# An environment's Gymnasium spec, whose arguments can be written as JSON.
+
+
+class EnvSpec(registration.EnvSpec):
+    """Keeps the arguments as they were given. `to_json` writes each in a plain form that the environment takes too."""
+
+    @classmethod
+    def of(cls, spec: registration.EnvSpec | None) -> "EnvSpec | None":
+        if spec is None:
+            return None
+        return cls(**{field.name: getattr(spec, field.name) for field in dataclasses.fields(spec) if field.init})
+
+    def to_json(self) -> str:
+        kwargs = json.loads(json.dumps(self.kwargs, default=_plain))
+        return registration.EnvSpec.to_json(dataclasses.replace(self, kwargs=kwargs))
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, registration.EnvSpec) and vars(self) == vars(other)
+
+
+def _plain(value: Any) -> object:
+    if isinstance(value, Game | View):
+        return value.to_dict()
+    if isinstance(value, range | Games | Views):
+        return list(value)
+    if isinstance(value, np.ndarray | np.generic):
+        return value.tolist()
+    if isinstance(value, enum.Enum):
+        return value.value
+    if isinstance(value, Mapping):
+        return dict(value)
+    # Minari and others expect a TypeError for what JSON cannot hold.
+    if isinstance(value, Observation) or callable(value):
+        name = custom.importable_name(value)
+        if name is None or name.startswith("__main__:"):
+            raise TypeError(
+                f"{custom.name_of(value)} cannot be written as JSON: put it in a module, and give its name as in"
+                ' "my_module:name"'
+            )
+        return name
+    if dataclasses.is_dataclass(value):
+        return vars(value)
+    raise TypeError(f"{checks.show(value)} cannot be written as JSON")
+
+
+# What the environments have in common: curricula, and for the two of Gymnasium, its seeding and its spec.
+
+
+class Adapter:
+    _episodes: Episodes
+
+    def views(self) -> Views:
+        """What a player sees of each game now: the positions that the next actions are for."""
+        return self._episodes.views()
+
+    def set_starts(self, starts: StartList | None, weights: ArrayLike | None = None) -> None:
+        """Later episodes draw their start from these, in proportion to `weights`. None goes back to fresh deals.
+
+        A start is a deal number, a Game, a record, or a View, whose unseen cards are shuffled anew each time.
+        """
+        self._episodes.set_starts(starts, weights)
+
+    def set_suits(self, suits: Suits) -> None:
+        """Later deals have this suit count, or one drawn from this list. A given position keeps its own."""
+        self._episodes.set_suits(suits)
+
+
+class GymnasiumAdapter(Adapter):
+    """Each row draws from a generator of its own in compiled code, which `np_random` and its seed start."""
+
+    _np_random: np.random.Generator | None
+    _np_random_seed: int | None
+
+    @property
+    def np_random(self) -> np.random.Generator:
+        if self._np_random is None:
+            self._np_random, self._np_random_seed = seeding.np_random()
+        return self._np_random
+
+    @np_random.setter
+    def np_random(self, generator: np.random.Generator) -> None:
+        self._episodes.seed(np.frombuffer(generator.bytes(8 * self._episodes.size), "<u8").tolist())
+        self._np_random, self._np_random_seed = generator, -1
+
+    def _seed_if_unseeded(self) -> None:
+        """Called by `reset`, and no earlier, so that copies of a new environment deal different games."""
+        if not self._episodes.seeded:
+            _ = self.np_random
+            first = self._np_random_seed or 0
+            self._episodes.seed(range(first, first + self._episodes.size))
+
+    @property
+    def spec(self) -> registration.EnvSpec | None:
+        return vars(self).get("spec")
+
+    @spec.setter
+    def spec(self, spec: registration.EnvSpec | None) -> None:
+        vars(self)["spec"] = EnvSpec.of(spec)
+        self._adopt_spec()
+
+    def _adopt_spec(self) -> None:
+        """Called when `make` or `make_vec` has set the spec."""
+
+
+# The Gymnasium environment.
 
 METADATA: dict[str, Any] = {"render_modes": list(RENDER_MODES), "render_fps": 8}  # MoviePy drops last frames at 6.
 

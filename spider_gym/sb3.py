@@ -10,17 +10,15 @@ from gymnasium.utils import seeding
 from numpy.typing import NDArray
 
 from spider_gym import checks
-from spider_gym.core.episode import COMPLETED, ILLEGAL, SCORE, SUITS, TERMINATED, TRUNCATED, Outputs, Rows
+from spider_gym.checks import UsageError, extra
+from spider_gym.core.episodes import COMPLETED, ILLEGAL, SCORE, SUITS, TERMINATED, TRUNCATED, Outputs, Rows
 from spider_gym.core.state import RUNS
-from spider_gym.env import METADATA
-from spider_gym.extras import extra
-from spider_gym.game.game import Game
-from spider_gym.game.replay import Replay
-from spider_gym.mdp.adapter import Adapter
-from spider_gym.mdp.inputs import check_seeds
-from spider_gym.mdp.observations import one
-from spider_gym.mdp.options import STEP_LIMIT, Keywords, Options, shows_options
-from spider_gym.mdp.own import episodes_for
+from spider_gym.env import METADATA, Adapter
+from spider_gym.episodes import check_seeds, episodes_for
+from spider_gym.game import Game
+from spider_gym.observations import one
+from spider_gym.options import STEP_LIMIT, Keywords, Options, shows_options
+from spider_gym.replay import Replay
 
 with extra("train"):
     from stable_baselines3.common.monitor import Monitor
@@ -120,7 +118,7 @@ class SpiderVecEnv(Adapter, VecEnv):
 
     def reset(self) -> Any:
         if len(self._options) != self.num_envs:
-            raise ValueError(f"set_options needs one dict, or one for each of the {self.num_envs} games")
+            raise UsageError(f"set_options needs one dict, or one for each of the {self.num_envs} games")
         episodes = self._episodes
         starts = [(episodes.reader.of_reset(options, 1) or [None])[0] for options in self._options]
         if not episodes.seeded:  # no earlier, so that copies of a new environment deal different games
@@ -141,7 +139,7 @@ class SpiderVecEnv(Adapter, VecEnv):
     def step_wait(self) -> VecEnvStepReturn:
         actions, self._actions = self._actions, None
         if actions is None:
-            raise ValueError("step_wait needs a step_async before it")
+            raise UsageError("step_wait needs a step_async before it")
         episodes = self._episodes
         out = episodes.new_outputs()
         ended = episodes.step(actions, out)
@@ -187,7 +185,7 @@ class SpiderVecEnv(Adapter, VecEnv):
             return [self._episodes.render(row, self.render_mode) for row in rows]
         if method_name in _WHOLE_BATCH_METHODS:
             if {row % self.num_envs for row in rows} != set(range(self.num_envs)):
-                raise ValueError(f"{method_name} applies to all the games at once: leave out indices")
+                raise UsageError(f"{method_name} applies to all the games at once: leave out indices")
             return [getattr(self, method_name)(*args, **kwargs)] * self.num_envs
         if method_name == "replay":
             return [self.replay(row) for row in rows]

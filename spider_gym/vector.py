@@ -8,16 +8,14 @@ from gymnasium.vector.utils import batch_space
 from numpy.typing import NDArray
 
 from spider_gym import checks
-from spider_gym.core.episode import TERMINATED, TRUNCATED, Outputs
-from spider_gym.env import METADATA
-from spider_gym.game.game import Game
-from spider_gym.game.replay import Replay
-from spider_gym.mdp.adapter import GymnasiumAdapter
-from spider_gym.mdp.buffers import INFO_KEYS, infos_of, set_step_limit
-from spider_gym.mdp.inputs import check_seeds
-from spider_gym.mdp.observations import as_batch, one
-from spider_gym.mdp.options import STEP_LIMIT, Keywords, Options, shows_options
-from spider_gym.mdp.own import episodes_for
+from spider_gym.checks import UsageError
+from spider_gym.core.episodes import TERMINATED, TRUNCATED, Outputs
+from spider_gym.env import METADATA, GymnasiumAdapter
+from spider_gym.episodes import INFO_KEYS, check_seeds, episodes_for, infos_of, set_step_limit
+from spider_gym.game import Game
+from spider_gym.observations import as_batch, one
+from spider_gym.options import STEP_LIMIT, Keywords, Options, shows_options
+from spider_gym.replay import Replay
 
 Array = NDArray[Any]
 
@@ -96,7 +94,7 @@ class SpiderVectorEnv(GymnasiumAdapter, VectorEnv):
             options = dict(options)
             chosen = np.asarray(options.pop("reset_mask"))
             if chosen.shape != (self.num_envs,) or chosen.dtype != np.bool_:
-                raise ValueError(
+                raise UsageError(
                     f"reset_mask must be bools of shape ({self.num_envs},), not {chosen.dtype} of shape {chosen.shape}"
                 )
         seeds, starts = check_seeds(seed, self.num_envs), self._episodes.reader.of_reset(options, self.num_envs)

@@ -9,6 +9,8 @@ from gymnasium.vector import VectorEnv, VectorWrapper
 from gymnasium.vector.utils import batch_space
 from numpy.typing import DTypeLike, NDArray
 
+from spider_gym.checks import UsageError
+
 __all__ = ["DictObservation"]
 _NOT_SPIDER = "DictObservation wraps a Spider environment from gymnasium.make or gymnasium.make_vec"
 
@@ -20,12 +22,12 @@ class _Layout:
         self, observation_key: str = "observation", mask_key: str = "action_mask", mask_dtype: DTypeLike = np.int8
     ) -> None:
         if observation_key == mask_key:
-            raise ValueError(f"observation_key and mask_key must differ; both are {mask_key!r}")
+            raise UsageError(f"observation_key and mask_key must differ; both are {mask_key!r}")
         self.observation_key, self.mask_key, self.mask_dtype = observation_key, mask_key, np.dtype(mask_dtype)
 
     def space(self, observations: spaces.Space[Any], actions: object) -> spaces.Dict:
         if not isinstance(actions, spaces.Discrete):
-            raise ValueError(_NOT_SPIDER)
+            raise UsageError(_NOT_SPIDER)
         masks = spaces.Box(0, 1, (int(actions.n),), self.mask_dtype.type)  # type: ignore[arg-type]
         return spaces.Dict({self.observation_key: observations, self.mask_key: masks})
 
@@ -59,7 +61,7 @@ class DictObservation(gymnasium.Wrapper[dict[str, Any], Any, Any, Any], gymnasiu
         mask_dtype: DTypeLike = np.int8,
     ) -> None:
         if not isinstance(env, gymnasium.Env):
-            raise ValueError(_NOT_SPIDER)
+            raise UsageError(_NOT_SPIDER)
         self._layout = layout = _Layout(observation_key, mask_key, mask_dtype)
         gymnasium.utils.RecordConstructorArgs.__init__(
             self, observation_key=observation_key, mask_key=mask_key, mask_dtype=layout.mask_dtype.name

@@ -13,7 +13,7 @@ from unittest import mock
 import ray
 from ray._private import node, ray_constants
 
-from spider_agents.parallel.pool import ONE_THREAD
+from spider_agents.workers import ONE_THREAD
 
 LOOPBACK = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "RAY_USAGE_STATS_ENABLED": "0"}
 

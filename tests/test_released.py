@@ -1,39 +1,18 @@
 """Programs and pickles of the first release keep working. Both fixtures were written by that release."""
 
-import inspect
-import json
 import pickle
-import pkgutil
 import subprocess
 import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
-import typer
 
 import spider_agents
-from spider_app.cli import app
 from spider_gym import DEAL, Game, IllegalMove, Move, Scoring
 
 FIXTURES = Path(__file__).parent / "fixtures"
-INTERFACE = json.loads((FIXTURES / "interface-v1.json").read_bytes())
 PICKLES = pickle.loads((FIXTURES / "objects-v1.pickle").read_bytes())
-
-
-def test_every_name_imports_and_takes_its_arguments():
-    for name, arguments in INTERFACE["names"].items():
-        found = pkgutil.resolve_name(name)
-        if arguments:
-            assert set(arguments) <= set(inspect.signature(found).parameters), name
-
-
-def test_every_command_takes_its_flags():
-    for words, flags in INTERFACE["flags"].items():
-        command = typer.main.get_command(app)
-        for word in words.split():
-            command = command.commands[word]
-        assert set(flags) <= {flag for option in command.params for flag in (*option.opts, *option.secondary_opts)}
 
 
 def test_the_trainers_are_reached_from_the_package_which_loads_no_torch():

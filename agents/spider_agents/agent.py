@@ -4,7 +4,8 @@ from collections.abc import Awaitable, Callable
 from typing import Any, Protocol, TypeAlias, runtime_checkable
 
 from spider_gym import View, checks
-from spider_gym.game.moves import AnyMove
+from spider_gym.checks import UsageError
+from spider_gym.moves import AnyMove
 
 MAX_NAME_LENGTH = 1000
 Chooser: TypeAlias = Callable[[View], AnyMove | Awaitable[AnyMove | None] | None]
@@ -48,11 +49,11 @@ class _FunctionAgent:
 def as_agent(player: Any) -> Agent:
     """An Agent from itself or from a plain function of a view."""
     if isinstance(player, type):
-        raise ValueError(f"{player.__name__} is a class: give an instance, {player.__name__}()")
+        raise UsageError(f"{player.__name__} is a class: give an instance, {player.__name__}()")
     if isinstance(player, Agent):
         return player
     if hasattr(player, "act"):
-        raise ValueError(f"{name_of(player)} has no reset(seed) method: an agent needs one, even if it does nothing")
+        raise UsageError(f"{name_of(player)} has no reset(seed) method: an agent needs one, even if it does nothing")
     if callable(player):
         return _FunctionAgent(player)
     way_out = (
@@ -60,7 +61,7 @@ def as_agent(player: Any) -> Agent:
         if isinstance(player, str)
         else "give an object with reset(seed) and act(view), or a function of a view"
     )
-    raise ValueError(f"{checks.show(player)} is not an agent: {way_out}")
+    raise UsageError(f"{checks.show(player)} is not an agent: {way_out}")
 
 
 def name_of(player: object) -> str:

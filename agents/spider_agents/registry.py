@@ -14,13 +14,14 @@ import spider_gym
 from spider_agents import tensors
 from spider_agents.agent import Agent
 from spider_gym import checks
+from spider_gym.checks import UsageError
 
 # Each is "module:factory", imported on first use, so that naming an agent costs nothing.
 AGENTS = {
-    "random": "spider_agents.baselines.random:RandomAgent",
-    "greedy": "spider_agents.baselines.greedy:GreedyAgent",
-    "heuristic": "spider_agents.baselines.heuristic.agent:HeuristicAgent",
-    "ppo": "spider_agents.policy.checkpoints:load",
+    "random": "spider_agents.baselines:RandomAgent",
+    "greedy": "spider_agents.baselines:GreedyAgent",
+    "heuristic": "spider_agents.baselines:HeuristicAgent",
+    "ppo": "spider_agents.policy.weights:load",
     "planner": "spider_agents.planner:load",
     "text": "spider_agents.text:TextAgent",
 }
@@ -35,7 +36,7 @@ def make(name: str, **options: Any) -> Agent:
     try:
         signature.bind(**options)
     except TypeError as error:
-        raise ValueError(f"{name} {error}; its options are: {', '.join(signature.parameters) or 'none'}") from None
+        raise UsageError(f"{name} {error}; its options are: {', '.join(signature.parameters) or 'none'}") from None
     agent: Agent = factory(**options)
     source = spider_gym.__version__
     if name in TRAINED:

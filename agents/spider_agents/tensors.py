@@ -12,6 +12,7 @@ import safetensors
 import safetensors.numpy
 from numpy.typing import NDArray
 
+from spider_gym.checks import UsageError
 from spider_gym.formats import files
 from spider_gym.formats.files import FilePath
 
@@ -31,14 +32,14 @@ def save(path: FilePath, tensors: Mapping[str, NDArray[Any]], metadata: Mapping[
 def _opened(path: FilePath) -> Iterator[tuple[Any, Any]]:
     """The open file and its metadata."""
     if Path(path).stat().st_size > MAX_BYTES:
-        raise ValueError(f"the file is larger than the limit of {MAX_BYTES // 2**30} GB")
+        raise UsageError(f"the file is larger than the limit of {MAX_BYTES // 2**30} GB")
     try:
         with safetensors.safe_open(path, "numpy") as file:
             yield file, files.parse_json((file.metadata() or {}).get(_KEY, "null"))
     except (safetensors.SafetensorError, TypeError) as error:
         if zipfile.is_zipfile(path):
-            raise ValueError("it is a zip file, as SB3 and torch.save write, and safetensors is needed here") from None
-        raise ValueError(f"it is cut short or is not a safetensors file ({error})") from None
+            raise UsageError("it is a zip file, as SB3 and torch.save write, and safetensors is needed here") from None
+        raise UsageError(f"it is cut short or is not a safetensors file ({error})") from None
 
 
 def read(path: FilePath) -> tuple[Tensors, dict[str, Any]]:
@@ -73,7 +74,7 @@ def locate(path: FilePath | None, bundled: str) -> Path:
     if not Path(path).is_dir():
         return Path(path)
     if not (Path(path) / BEST).exists():
-        raise ValueError(f"{path} has no {BEST}: give a run folder that has been validated once, or a file of weights")
+        raise UsageError(f"{path} has no {BEST}: give a run folder that has been validated once, or a file of weights")
     return Path(path) / BEST
 
 
@@ -83,7 +84,7 @@ def select(tensors: Tensors, shapes: Mapping[str, tuple[int, ...]], prefix: str 
         array = tensors.get(prefix + name)
         if array is None or array.shape != shape or array.dtype != np.float32:
             found = "missing" if array is None else f"{array.dtype} {list(array.shape)}"
-            raise ValueError(f"its tensor {prefix + name} should be float32 {list(shape)}, and is {found}")
+            raise UsageError(f"its tensor {prefix + name} should be float32 {list(shape)}, and is {found}")
         if not np.isfinite(array).all():
-            raise ValueError(f"its tensor {prefix + name} holds NaN or infinity")
+            raise UsageError(f"its tensor {prefix + name} holds NaN or infinity")
     return {name: tensors[prefix + name] for name in shapes}

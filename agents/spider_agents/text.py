@@ -6,10 +6,10 @@ from collections.abc import Awaitable, Callable
 from typing import Any, Self, TypeAlias
 
 from spider_agents.agent import shortened
-from spider_agents.parallel.event_loop import resolved
+from spider_agents.workers import resolved
 from spider_gym import IllegalMove, View, checks
-from spider_gym.game.move_text import read_move
-from spider_gym.game.moves import AnyMove
+from spider_gym.checks import UsageError
+from spider_gym.moves import AnyMove, read_move
 
 Model: TypeAlias = Callable[[str], str | Awaitable[str | None] | None]
 
@@ -46,9 +46,9 @@ class TextAgent:
 
     def __init__(self, model: Model, *, name: str = "text", tries: int = 3, prompt: str = PROMPT) -> None:
         if not callable(model):
-            raise ValueError(f"model must be a function from a prompt to a reply, not {checks.show(model)}")
+            raise UsageError(f"model must be a function from a prompt to a reply, not {checks.show(model)}")
         if not isinstance(prompt, str) or "{view}" not in prompt:
-            raise ValueError(f"prompt must be text with {{view}} where the position goes, not {checks.show(prompt)}")
+            raise UsageError(f"prompt must be text with {{view}} where the position goes, not {checks.show(prompt)}")
         self.name, self._model, self._tries, self._prompt = name, model, checks.integer("tries", tries, 1), prompt
         self.reset(0)
 
@@ -82,7 +82,7 @@ class TextAgent:
     def _ask(self, prompt: str) -> str:
         reply = resolved(self._model(prompt))
         if not isinstance(reply, str | None):
-            raise ValueError(f"the model must return its reply's text, not {checks.show(reply)}")
+            raise UsageError(f"the model must return its reply's text, not {checks.show(reply)}")
         return reply or ""
 
 

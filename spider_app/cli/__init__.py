@@ -6,6 +6,8 @@ import warnings
 from collections.abc import Sequence
 from typing import Annotated, Any
 
+from spider_gym.checks import UsageError
+
 MISTAKE = 2
 INTERRUPTED = 130
 
@@ -13,12 +15,12 @@ try:
     import typer
 
     import spider_gym
-    from spider_agents.evaluation.failures import AgentExit
-    from spider_agents.parallel.messages import WorkerFailure, describe
-    from spider_app.cli import bench, dataset, evaluate, hint, play, plot, solve, train, warm, watch
-    from spider_app.cli.arguments import SuitsGroup
-    from spider_app.cli.common import note
-    from spider_gym.extras import MissingExtra
+    from spider_agents.evaluation.runner import AgentExit
+    from spider_agents.workers import WorkerFailure, describe
+    from spider_app.cli import bench, dataset, evaluate, play, plot, train, warm, watch
+    from spider_app.cli.common import SuitsGroup, note
+    from spider_app.cli.positions import hint, solve
+    from spider_gym.checks import MissingExtra
 except KeyboardInterrupt:  # The imports take long enough for a change of mind.
     raise SystemExit(INTERRUPTED) from None
 
@@ -31,7 +33,7 @@ class _Commands(SuitsGroup):
             return super().invoke(ctx)
         except (EOFError, BrokenPipeError, typer.Exit, typer.Abort) as error:
             if isinstance(error, EOFError) or hasattr(error, "__notes__"):
-                raise ValueError("; ".join([describe(error), *getattr(error, "__notes__", ())])) from error
+                raise UsageError("; ".join([describe(error), *getattr(error, "__notes__", ())])) from error
             raise
 
 
@@ -41,8 +43,8 @@ app.command("eval")(evaluate.evaluate)
 app.command()(plot.plot)
 app.command()(watch.watch)
 app.command()(play.play)
-app.command()(hint.hint)
-app.command()(solve.solve)
+app.command()(hint)
+app.command()(solve)
 app.command()(dataset.dataset)
 app.command()(bench.bench)
 app.command()(warm.warm)

@@ -1,6 +1,8 @@
 """From an AGENT on the command line to an agent."""
 
+import collections
 import functools
+import glob
 import importlib
 import inspect
 import json
@@ -18,13 +20,16 @@ import spider_agents
 import spider_gym
 from spider_agents import planner, registry, tensors
 from spider_agents.agent import Agent, as_agent
-from spider_agents.evaluation.failures import Attribution, own_line
-from spider_agents.parallel.event_loop import resolved
+from spider_agents.evaluation.runner import Attribution, own_line
 from spider_agents.planner import checkpoints
 from spider_agents.policy.own_code import modules_named
 from spider_agents.registry import AGENTS
-from spider_gym.mdp.names import module_in
-from spider_gym.mdp.options import Options
+from spider_agents.workers import resolved
+from spider_gym.checks import UsageError
+from spider_gym.custom import module_in
+from spider_gym.options import Options
+
+# From an AGENT on the command line to an agent.
 
 AGENT_HELP = (
     f"{', '.join(AGENTS)}, planner@BUDGET; a checkpoint (.safetensors, a run folder, an SB3 .zip); or module:callable."
@@ -82,7 +87,7 @@ class AgentName(NamedTuple):
         source, _, budget = source.rpartition("@") if "@" in source and not _exists(source) else (source, "", "")
         pairs = [_option(text) for text in _OPTION.findall(listed)]
         if len(dict(pairs)) < len(pairs):
-            raise ValueError(f"{name} gives an option twice: give each once")
+            raise UsageError(f"{name} gives an option twice: give each once")
         return cls(source, budget, dict(pairs))
 
 
@@ -120,10 +125,10 @@ def load_agents(
     if imports:
         shared["imports"] = list(imports)
     if shared and not any(map(_is_policy, names)):
-        raise ValueError("--env, --sample and --import are for ppo and checkpoints, and none is named: leave them out")
+        raise UsageError("--env, --sample and --import are for ppo and checkpoints, and none is named: leave them out")
     zips = [name for name in names if (file := _weights(name)) and file.suffix.lower() == ".zip"]
     if vecnormalize is not None and len(zips) != 1:
-        raise ValueError(
+        raise UsageError(
             f"--vecnormalize holds the statistics of one SB3 .zip, and {len(zips)} are named."
             " For several, write each as model.zip:vecnormalize=stats.pkl"
         )
@@ -136,7 +141,7 @@ def load_agents(
 def _option(text: str) -> tuple[str, Any]:
     key, equals, value = (part.strip() for part in text.partition("="))
     if not equals:
-        raise ValueError(f"--env takes KEY=VALUE, as in --env observation=features, not {text!r}")
+        raise UsageError(f"--env takes KEY=VALUE, as in --env observation=features, not {text!r}")
     try:
         parsed = json.loads(value)
     except (ValueError, RecursionError):
@@ -168,18 +173,18 @@ def _is_policy(name: str) -> bool:
 def _load(name: str, shared: dict[str, Any]) -> AgentSpec:
     (source, budget, options), file = AgentName.parse(name), _weights(name)
     if file is None and source not in AGENTS and not _IMPORT.fullmatch(source):
-        raise ValueError(f"{name!r} is not an agent. Give {AGENT_HELP}")
+        raise UsageError(f"{name!r} is not an agent. Give {AGENT_HELP}")
     if "name" in options and (file is not None or source in AGENTS):
-        raise ValueError(f"{source} takes no name=: an agent is known by its argument, and a group by --group's NAME")
+        raise UsageError(f"{source} takes no name=: an agent is known by its argument, and a group by --group's NAME")
     if file is not None and options.pop("path", None) is not None and source not in registry.TRAINED:
-        raise ValueError(f"{name} names two files of weights: leave out path=")
+        raise UsageError(f"{name} names two files of weights: leave out path=")
     if file is not None and not _is_policy(name):
         if budget and "budget" in options:
-            raise ValueError(f"{name} gives two budgets: give one")
+            raise UsageError(f"{name} gives two budgets: give one")
         agent = spider_agents.make("planner", path=file, **({"budget": _budget(budget)} if budget else {}), **options)
         return AgentSpec(name, agent, registry.digest(file), options)
     if budget:
-        raise ValueError(f"only the planner takes a budget: write {source} in place of {source}@{budget}")
+        raise UsageError(f"only the planner takes a budget: write {source} in place of {source}@{budget}")
     if file is not None:
         return _policy(name, file, shared | options)
     if source == "text":
@@ -201,7 +206,7 @@ def make_planner(budget: str, path: Path | None = None) -> planner.Planner:
 
 def _text_agent(name: str, options: dict[str, Any]) -> AgentSpec:
     if not _IMPORT.fullmatch(str(options.get("model"))):
-        raise ValueError("text needs a function from a prompt to a reply: write text:model=my_module:ask")
+        raise UsageError("text needs a function from a prompt to a reply: write text:model=my_module:ask")
     model, code = _import(options["model"])
     agent = spider_agents.make("text", **options | {"model": model})
     return AgentSpec(name, agent, spider_gym.__version__ + code, options)
@@ -231,20 +236,20 @@ def _import(name: str) -> tuple[Any, str]:
     """What "module:attribute" or "module" names, and a hash of the module's file."""
     module_name, attribute = module_in(name.replace("\\", "/")), name.partition(":")[2]
     if not all(part.isidentifier() for part in module_name.split(".")):
-        raise ValueError(f"{name} names no module: run from the file's folder, and write it as my_agent:MyAgent")
+        raise UsageError(f"{name} names no module: run from the file's folder, and write it as my_agent:MyAgent")
     _import_from_current_folder()
     try:
         with Attribution(name, lambda: "as it was imported"):
             found: Any = importlib.import_module(module_name)
     except (ImportError, SyntaxError) as error:
         line = f", in {own}" if (own := own_line(error)) else ""
-        raise ValueError(
+        raise UsageError(
             f"cannot import {name}: {error}{line}. Modules come from the current folder and the installed packages"
         ) from None
     file = getattr(found, "__file__", None)
     for part in filter(None, attribute.split(".")):
         if not hasattr(found, part):
-            raise ValueError(f"cannot import {name}: {file or module_name} defines no {attribute}")
+            raise UsageError(f"cannot import {name}: {file or module_name} defines no {attribute}")
         found = getattr(found, part)
     return found, registry.digest(Path(file)) if file else ""
 
@@ -254,13 +259,13 @@ def _build(name: str, found: Any, options: dict[str, Any]) -> Any:
     is_class = isinstance(found, type)
     if not callable(found) or (hasattr(found, "act") and not is_class):
         if options:
-            raise ValueError(f"{name} is made already, so it takes no options: name its class, or a function")
+            raise UsageError(f"{name} is made already, so it takes no options: name its class, or a function")
         return found
     signature = inspect.signature(found)
     try:
         signature.bind_partial(**options)
     except TypeError as error:
-        raise ValueError(f"{name} {error}; its options are: {', '.join(signature.parameters) or 'none'}") from None
+        raise UsageError(f"{name} {error}; its options are: {', '.join(signature.parameters) or 'none'}") from None
     needed = [
         parameter.name
         for parameter in signature.parameters.values()
@@ -272,8 +277,68 @@ def _build(name: str, found: Any, options: dict[str, Any]) -> Any:
         with Attribution(name, lambda: "as it was made"):
             return resolved(found(**options))
     if is_class or len(needed) > 1:
-        raise ValueError(
+        raise UsageError(
             f"{name} needs the arguments {', '.join(needed)}: give them as in {name}:{needed[0]}=VALUE."
             " For a function of observations and masks, name one that returns spider_agents.from_policy(fn)"
         )
     return functools.partial(found, **options) if options else found
+
+
+# `eval --group NAME=PATTERN`: the runs of one recipe, found by a pattern.
+
+
+Groups = dict[str, list[str]]  # each recipe's name, with its runs as AGENT arguments
+
+
+def find(arguments: Sequence[str], agents: Sequence[str]) -> Groups:
+    """A name that is given again adds runs to its group."""
+    groups: Groups = {}
+    for argument in arguments:
+        name, _, pattern = argument.partition("=")
+        if not name or not pattern:
+            raise UsageError(f"--group takes NAME=PATTERN, as in --group mine='runs/a*', not {argument!r}")
+        if name in agents:
+            raise UsageError(f"{name} names both a group and an agent: give the group another name")
+        groups[name] = list(dict.fromkeys([*groups.get(name, []), *_runs(pattern)]))
+    return groups
+
+
+def _runs(pattern: str) -> list[str]:
+    """A budget or options after the pattern go to each run. With no wildcard, it is any one agent."""
+    source = AgentName.parse(pattern).source
+    suffix = pattern.removeprefix(source)
+    if source.startswith("~"):  # The quotes that keep a shell from the wildcard keep it from this too.
+        source = str(Path(source).expanduser())
+    if glob.escape(source) == source or Path(source).exists():
+        return [source + suffix]
+    if found := sorted(filter(is_checkpoint, glob.glob(source, recursive=True))):  # noqa: PTH207 (it may be absolute)
+        return [path + suffix for path in found]
+    raise UsageError(f"{source} matches no run folder or checkpoint: check the pattern, and the current folder")
+
+
+def warn_of_repeats(groups: Groups, specs: Sequence[AgentSpec]) -> None:
+    """The intervals take each run for a new seed, which a link, a copy or a run in two groups is not."""
+    by_name = {spec.name: spec for spec in specs}
+    places = collections.defaultdict(list)
+    for group, runs in groups.items():
+        for run in runs:
+            source, budget, _ = AgentName.parse(run)
+            places[by_name[run].fingerprint(), budget, is_checkpoint(source) or source].append(f"{run} in {group}")
+    for same in places.values():
+        if len(same) > 1:
+            warnings.warn(f"{' and '.join(same)} are the same agent, yet count as separate seeds", stacklevel=1)
+
+
+def warn_of_shared_seeds(groups: Groups) -> None:
+    """Runs from one seed differ less than the recipe's runs do, so their group's interval is too narrow."""
+    for group, runs in groups.items():
+        by_seed = collections.defaultdict(list)
+        for run in runs:
+            by_seed[training_seed(run)].append(run)
+        for seed, same in by_seed.items():
+            if seed is not None and len(same) > 1:
+                warnings.warn(
+                    f"{' and '.join(same)} were trained from one seed, {seed}, so the interval of {group} may be too"
+                    " narrow: train each run with a --seed of its own",
+                    stacklevel=1,
+                )

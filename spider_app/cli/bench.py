@@ -8,10 +8,11 @@ import typer
 from rich import box
 from rich.table import Table
 
-from spider_app import speed, train_speed
+from spider_app import speed
 from spider_app.cli.common import note, out, print_json, progress_bar
 from spider_gym import checks
-from spider_gym.mdp.threads import MAX_THREADS
+from spider_gym.checks import UsageError
+from spider_gym.episodes import MAX_THREADS
 
 _THREADS = 2
 
@@ -36,7 +37,7 @@ def bench(
         _bench_training(seconds, as_json, size=size or "small", device=device or "cpu", threads=threads)
         return
     if size or device:
-        raise ValueError("--size and --device are for the trainers: add --train, or leave them out")
+        raise UsageError("--size and --device are for the trainers: add --train, or leave them out")
     checks.integer("--threads", threads, 2, MAX_THREADS)
     if threads != _THREADS and not curve:
         note("--threads is not used with --no-curve")
@@ -74,8 +75,8 @@ def bench(
 
 def _bench_training(seconds: float, as_json: bool, **settings: Any) -> None:
     with progress_bar() as bar:
-        task = bar.add_task("measuring", total=speed.ROUNDS * len(train_speed.TRAINERS))
-        rows = train_speed.trainers(seconds, lambda: bar.advance(task), **settings)
+        task = bar.add_task("measuring", total=speed.ROUNDS * len(speed.TRAINERS))
+        rows = speed.trainers(seconds, lambda: bar.advance(task), **settings)
     machine = speed.machine() | {"torch": version("torch")}
     if as_json:
         print_json({"machine": machine, "seconds": seconds, "rounds": speed.ROUNDS, **settings, "trainers": rows})

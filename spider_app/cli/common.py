@@ -1,19 +1,69 @@
 """What the commands share: some options, where they print, and how users' text and paths are made safe."""
 
 import errno
+import io
 import json
 import os
+import re
 import sys
 import tempfile
 from collections.abc import Iterable
+from itertools import pairwise, takewhile
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
+from typer.core import TyperGroup, TyperOption
 
-from spider_agents.parallel import MAX_WORKERS
+from spider_agents.workers import MAX_WORKERS
+from spider_gym.checks import UsageError, extra
+from spider_gym.formats import files
+
+# What Typer has no setting for: one `--suits` takes several values, and an option is never another's value.
+
+_FLAG = "--suits"
+_NUMBERS = re.compile(r"[0-9]+(,[0-9]+)*,?")
+
+
+class SuitsGroup(TyperGroup):
+    """Reads `--suits 1 2 4`, or `1,2,4`, as the flag three times, for any command that declares `suits: list[int]`."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        command: Any = self
+        for word in args:
+            command = getattr(command, "commands", {}).get(word, command)
+        _check_values_given([each for each in command.get_params(ctx) if isinstance(each, TyperOption)], args)
+        several = any(_FLAG in parameter.opts and parameter.multiple for parameter in command.params)
+        return super().parse_args(ctx, _repeat_flag(args) if several else args)
+
+
+def _check_values_given(options: list[TyperOption], args: list[str]) -> None:
+    """Typer would take the second word of `--out --json` for a folder."""
+    by_flag = {flag: option for option in options for flag in (*option.opts, *option.secondary_opts)}
+    for flag, value in pairwise(takewhile(lambda word: word != "--", args)):
+        if flag in by_flag and not by_flag[flag].is_flag and value.partition("=")[0] in by_flag:
+            raise UsageError(f"{flag} needs a value before {value}. If that is its value, write {flag}={value}")
+
+
+def _repeat_flag(args: list[str]) -> list[str]:
+    words: list[str] = []
+    listing = False
+    for index, arg in enumerate(args):
+        if arg == "--":
+            return words + args[index:]
+        for word in arg.split("=", 1) if arg.startswith(_FLAG + "=") else [arg]:
+            if listing and _NUMBERS.fullmatch(word):
+                for number in word.rstrip(",").split(","):
+                    words += [number] if words[-1] == _FLAG else [_FLAG, number]
+            else:
+                listing = word == _FLAG
+                words.append(word)
+    return words
+
+
+# What the commands share: some options, where they print, and how users' text and paths are made safe.
 
 RayOption = Annotated[
     str | None,
@@ -79,7 +129,7 @@ def check_output(path: Path, *, folder: bool = False) -> None:
             nearest = target.parent
         tempfile.TemporaryFile(dir=nearest).close()
     except OSError as error:
-        raise ValueError(f"cannot write {path}: {error.strerror}. Give another path") from None
+        raise UsageError(f"cannot write {path}: {error.strerror}. Give another path") from None
 
 
 def check_outputs(paths: Iterable[Path | None], *, folder: Path | None = None, inputs: Iterable[Path] = ()) -> None:
@@ -89,5 +139,27 @@ def check_outputs(paths: Iterable[Path | None], *, folder: Path | None = None, i
         if path is not None:
             check_output(path, folder=path is folder)
             if path.resolve() in taken:
-                raise ValueError(f"{path} is named twice, and would be written over: give each output its own path")
+                raise UsageError(f"{path} is named twice, and would be written over: give each output its own path")
             taken.add(path.resolve())
+
+
+# Matplotlib figures as files.
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_FORMATS = (".png", ".svg", ".pdf")
+
+
+def check(path: Path) -> None:
+    """Fail before the work if `save` could not draw its result."""
+    if path.suffix.lower() not in _FORMATS:
+        raise UsageError(f"cannot draw {path}: its name must end in {', '.join(_FORMATS)}")
+    with extra("plot"):
+        import matplotlib  # noqa: F401
+
+
+def save(figure: "Figure", path: Path) -> None:
+    content = io.BytesIO()
+    figure.savefig(content, format=path.suffix[1:].lower())
+    files.write_atomically(path, content.getvalue())

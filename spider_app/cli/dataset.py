@@ -14,13 +14,12 @@ import typer
 from rich.progress import Progress
 
 from spider_agents import tensors
-from spider_agents.datasets.recordings import Recordings
-from spider_agents.evaluation.evaluate import VALIDATION_DEALS, make_runner
+from spider_agents.datasets import Recordings
+from spider_agents.evaluation.evaluate import VALIDATION_DEALS, make_runner, play_batches
 from spider_agents.evaluation.results import MAX_GAMES
 from spider_agents.evaluation.runner import Runner
-from spider_agents.evaluation.scheduling import play_batches
-from spider_agents.parallel import Pool, make_pool
 from spider_agents.registry import AGENTS
+from spider_agents.workers import Pool, make_pool
 from spider_app.cli.agents import (
     AGENT_HELP,
     EnvOption,
@@ -41,10 +40,11 @@ from spider_app.cli.common import (
     printable,
     progress_bar,
 )
-from spider_app.cli.deal_sets import USUAL_GAMES
-from spider_app.cli.tables import label, suit_words
+from spider_app.cli.evaluate import USUAL_GAMES
+from spider_app.cli.reports import label, suit_words
 from spider_gym import Replay
-from spider_gym.mdp.options import STEP_LIMIT, Options, suit_choices
+from spider_gym.checks import UsageError
+from spider_gym.options import STEP_LIMIT, Options, suit_choices
 
 _LAST_SEED = 2**30
 
@@ -87,8 +87,7 @@ def dataset(
     as_json: Annotated[bool, typer.Option("--json", help="Print the summary as JSON.")] = False,
 ) -> None:
     """Write agents' games, or saved replays, as a Minari dataset with action masks."""
-    from spider_agents.datasets import writer  # It needs the `data` extra.
-    from spider_agents.datasets.destination import Destination
+    from spider_agents.datasets import Destination, check_options, training_deals, write
 
     chosen = {"observation": observation, "reward": reward}
     suit_counts = suit_choices(list(dict.fromkeys(suits or [2])))
@@ -98,12 +97,12 @@ def dataset(
     files = list({file.resolve(): file for listed in found.values() for file in listed}.values())
     names = [source for source, listed in found.items() if not listed]
     if not names and (games, workers, ray) != (None, None, None):
-        raise ValueError("--games, --workers and --ray are for agents, and only replays are named: leave them out")
+        raise UsageError("--games, --workers and --ray are for agents, and only replays are named: leave them out")
     if not names and seed:
         note("--seed changes nothing: it is for agents, and only replays are named")
     for key in chosen.keys() & {setting.partition("=")[0].strip() for setting in env or ()}:
         note(f"--env {key} is for how a policy plays. The dataset stores the {key} {chosen[key]}: --{key} sets that")
-    deals = writer.training_deals(seed, games or USUAL_GAMES)
+    deals = training_deals(seed, games or USUAL_GAMES)
 
     with (
         contextlib.redirect_stdout(sys.stderr),  # What an agent prints must not get into the JSON.
@@ -111,7 +110,7 @@ def dataset(
         tempfile.TemporaryFile(dir=destination.root) as scratch,
         progress_bar() as progress,
     ):
-        writer.check_options(chosen)
+        check_options(chosen)
         runners = [
             dataclasses.replace(make_runner(spec.agent, count, seed, "raise", "agent", STEP_LIMIT), name=spec.name)
             for spec, count in itertools.product(load_agents(names, env, sample, vecnormalize, imports), suit_counts)
@@ -127,11 +126,11 @@ def dataset(
             for index, replay in _play(runners, deals, pool, progress):
                 recordings.add(len(files) + index, replay)
         if not recordings.games:
-            raise ValueError("there is nothing to write: no game has a move and one of the suit counts asked for")
+            raise UsageError("there is nothing to write: no game has a move and one of the suit counts asked for")
         arguments = recordings.env_arguments() | chosen
         task = progress.add_task("writing", total=recordings.games)
         players = [*["replays"] * bool(files), *names]
-        writer.write(destination, recordings, arguments, players, lambda: progress.advance(task))
+        write(destination, recordings, arguments, players, lambda: progress.advance(task))
 
     summary = {"id": destination.id, "folder": str(destination.folder), "environment": arguments}
     _report(summary, recordings, as_json)
@@ -145,7 +144,7 @@ def _naming_a_full_disk(root: Path) -> Iterator[None]:
     except OSError as error:
         if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
             raise
-        raise ValueError(
+        raise UsageError(
             f"cannot write the dataset in {root}: {error.strerror}. Make room, or set MINARI_DATASETS_PATH"
         ) from None
 
@@ -157,13 +156,13 @@ def _replay_files(source: str) -> list[Path]:
         return [path] * is_replay(source)
     if files := sorted(path.rglob("*.json")):
         return files
-    raise ValueError(f"{source} holds no replay (.json) and no {tensors.BEST}: give a folder of replays, or a run's")
+    raise UsageError(f"{source} holds no replay (.json) and no {tensors.BEST}: give a folder of replays, or a run's")
 
 
 def _load(file: Path, allow_benchmark: bool) -> Replay:
     replay = Replay.load(file)
     if replay.deal is not None and replay.deal <= VALIDATION_DEALS[-1] and not allow_benchmark:
-        raise ValueError(
+        raise UsageError(
             f"{file} is of deal {replay.deal}, and deals below {VALIDATION_DEALS.stop:,} are kept for measuring"
             " agents, not for training them: leave it out, or give --allow-benchmark"
         )

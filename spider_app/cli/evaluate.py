@@ -8,40 +8,112 @@ import sys
 import warnings
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any, NamedTuple
 
 import typer
 
 from spider_agents import Aggregate, Evaluation, aggregate, compare
 from spider_agents.evaluation.comparison import Measured
-from spider_agents.evaluation.concurrency import MAX_CONCURRENCY
-from spider_agents.evaluation.evaluate import BENCHMARK_DEALS, check_concurrency, make_runner, run
+from spider_agents.evaluation.evaluate import (
+    BENCHMARK_DEALS,
+    MAX_CONCURRENCY,
+    VALIDATION_DEALS,
+    check_concurrency,
+    make_runner,
+    run,
+)
 from spider_agents.evaluation.log import LogSection, ResultsLog
+from spider_agents.evaluation.results import StartKey, check_unfinished, start_of
 from spider_agents.evaluation.runner import Runner
-from spider_agents.evaluation.starts import StartKey
-from spider_agents.parallel import Pool, make_pool
 from spider_agents.policy.agent import PolicyAgent
-from spider_app.cli import deal_sets, eval_plot, exports, figures, groups, tables
+from spider_agents.solver import winnable_deals
+from spider_agents.workers import Pool, make_pool
 from spider_app.cli.agents import (
     AGENT_HELP,
     AgentName,
     EnvOption,
+    Groups,
     ImportOption,
     SampleOption,
     VecNormalizeOption,
+    find,
     load_agents,
+    warn_of_repeats,
+    warn_of_shared_seeds,
 )
 from spider_app.cli.common import (
     RayOption,
     SuitCountsOption,
     WorkersOption,
+    check,
     check_outputs,
     note,
     print_json,
+    printable,
     progress_bar,
 )
+from spider_app.cli.positions import whole_game
+from spider_app.cli.reports import label, save_csv, save_plot, save_table, show, suit_words, table_format, write_replays
 from spider_gym import checks
-from spider_gym.mdp.options import STEP_LIMIT
+from spider_gym.checks import UsageError
+from spider_gym.options import STEP_LIMIT
+from spider_gym.positions import read_file
+
+# The deals that `spider-gym eval` plays: the benchmark's, the validation set's or a file's.
+
+USUAL_GAMES = 1000
+
+
+class DealSet(NamedTuple):
+    starts: dict[int, dict[int, StartKey]]  # by suit count, then by deal number or by position number in the file
+    caption: str
+    summary: dict[str, Any]
+
+
+def numbered(suit_counts: list[int], games: int | None, *, validation: bool) -> DealSet:
+    name, deals = ("validation", VALIDATION_DEALS) if validation else ("benchmark", BENCHMARK_DEALS)
+    deals = deals[: games or USUAL_GAMES]
+    return DealSet(
+        {suits: {deal: deal for deal in deals} for suits in suit_counts or [2]},
+        f"{name.capitalize()} deals {deals[0]:,} to {deals[-1]:,}",
+        {"set": name, "first": deals[0], "last": deals[-1]},
+    )
+
+
+def winnable_only(suit_counts: list[int], games: int | None) -> DealSet:
+    """The same benchmark deals as `numbered`, less those that the solver has not won."""
+    starts, caption, summary = numbered(suit_counts, games, validation=False)
+    kept = {suits: set(winnable_deals(suits)) for suits in starts}
+    left_out = {suits: [deal for deal in deals if deal not in kept[suits]] for suits, deals in starts.items()}
+    return DealSet(
+        {suits: {deal: deal for deal in deals if deal in kept[suits]} for suits, deals in starts.items()},
+        f"{caption} that a solver wins by seeing every card",
+        summary | {"winnable": {"solver_sees_every_card": True, "left_out": left_out}},
+    )
+
+
+def from_file(path: Path, suit_counts: list[int], games: int | None) -> DealSet:
+    starts: dict[int, dict[int, StartKey]] = {suits: {} for suits in suit_counts}
+    for number, found in enumerate(read_file(path, replay_time=0), 1):
+        suits, name = found.record["suits"], f"position {number} of {path}"
+        if (suits in suit_counts or not suit_counts) and len(starts.setdefault(suits, {})) != games:
+            game = whole_game(name, found.record, "an agent cannot play it out")
+            check_unfinished(name, game)
+            starts[suits][number] = start_of(game)
+    for suits in starts:
+        if not starts[suits]:
+            raise UsageError(f"{path} has no {suits}-suit position: leave out --suits to play all that it has")
+        if games is not None and len(starts[suits]) < games:
+            warnings.warn(f"--games {games:,} is more than the {suits}-suit positions of {path}", stacklevel=1)
+    count = sum(map(len, starts.values()))
+    return DealSet(
+        starts,
+        f"{count:,} position{'s' * (count > 1)} of {printable(path.name)}",
+        {"set": "file", "file": str(path), "positions": count},
+    )
+
+
+# `spider-gym eval`.
 
 
 class OnIllegal(enum.StrEnum):
@@ -65,7 +137,7 @@ def evaluate(
             min=1,
             max=len(BENCHMARK_DEALS),
             help="Games an agent and suit count.",
-            show_default=f"{deal_sets.USUAL_GAMES}, or all of --deals",
+            show_default=f"{USUAL_GAMES}, or all of --deals",
         ),
     ] = None,
     workers: WorkersOption = None,
@@ -112,36 +184,36 @@ def evaluate(
 ) -> None:
     """Play agents on the benchmark deals, and compare them deal by deal."""
     if not agents and not group:
-        raise ValueError("name an AGENT, or runs with --group NAME=PATTERN (see spider-gym eval --help)")
+        raise UsageError("name an AGENT, or runs with --group NAME=PATTERN (see spider-gym eval --help)")
     check_concurrency(concurrency, workers, ray)
     suit_counts = [checks.suit_count(count) for count in dict.fromkeys(suits or [])]
     if winnable and (validation or deals is not None):
-        raise ValueError("--winnable knows the benchmark deals alone: leave out --validation and --deals")
+        raise UsageError("--winnable knows the benchmark deals alone: leave out --validation and --deals")
     if winnable:
-        deal_set = deal_sets.winnable(suit_counts, games)
+        deal_set = winnable_only(suit_counts, games)
     elif deals is None:
-        deal_set = deal_sets.numbered(suit_counts, games, validation=validation)
+        deal_set = numbered(suit_counts, games, validation=validation)
     elif validation:
-        raise ValueError("--deals and --validation each say what to play: give one")
+        raise UsageError("--deals and --validation each say what to play: give one")
     else:
-        deal_set = deal_sets.from_file(deals, suit_counts, games)
+        deal_set = from_file(deals, suit_counts, games)
     starts = {count: list(numbered.values()) for count, numbered in deal_set.starts.items()}
     singles = list(dict.fromkeys(agents or ()))
     if len(singles) < len(agents or ()):
         warnings.warn("an agent that is named twice plays once", stacklevel=1)
-    recipes = groups.find(group or (), singles)
+    recipes = find(group or (), singles)
     names = list(dict.fromkeys(itertools.chain(singles, *recipes.values())))
     inputs = [*(Path(AgentName.parse(name).source) for name in names), *filter(None, [deals])]
     check_outputs([csv, table, picture, results], folder=save_replays, inputs=inputs)
     if table is not None:
-        exports.table_format(table)
+        table_format(table)
     if picture is not None:
-        figures.check(picture)
+        check(picture)
 
     with contextlib.redirect_stdout(sys.stderr):  # What an agent prints must not get into the JSON.
         specs = load_agents(names, env, sample, vecnormalize, imports)
-        groups.warn_of_repeats(recipes, specs)
-        groups.warn_of_shared_seeds(recipes)
+        warn_of_repeats(recipes, specs)
+        warn_of_shared_seeds(recipes)
         policies = [spec for spec in specs if isinstance(spec.agent, PolicyAgent)]
         if patience is not None and any("patience" in spec.options for spec in policies):
             warnings.warn("--patience takes the place of a policy's own patience=", stacklevel=1)
@@ -179,18 +251,18 @@ def evaluate(
             | ({"groups": [each.summary() | {"runs": recipes[each.agent]} for each in aggregates]} if recipes else {})
         )
     else:
-        tables.show(evaluations, aggregates, comparisons, caption, teachers)
+        show(evaluations, aggregates, comparisons, caption, teachers)
     if csv is not None:
-        exports.save_csv(csv, evaluations, deal_set.starts)
+        save_csv(csv, evaluations, deal_set.starts)
     if table is not None:
-        exports.save_table(table, subjects)
+        save_table(table, subjects)
     if picture is not None:
-        eval_plot.save(picture, subjects, comparisons, caption)
+        save_plot(picture, subjects, comparisons, caption)
     if save_replays is not None:
-        exports.save_replays(save_replays, evaluations, deal_set.starts)
+        write_replays(save_replays, evaluations, deal_set.starts)
 
 
-def _subjects(evaluations: Sequence[Evaluation], singles: Sequence[str], recipes: groups.Groups) -> list[Measured]:
+def _subjects(evaluations: Sequence[Evaluation], singles: Sequence[str], recipes: Groups) -> list[Measured]:
     """What is compared at each suit count: the agents that are named by themselves, and then the groups."""
     played = {(each.suits, each.agent): each for each in evaluations}
     subjects: list[Measured] = []
@@ -207,7 +279,7 @@ def _play(
     with progress_bar() as progress:
         task = progress.add_task("", total=sum(len(starts[runner.suits]) for runner, _ in plans))
         for runner, section in plans:
-            progress.update(task, description=f"{tables.label(runner.name)}, {tables.suit_words(runner.suits)}")
+            progress.update(task, description=f"{label(runner.name)}, {suit_words(runner.suits)}")
             deals = starts[runner.suits]
             evaluations.append(run(runner, deals, pool, lambda _: progress.advance(task), section, concurrency))
     return evaluations

@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from spider_app.cli.common import err, note
-from spider_gym.extras import extra
+from spider_gym.checks import extra
 
 
 def play(
@@ -24,7 +24,7 @@ def play(
 ) -> None:
     """Play in your browser, with hints from the planner. Every move is saved."""
     with extra("play"):
-        from spider_app.play.launch import default_folder, open_server
+        from spider_app.play.server import default_folder, open_server
 
     folder = (data_dir or default_folder()).expanduser().absolute()
     with contextlib.ExitStack() as stack:

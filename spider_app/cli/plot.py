@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from spider_agents.training.curves import VALIDATION, Curve, band, curves_of
-from spider_agents.training.record import read_record
-from spider_app.cli import figures, groups
-from spider_app.cli.common import check_outputs, note
-from spider_app.cli.tables import label, suit_words
+from spider_agents.training.record import VALIDATION, Curve, band, curves_of, read_record
+from spider_app.cli.agents import Groups, find
+from spider_app.cli.common import check, check_outputs, note, save
+from spider_app.cli.reports import label, suit_words
+from spider_gym.checks import UsageError
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -45,10 +45,10 @@ def plot(
 ) -> None:
     """Draw the learning curves of runs, with 95% bands over the seeds of each group."""
     if not runs and not group:
-        raise ValueError("name a run folder, or runs with --group NAME=PATTERN (see spider-gym plot --help)")
-    figures.check(picture)
+        raise UsageError("name a run folder, or runs with --group NAME=PATTERN (see spider-gym plot --help)")
+    check(picture)
     check_outputs([picture])
-    recipes = {run: [run] for run in runs or ()} | groups.find(group or (), runs or ())
+    recipes = {run: [run] for run in runs or ()} | find(group or (), runs or ())
     curves = {run: _curves(run, x) for members in recipes.values() for run in members}
     panels = _panels(curve or [_DEFAULT_CURVE], sorted({name for each in curves.values() for name in each}))
 
@@ -64,7 +64,7 @@ def plot(
                 warnings.warn(f"there is no curve {name} in {', '.join(lacking)}", stacklevel=1)
         _finish(axes, name, x)
     _add_legend(figure, recipes)
-    figures.save(figure, picture)
+    save(figure, picture)
     note(f"Wrote {picture}")
 
 
@@ -73,7 +73,7 @@ def _curves(run: str, x: Axis) -> dict[str, Curve]:
     try:
         return curves_of(record, x.value)
     except ValueError as error:
-        raise ValueError(f"cannot read the run {run}: {error}") from None
+        raise UsageError(f"cannot read the run {run}: {error}") from None
 
 
 def _panels(wanted: list[str], known: list[str]) -> list[str]:
@@ -82,10 +82,10 @@ def _panels(wanted: list[str], known: list[str]) -> list[str]:
     for name in wanted:
         by_suits = [each for each in known if (match := _BY_SUITS.fullmatch(each)) and match[1] == name]
         if name not in known and not by_suits:
-            raise ValueError(f"these runs have no curve {name}; give --curve one of: {', '.join(known) or 'none yet'}")
+            raise UsageError(f"these runs have no curve {name}; give --curve one of: {', '.join(known) or 'none yet'}")
         panels += [name] if name in known else by_suits
     if len(panels := list(dict.fromkeys(panels))) > MAX_PANELS:
-        raise ValueError(f"a plot holds at most {MAX_PANELS} curves, not {len(panels)}")
+        raise UsageError(f"a plot holds at most {MAX_PANELS} curves, not {len(panels)}")
     return panels
 
 
@@ -123,7 +123,7 @@ def _finish(axes: "Axes", name: str, x: Axis) -> None:
     axes.spines[["top", "right"]].set_visible(False)
 
 
-def _add_legend(figure: "Figure", recipes: groups.Groups) -> None:
+def _add_legend(figure: "Figure", recipes: Groups) -> None:
     from matplotlib.lines import Line2D
 
     lines = [Line2D([], [], color=f"C{index}", linewidth=2) for index in range(len(recipes))]

@@ -1,19 +1,27 @@
 """What `hint` and `solve` share: the position that they are given, and moves in words."""
 
+import math
 import sys
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple
 
+import numpy as np
 import typer
 
-from spider_app.cli.common import note
-from spider_gym import Game, Move, View
-from spider_gym.core.cards import UNKNOWN
+import spider_agents
+from spider_agents.solver import why_unwinnable
+from spider_app.cli.agents import make_planner
+from spider_app.cli.common import check_outputs, err, note, print_json
+from spider_gym import DEAL, Game, Move, Replay, View
+from spider_gym.checks import UsageError
+from spider_gym.core.state import UNKNOWN
 from spider_gym.formats.files import MAX_BYTES
 from spider_gym.formats.record import Record
-from spider_gym.game.moves import AnyMove
-from spider_gym.game.reading import Found, parse, read_file
+from spider_gym.moves import AnyMove
+from spider_gym.positions import Found, parse, read_file
+
+# What `hint` and `solve` share: the position that they are given, and moves in words.
 
 SourceArgument = Annotated[
     str | None,
@@ -40,12 +48,14 @@ class Given(NamedTuple):
     deal: int | None = None
 
 
-def given(source: str | None, pick: int | None, deal: int | None, pysol: int | None, suits: int | None) -> Given:
+def given_position(
+    source: str | None, pick: int | None, deal: int | None, pysol: int | None, suits: int | None
+) -> Given:
     if sum(choice is not None for choice in (source, deal, pysol)) != 1:
-        raise ValueError("give one position: a file, - for standard input, --deal N or --pysol N")
+        raise UsageError("give one position: a file, - for standard input, --deal N or --pysol N")
     if source is None:
         if pick is not None:
-            raise ValueError("--position picks from a file: leave it out with --deal or --pysol")
+            raise UsageError("--position picks from a file: leave it out with --deal or --pysol")
         if pysol is not None:
             game, name = Game.from_pysol(pysol, 4 if suits is None else suits), f"PySolFC game {pysol}"
         else:
@@ -53,13 +63,13 @@ def given(source: str | None, pick: int | None, deal: int | None, pysol: int | N
         return Given(name, game.to_dict(), deal=deal)
     name, found = ("standard input", _read_input()) if source == "-" else (source, read_file(Path(source)))
     if (pick is None and len(found) > 1) or (pick or 1) > len(found):
-        raise ValueError(
+        raise UsageError(
             f"{name} holds {len(found):,} position{'s' * (len(found) > 1)}:"
             f" pick one with --position N, from 1 to {len(found)}"
         )
     record, first_column = found[(pick or 1) - 1]
     if suits not in (None, record["suits"]):
-        raise ValueError(f"{name} holds a {record['suits']}-suit game: leave out --suits {suits}")
+        raise UsageError(f"{name} holds a {record['suits']}-suit game: leave out --suits {suits}")
     return Given(name, record, first_column)
 
 
@@ -70,16 +80,16 @@ def _read_input() -> list[Found]:
     try:
         content = sys.stdin.buffer.read(MAX_BYTES + 1)
         if len(content) > MAX_BYTES:
-            raise ValueError(f"it is larger than the limit of {MAX_BYTES // 2**20} MB")
+            raise UsageError(f"it is larger than the limit of {MAX_BYTES // 2**20} MB")
         return parse(content)
     except ValueError as error:
-        raise ValueError(f"cannot read standard input: {error}") from None
+        raise UsageError(f"cannot read standard input: {error}") from None
 
 
 def whole_game(name: str, record: Record, consequence: str) -> Game:
     unknown = sum(pile.count(UNKNOWN) for pile in (record["stock"], *record["columns"]))
     if unknown:
-        raise ValueError(
+        raise UsageError(
             f"{name} has {unknown} unknown card{'s' * (unknown > 1)}, so {consequence}:"
             " give every card, or ask spider-gym hint"
         )
@@ -133,3 +143,97 @@ def summary(line: list[Step]) -> dict[str, Any]:
 def listing(line: list[Step], first_column: int) -> str:
     width = len(str(len(line)))
     return "\n".join(f"{number:>{width}}. {step.words(first_column)}" for number, step in enumerate(line, 1))
+
+
+# `spider-gym hint`.
+
+
+def hint(
+    source: SourceArgument = None,
+    pick: PickOption = None,
+    deal: DealOption = None,
+    pysol: PysolOption = None,
+    suits: SuitsOption = None,
+    budget: Annotated[
+        str, typer.Option(metavar="B", help="fast, default, strong, or a number of positions to look at.")
+    ] = "default",
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON in place of the text.")] = False,
+) -> None:
+    """Advise on a position from its visible cards alone: the next moves, and the chance to win."""
+    planner = make_planner(budget)
+    given = given_position(source, pick, deal, pysol, suits)
+    view = View.from_dict(given.record)
+    moves, chance = ([], 1.0) if view.won else planner.advise(view)
+    # The moves are tried on a made-up game that fits the view, so nothing is said of what its deal brings.
+    tried = steps(view.sample(np.random.default_rng(0)), moves)
+    line = [Step(DEAL) if step.move is DEAL else step for step in tried]
+    if as_json:
+        print_json({"position": view.to_dict(), "won": view.won, "chance": chance, **summary(line)})
+        return
+    typer.echo(table(view, given.first_column) + "\n")
+    if line:
+        typer.echo(listing(line, given.first_column))
+        typer.echo(f"\nThe planner puts its chance to win at {_percent(chance)}, from the visible cards alone.")
+    elif view.won:
+        typer.echo("The game is won.")
+    else:
+        typer.echo("The planner found no way to turn a card, complete a run or deal.")
+
+
+def _percent(chance: float) -> str:
+    """An estimate is never shown as a certainty."""
+    return "under 1%" if chance < 0.01 else "over 99%" if chance > 0.99 else f"about {chance:.0%}"
+
+
+# `spider-gym solve`.
+
+NO_WIN = 1
+
+
+def solve(
+    source: SourceArgument = None,
+    pick: PickOption = None,
+    deal: DealOption = None,
+    pysol: PysolOption = None,
+    suits: SuitsOption = None,
+    seconds: Annotated[float, typer.Option(metavar="S", help="How long to search.")] = 10,
+    save: Annotated[Path | None, typer.Option(metavar="REPLAY", help="Write the win as a replay.")] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON in place of the text.")] = False,
+) -> None:
+    """Search for a win, seeing every card: the face-down ones and the stock too. Exits with 1 if none is found."""
+    if not 0 < seconds < math.inf:
+        raise UsageError(f"--seconds must be a number above 0, not {seconds:g}")
+    check_outputs([save], inputs=[Path(source)] if source else [])
+    given = given_position(source, pick, deal, pysol, suits)
+    game = whole_game(given.name, given.record, "it cannot be solved")
+    if given.deal is not None:  # The replay then names the deal.
+        game = Game(game.suits, given.deal)
+    start = game.view()
+    with err.status("Searching"):
+        moves = spider_agents.solve(game.copy(), seconds=seconds)
+        proof = why_unwinnable(game) if moves is None else None
+    line = list(steps(game, moves or []))
+    result = "won" if game.won else "unwinnable" if proof else "not found"
+    if as_json:
+        score = game.score if game.won else None
+        print_json({"result": result, "sees_every_card": True, "score": score, **summary(line)})
+    else:
+        listed = [listing(line, given.first_column)] if line else []
+        verdict = f"Unwinnable: {proof}." if proof else _verdict(result, len(line), game.score, seconds)
+        typer.echo("\n\n".join([table(start, given.first_column), *listed, verdict]))
+    if not game.won:
+        if save is not None:
+            note(f"There is no win to save, so {save} was not written")
+        raise typer.Exit(NO_WIN)
+    if save is not None:
+        Replay(game, agent="solver (sees every card)", ending="won").save(save)
+        note(f"Wrote {save}")
+
+
+def _verdict(result: str, moves: int, score: int, seconds: float) -> str:
+    if result == "not found":
+        return (
+            f"A win was not found in the time given ({seconds:g} s), seeing every card."
+            " There may still be one: try more --seconds."
+        )
+    return f"Won in {moves} move{'s' * (moves != 1)} with a score of {score}, seeing every card."

@@ -17,7 +17,8 @@ from spider_agents.training.declarations import Declaration, declared
 from spider_agents.training.record import RECORD
 from spider_agents.training.settings import ImitateSettings, PlannerSettings, PpoSettings, Settings
 from spider_app.cli.common import err, note, out, print_json, printable, progress_bar
-from spider_app.cli.tables import learning_words
+from spider_app.cli.reports import learning_words
+from spider_gym.checks import UsageError
 
 app = typer.Typer(help="Train an agent.", no_args_is_help=True)
 _LINES_WHEN_PIPED = 10
@@ -59,7 +60,7 @@ _add_command(PlannerSettings, "Train the planner's value network by self-play.")
 
 def _train(trainer: str, folder: Path | None, resume: Path | None, as_json: bool, **options: Any) -> None:
     if folder is not None and resume is not None and folder.resolve() != resume.resolve():
-        raise ValueError("a resumed run stays in its folder: give --resume or --out, not both")
+        raise UsageError("a resumed run stays in its folder: give --resume or --out, not both")
     unused = (Path(f"runs/{trainer}-{number}") for number in itertools.count(1))
     folder = resume or folder or next(path for path in unused if not path.exists())
     settings = {name: value for name, value in options.items() if value not in (None, [])}

@@ -17,9 +17,12 @@ from spider_agents.solver import why_unwinnable
 from spider_app import speed
 from spider_app.cli.common import check_output
 from spider_gym import DEAL, Game, Games, checks
+from spider_gym.checks import UsageError
 from spider_gym.core._numba import cache
-from spider_gym.kernel import DEAL_ACTION, ENCODINGS, FIRST_RANDOM_DEAL
-from spider_gym.mdp.rewards import REWARDS
+from spider_gym.core.actions import DEAL_ACTION
+from spider_gym.core.deals import FIRST_RANDOM_DEAL
+from spider_gym.core.observations import ENCODINGS
+from spider_gym.rewards import REWARDS
 
 
 def _game() -> Game:
@@ -115,7 +118,7 @@ def warm(
         PARTS[part]()
         typer.echo(f"{part}: {time.perf_counter() - began:.1f} s")
     for reason in cache.unsaved.values():
-        raise ValueError(f"cannot write to {folder}: {reason}. Make room, or set NUMBA_CACHE_DIR")
+        raise UsageError(f"cannot write to {folder}: {reason}. Make room, or set NUMBA_CACHE_DIR")
     typer.echo(f"The compiled code is in {folder}")
 
 
@@ -125,4 +128,4 @@ def _writable_folder() -> Path:
             check_output(folder, folder=True)
             return folder
     tried = " or ".join(map(str, cache.folders()))
-    raise ValueError(f"cannot write to {tried}: set NUMBA_CACHE_DIR to a folder that can be written")
+    raise UsageError(f"cannot write to {tried}: set NUMBA_CACHE_DIR to a folder that can be written")

@@ -2,14 +2,17 @@
 
 import dataclasses
 import secrets
-from collections.abc import Callable, Collection, Mapping
+import time
+from collections.abc import Callable, Collection, Iterator, Mapping
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from rich.console import Console
+from rich.live import Live
+from rich.text import Text
 
 from spider_agents.evaluation.evaluate import make_runner, run
-from spider_app.cli import terminal_player
 from spider_app.cli.agents import (
     AGENT_HELP,
     AgentSpec,
@@ -21,10 +24,96 @@ from spider_app.cli.agents import (
     load_agents,
     make_planner,
 )
-from spider_app.cli.common import check_outputs, note, out, progress_bar
-from spider_gym import Replay, checks
-from spider_gym.mdp.options import STEP_LIMIT
-from spider_gym.render.gif import MAX_FPS, MIN_FPS
+from spider_app.cli.common import check_outputs, note, out, printable, progress_bar
+from spider_app.cli.reports import label, suit_words
+from spider_gym import Game, Replay, checks
+from spider_gym.checks import UsageError
+from spider_gym.options import STEP_LIMIT
+from spider_gym.render import text
+from spider_gym.render.frames import MAX_FPS, MIN_FPS
+from spider_gym.render.player import ending_words, largest_falls
+
+# A replay in a terminal: as an animation, as a transcript for a pipe, and as a summary.
+
+# `text.ansi` has only red and black.
+_FOUR_COLOURS = {"[♦D]": "blue", "[♣C]": "green"}
+
+
+def _percent(share: float, only_move: bool) -> str:
+    return "<1%" if share < 0.01 else ">99%" if share > 0.99 and not only_move else f"{share:.0%}"
+
+
+def _choices(annotation: Mapping[str, Any]) -> list[str]:
+    """What could be played next, by the policy and by the planner."""
+    moves = annotation.get("moves", ())
+    likely = ", ".join(f"{move} {_percent(probability, len(moves) == 1)}" for move, probability in moves)
+    parts = [f"policy: {likely}"] if likely else []
+    return parts + ([f"planner: {annotation['advice']}"] if "advice" in annotation else [])
+
+
+def _moments(replay: Replay) -> Iterator[tuple[Game, list[str], list[str]]]:
+    """The game at each time, with words on the move that led there and its annotation, and the choices from there."""
+    game, moves, annotations = replay.at(0), replay.moves, replay.annotations
+    for t in range(len(moves) + 1):
+        if t:
+            game.play(moves[t - 1])
+        parts = [f"move {t}/{len(moves)}: {moves[t - 1]}" if t else "start"]
+        annotation = annotations.get(t, {})
+        if annotation.get("value") is not None:
+            parts.append(f"value {annotation['value']:.3g}")
+        if annotation.get("text"):
+            parts.append(printable(annotation["text"]))
+        yield game, parts, _choices(annotation)
+
+
+def animate(replay: Replay, console: Console, fps: float, open_cards: bool, four_colour: bool) -> None:
+    has_choices = any(map(_choices, replay.annotations.values()))
+    with Live(console=console, auto_refresh=False) as live:
+        for game, parts, choices in _moments(replay):
+            lines = [parts, choices] if has_choices else [parts]
+            heading = Text("".join(" | ".join(line) + "\n" for line in lines), no_wrap=True, overflow="ellipsis")
+            table = Text.from_ansi(text.ansi(game.to_dict(), open_cards=open_cards))
+            for suit, colour in _FOUR_COLOURS.items() if four_colour else ():
+                table.highlight_regex(rf"(?m)\w+{suit}(?=  | $)", colour)
+            live.update(heading + _fit(table, console.height - 1 - len(lines)), refresh=True)
+            time.sleep(1 / fps)
+
+
+def _fit(table: Text, height: int) -> Text:
+    """Play happens at the ends of the columns, so a table that is too tall loses the rows under its heading."""
+    lines, heading = list(table.split()), 3
+    if len(lines) > height > heading + 1:
+        cut = len(lines) - height + 1
+        lines[heading : heading + cut] = [Text(f"({cut} rows do not fit)", "dim")]
+    return Text("\n").join(lines)
+
+
+def transcript(replay: Replay, open_cards: bool) -> str:
+    """The first position, a line for each move and the last position, in plain text."""
+
+    def position(game: Game) -> str:
+        return text.rows(game.to_dict()) if open_cards else str(game)
+
+    lines = (" | ".join(parts + choices) for _, parts, choices in _moments(replay))
+    return "\n".join([position(replay.at(0)), *lines, position(replay.final())])
+
+
+def summary(replay: Replay) -> str:
+    """A line on the outcome. The largest falls in value come first, where the choices are known."""
+    (playback,), annotations, moves, game = replay._playbacks(), replay.annotations, replay.moves, replay.final()
+    lines = [
+        " | ".join([f"value fell from {before:.3g} to {after:.3g} at move {t + 1}: {moves[t]}", *choices])
+        for t, before, after in largest_falls(playback)
+        if (choices := _choices(annotations[t]))
+    ]
+    about = [label(replay.agent)] if replay.agent else []
+    about += [suit_words(game.suits)] + ([] if replay.deal is None else [f"deal {replay.deal}"])
+    ending = "won" if game.won else label(ending_words(playback["ending"]))
+    figures = f"moves {len(moves):,}, runs {game.completed}, score {game.score}"
+    return "\n".join([*lines, f"{', '.join(about)}: {ending}; {figures}"])
+
+
+# `spider-gym watch`.
 
 _SHORT_DEALS = 20_000, 1_000_000  # easy to type again, and neither benchmark nor validation deals
 _FPS = 6
@@ -63,7 +152,7 @@ def watch(
 ) -> None:
     """Show a saved game, or an agent's, in the terminal; or write it as a GIF, a web page or a replay."""
     if fps is not None and not MIN_FPS <= fps <= MAX_FPS:
-        raise ValueError(f"--fps must be from {MIN_FPS} to {MAX_FPS}, not {fps}")
+        raise UsageError(f"--fps must be from {MIN_FPS} to {MAX_FPS}, not {fps}")
     check_outputs([gif, html, save], inputs=[Path(source), Path(explain_with or source)])
     files = {flag: path for flag, path in (("--save", save), ("--html", html), ("--gif", gif)) if path is not None}
     outputs = list(files) or [_TERMINAL if out.is_terminal and not out.is_dumb_terminal else _PIPE]
@@ -72,10 +161,10 @@ def watch(
     if recorded and (
         (suits, deal, seed) != (None, None, None) or sample or (not names and (env or vecnormalize or imports))
     ):
-        raise ValueError(f"{source} is a recorded game: --suits, --deal, --seed, --env and the like are for agents")
+        raise UsageError(f"{source} is a recorded game: --suits, --deal, --seed, --env and the like are for agents")
     specs = load_agents(names, env, sample, vecnormalize, imports)
     if sample and "deterministic" not in specs[0].options:
-        raise ValueError(f"--sample is for a policy that plays, and {source} is not one: leave it out")
+        raise UsageError(f"--sample is for a policy that plays, and {source} is not one: leave it out")
     explainer = (
         _explainer(explain_with or source, specs[-1].agent if specs else None) if explain or explain_with else None
     )
@@ -95,10 +184,10 @@ def watch(
     if gif is not None:
         replay.save_gif(gif, fps=fps or _FPS, open_cards=open_cards, four_colour=four_colour)
     if _TERMINAL in outputs:
-        terminal_player.animate(replay, out, fps or _FPS, open_cards, four_colour)
+        animate(replay, out, fps or _FPS, open_cards, four_colour)
     if _PIPE in outputs:
-        typer.echo(terminal_player.transcript(replay, open_cards))
-    out.print(terminal_player.summary(replay), soft_wrap=True)
+        typer.echo(transcript(replay, open_cards))
+    out.print(summary(replay), soft_wrap=True)
     for path in files.values():
         note(f"Wrote {path}")
 
@@ -116,7 +205,7 @@ def _play(spec: AgentSpec, suits: int, deal: int | None, seed: int) -> Replay:
 def _explainer(name: str, agent: object) -> Callable[[Replay], Replay]:
     explain: Callable[[Replay], Replay] | None = getattr(agent, "explain", None)
     if explain is None:
-        raise ValueError(f"{name} has no probabilities to show: name a policy that has, as in --explain-with ppo")
+        raise UsageError(f"{name} has no probabilities to show: name a policy that has, as in --explain-with ppo")
     return explain
 
 

@@ -2,13 +2,218 @@
 
 import asyncio
 import functools
-from typing import Any
+import os
+import time
+from collections.abc import Callable, Hashable
+from typing import Any, NamedTuple, TypeVar
 
-from spider_app.play import thinking
-from spider_app.play.review import Review
+import spider_agents
+from spider_agents.solver import why_unwinnable
+from spider_agents.workers import Executor
 from spider_app.play.saves import Save
-from spider_app.play.worker import Worker
-from spider_gym import Game, Replay, View
+from spider_gym import UNDO, Game, Replay, View
+from spider_gym.checks import UsageError
+from spider_gym.moves import AnyMove
+
+# The slow questions for the planner and the solver. These functions run in a worker process.
+
+SOLVER_SECONDS = 10
+_REVIEW_SECONDS = 0.5  # for one batch of a review, so that the page can show its progress
+
+
+class Opinion(NamedTuple):
+    """The planner's next moves, up to a reveal or a deal, and its estimate of the chance to win."""
+
+    moves: list[AnyMove]
+    chance: float
+
+
+@functools.cache
+def _planner(budget: str) -> Any:
+    return spider_agents.make("planner", budget=budget)
+
+
+def advise(record: dict[str, Any], budget: str) -> Opinion:
+    """`record` is a View's, so no hidden card reaches the planner."""
+    advice = _planner(budget).advise(View.from_dict(record))
+    return Opinion(list(advice.moves), float(advice.chance))
+
+
+def warm_up() -> None:
+    """Compile the planner, or load it from the disk."""
+    advise(Game(1, 0).view().to_dict(), "default")
+
+
+def advise_some(records: list[dict[str, Any]]) -> list[Opinion]:
+    """Opinions on the first of `records`, and on as many more as there is time for."""
+    opinions, deadline = [], time.monotonic() + _REVIEW_SECONDS
+    for record in records:
+        opinions.append(advise(record, "default"))
+        if time.monotonic() > deadline:
+            break
+    return opinions
+
+
+def play_deal(suits: int, deal: int) -> dict[str, Any]:
+    """The planner's own game of a deal, as a replay's record."""
+    (game,) = spider_agents.evaluate(_planner("default"), suits=suits, deals=[deal]).games
+    return game.replay.to_dict()
+
+
+def solve(record: dict[str, Any]) -> list[AnyMove] | None:
+    return spider_agents.solve(Game.from_dict(record), seconds=SOLVER_SECONDS)
+
+
+def is_unwinnable(record: dict[str, Any]) -> bool:
+    return why_unwinnable(Game.from_dict(record)) is not None
+
+
+# A process to think in. Compiling and searching there hold up no move, and end when the server does.
+
+T = TypeVar("T")
+
+
+class Worker:
+    """Runs one function at a time. The process starts on first use, and again if it has died."""
+
+    def __init__(self) -> None:
+        self._executor: Executor | None = None
+        self._closed = False
+
+    async def run(self, function: Callable[..., T], *args: Any) -> T:
+        if self._closed:
+            raise ChildProcessError("the server is stopping")
+        executor = self._executor = self._executor or Executor(1, _lower_priority)
+        try:
+            # The shield keeps a dropped request from cancelling its job, which loky would trip over as it closes.
+            return await asyncio.shield(asyncio.wrap_future(executor.submit(function, *args)))
+        except executor.broken:
+            if self._executor is executor:
+                self._executor = None
+                executor.close(kill=True)
+            raise ChildProcessError("the planner's process ended before it could answer: ask again") from None
+
+    def close(self) -> None:
+        executor, self._executor, self._closed = self._executor, None, True
+        if executor:
+            executor.close(kill=True)
+
+
+def _lower_priority() -> None:
+    """Where cores are few, a move goes first."""
+    if hasattr(os, "nice"):
+        os.nice(5)
+
+
+# A finished game through the planner's eyes: the chance to win over time, and where it fell most.
+
+MAX_REVIEW_LENGTH = 5000  # moves
+_MAX_FALLS = 5
+_MIN_FALL = 0.01
+
+
+class Review:
+    """It is filled in a batch at a time: `waiting` gives the positions that `learn` has no opinion on yet."""
+
+    def __init__(self, save: Save) -> None:
+        if save.length > MAX_REVIEW_LENGTH:
+            raise UsageError(f"a review takes games of up to {MAX_REVIEW_LENGTH:,} moves: watch or export this one")
+        self._save, replay = save, save.replay()
+        self._moves, game = replay.moves, replay.at(0)
+        self._views, self._lucky = [game.view()], []
+        for move in self._moves:
+            self._lucky.append(bool(game.play(move).revealed))
+            self._views.append(game.view())
+        self._undone = _undone(self._moves)
+        # Undo comes back to old positions. The columns are kept in order, as an opinion's moves name them.
+        self._keys: list[Hashable] = [(view.columns, view.hidden, view.deals_left) for view in self._views]
+        self._opinions: dict[Hashable, Opinion] = {self._keys[-1]: Opinion([], 1.0)} if game.won else {}
+
+    def waiting(self, most: int) -> dict[Hashable, dict[str, Any]]:
+        views = {key: view for key, view in zip(self._keys, self._views, strict=True) if key not in self._opinions}
+        return {key: view.to_dict() for key, view in list(views.items())[:most]}
+
+    def learn(self, opinions: dict[Hashable, Opinion]) -> None:
+        self._opinions |= opinions
+
+    def _chances(self) -> list[float]:
+        """From the start, as far as they are known."""
+        known = next((t for t, key in enumerate(self._keys) if key not in self._opinions), len(self._keys))
+        return [self._opinions[key].chance for key in self._keys[:known]]
+
+    def _falls(self, chances: list[float]) -> list[dict[str, Any]]:
+        """The moves that cost most, the worst first. `t` is the time before the move.
+
+        A move that was played again from the same position is one fall, at the last of its `tries`.
+        """
+        tries: dict[Hashable, list[int]] = {}
+        for t in range(len(chances) - 1):
+            if self._moves[t] != UNDO and chances[t] - chances[t + 1] >= _MIN_FALL:
+                tries.setdefault((self._keys[t], self._moves[t]), []).append(t)
+        worst = sorted(tries.values(), key=lambda times: chances[times[0] + 1] - chances[times[0]])
+        return [self._fall(times) for times in worst[:_MAX_FALLS]]
+
+    def _fall(self, times: list[int]) -> dict[str, Any]:
+        t = times[-1]
+        return {
+            "t": t,
+            "view": self._views[t].to_dict(),
+            "played": self._moves[t],
+            "planned": self._opinions[self._keys[t]].moves,
+            "revealed": self._lucky[t],
+            "tries": len(times),
+            "undone": len(self._undone.intersection(times)),
+        }
+
+    def to_dict(self) -> dict[str, Any]:
+        """A deal's time is the time after it, where its effect shows in `chances`."""
+        chances = self._chances()
+        done = len(chances) == len(self._keys)
+        deals = [t for t, move in enumerate(self._moves, 1) if move == "deal"]
+        return {
+            "done": done,
+            "chances": chances,
+            "deals": deals,
+            "undone_deals": [t for t in deals if t - 1 in self._undone],
+            "falls": self._falls(chances) if done else [],
+        }
+
+    def replay(self) -> Replay:
+        """The game with the review as its annotations."""
+        replay, chances = self._save.replay(), self._chances()
+        for t, chance in enumerate(chances):
+            replay.annotate(t, value=chance)
+        for fall in self._falls(chances):
+            t = fall["t"]
+            fell = f"The next move takes the chance to win from {_percent(chances[t])} to {_percent(chances[t + 1])}."
+            if t in self._undone:
+                fell += " It was undone."
+            replay.annotate(t, text=f"{fell} {_plan_words(fall['planned'])}")
+        return replay
+
+
+def _undone(moves: list[AnyMove]) -> set[int]:
+    """The times of the moves that were taken back."""
+    standing: list[int] = []
+    undone = set()
+    for t, move in enumerate(moves):
+        if move == UNDO:
+            undone.add(standing.pop())
+        else:
+            standing.append(t)
+    return undone
+
+
+def _percent(chance: float) -> str:
+    """An estimate is never shown as a certainty."""
+    return "<1%" if chance <= 0.005 else ">99%" if chance >= 0.995 else f"{chance:.0%}"
+
+
+def _plan_words(moves: list[AnyMove]) -> str:
+    return f"The planner would play {', '.join(map(str, moves))}." if moves else "The planner found no way on."
+
+
+# Puts the page's questions to the planner and the solver, and remembers the latest answers.
 
 _REVIEW_BATCH = 50
 _REMEMBERED = 8
@@ -30,38 +235,38 @@ class Coach:
     async def warm_up(self) -> None:
         """Return when the planner is ready. It is compiled once, however many ask."""
         if self._warming is None or (self._warming.done() and self._warming.exception()):
-            self._warming = asyncio.ensure_future(self._quick.run(thinking.warm_up))
+            self._warming = asyncio.ensure_future(self._quick.run(warm_up))
         await asyncio.shield(self._warming)
 
-    async def advise(self, view: View, budget: str) -> thinking.Opinion:
-        return await self._quick.run(thinking.advise, view.to_dict(), budget)
+    async def advise(self, view: View, budget: str) -> Opinion:
+        return await self._quick.run(advise, view.to_dict(), budget)
 
     async def review(self, save: Save) -> dict[str, Any]:
         """Take the review one batch further."""
         review = self.review_of(save)
         if waiting := review.waiting(_REVIEW_BATCH):
             await self.warm_up()
-            opinions = await self._slow.run(thinking.advise_some, list(waiting.values()))
+            opinions = await self._slow.run(advise_some, list(waiting.values()))
             review.learn(dict(zip(waiting, opinions, strict=False)))
         return review.to_dict()
 
     async def planners_game(self, save: Save) -> Replay:
         await self.warm_up()
-        return Replay.from_dict(await self._slow.run(thinking.play_deal, save.suits, save.deal))
+        return Replay.from_dict(await self._slow.run(play_deal, save.suits, save.deal))
 
     async def moves_to_win(self, game: Game) -> int | None:
         """How many moves the solver needs from a position; None if it finds no win in time."""
-        moves = await self._slow.run(thinking.solve, game.to_dict())
+        moves = await self._slow.run(solve, game.to_dict())
         return None if moves is None else len(moves)
 
     async def is_unwinnable(self, game: Game) -> bool:
-        return await self._slow.run(thinking.is_unwinnable, game.to_dict())
+        return await self._slow.run(is_unwinnable, game.to_dict())
 
     async def solution(self, save: Save) -> Replay | None:
         """The solver's win of a deal. It is remembered, as a search against the clock may not find it twice."""
         key, game = (save.suits, save.deal), Game(save.suits, save.deal)
         if key not in self._solutions:
-            moves = await self._slow.run(thinking.solve, game.to_dict())
+            moves = await self._slow.run(solve, game.to_dict())
             if moves is None:
                 return None
             for move in moves:

@@ -4,20 +4,102 @@ import random
 import secrets
 from typing import Any
 
+from spider_agents.baselines import Effect, effect_of, is_fill, is_gain
 from spider_agents.solver import winnable_deals
-from spider_app.play import hints
-from spider_app.play.records import AGENT
-from spider_app.play.saves import DAMAGED, GAVE_UP, WON, Save, SaveFailed, Saves
-from spider_gym import UNDO, Game, IllegalMove, Move, checks
+from spider_app.play.saves import AGENT, DAMAGED, GAVE_UP, WON, Save, SaveFailed, Saves
+from spider_gym import DEAL, UNDO, Game, IllegalMove, Move, View, checks
+from spider_gym.checks import UsageError
+from spider_gym.core import calls
 from spider_gym.core.state import COLUMNS
-from spider_gym.game.moves import AnyMove, Command
-from spider_gym.game.replay import MAX_MOVES
+from spider_gym.game import state_of
+from spider_gym.moves import AnyMove, Command, encode
+from spider_gym.replay import MAX_MOVES
+
+# Choices among the legal moves that need no search: the classic hint, and where a tapped card goes.
+
+
+def best_spot(view: View, src: int, count: int) -> Move | None:
+    """The longest run of the cards' own suit, else any card, else an empty column.
+
+    Of equal spots it takes the next to the right, so that further taps visit them all.
+    """
+    columns, runs = view.columns, view.movable
+
+    def merit(move: Move) -> tuple[int, bool, int]:
+        effect = effect_of(columns, view.hidden, move)
+        return effect.joins_suit * runs[move.dst], effect.builds, -((move.dst - src) % COLUMNS)
+
+    spots = [move for move in view.legal_moves() if isinstance(move, Move) and (move.src, move.count) == (src, count)]
+    return max(spots, key=merit, default=None)
+
+
+class Hints:
+    """The moves that gain something, in the `greedy` agent's order; else the fills of the empty columns, and the deal.
+
+    Following hints cannot loop: no gain undoes another, and the fills, which do, run on to the deal.
+    """
+
+    def __init__(self) -> None:
+        self._filling = False
+        self._fill: Move | None = None  # the hint on offer, if it is a fill
+
+    def at(self, view: View) -> list[AnyMove]:
+        gains = [] if self._filling else _gains(view)
+        if gains and not _comes_back(view, gains[0]):
+            return list(gains)
+        if DEAL in view.legal_moves():
+            return [DEAL]
+        self._fill = _fill(view)
+        return [] if self._fill is None else [self._fill]
+
+    def after(self, move: AnyMove) -> None:
+        self._filling, self._fill = move == self._fill, None
+
+
+def _candidates(view: View) -> dict[Move, Effect]:
+    """The moves that are fit to hint, best first. One empty column stands for them all."""
+    columns, hidden = view.columns, view.hidden
+    empty = next((column for column, cards in enumerate(columns) if not cards), None)
+    moves = [move for move in view.legal_moves() if isinstance(move, Move) and (columns[move.dst] or move.dst == empty)]
+    effects = {move: effect_of(columns, hidden, move) for move in moves if not _loses(view, move)}
+    return dict(sorted(effects.items(), key=lambda item: item[1], reverse=True))
+
+
+def _gains(view: View) -> list[Move]:
+    return [move for move, effect in _candidates(view).items() if is_gain(effect)]
+
+
+def _fill(view: View) -> Move | None:
+    if not view.deals_left:
+        return None
+    return next((move for move, effect in _candidates(view).items() if is_fill(effect)), None)
+
+
+def _loses(view: View, move: Move) -> bool:
+    """Whether a move leaves too few cards on the table for the next deal, as lifting a run can."""
+    state_bytes = state_of(view)
+    calls.play(state_bytes, encode(move))
+    return calls.is_short_of_cards(state_bytes)
+
+
+def _comes_back(view: View, gain: Move) -> bool:
+    """Whether this gain and those after it show no card, and filling for the deal would only undo them."""
+    later = view.after(gain)
+    while later is not None and (gains := _gains(later)):
+        later = later.after(gains[0])
+    while later is not None and later.key() != view.key():
+        fill = _fill(later)
+        later = None if fill is None else later.after(fill)
+    return later is not None
+
+
+# The game on the table and those before it. Every change is saved before it counts.
 
 MAX_GAME_LENGTH = 10**8  # seconds
 _SHARED_DEALS = range(100_000, 10_000_000)  # easy to pass on, and neither benchmark nor validation deals
 
 
-class OutOfDate(ValueError):
+class OutOfDate(UsageError):
     """A request was made for a position that is no longer on the table."""
 
 
@@ -36,7 +118,7 @@ class Games:
     def __init__(self, saves: Saves) -> None:
         self.saves = saves
         self.notices = [saves.notice] if saves.notice else []
-        self.hints = hints.Hints()
+        self.hints = Hints()
         latest = saves.latest()
         if latest is not None and latest.ending != DAMAGED:
             try:
@@ -58,7 +140,7 @@ class Games:
 
     def expect_unfinished(self) -> None:
         if self.save.ending:
-            raise ValueError("this game is over: start a new one, or restart the deal")
+            raise UsageError("this game is over: start a new one, or restart the deal")
 
     def state(self) -> dict[str, Any]:
         """All that the page knows of the game. The cards come from a View, which holds no hidden one."""
@@ -78,7 +160,7 @@ class Games:
     def _timed(self, seconds: Any) -> Save:
         """The page keeps the time, as only it knows when the player is away. The clock never runs back."""
         if type(seconds) not in (int, float) or not 0 <= seconds <= MAX_GAME_LENGTH:
-            raise ValueError(f"seconds must be a number from 0 to {MAX_GAME_LENGTH:,}, not {checks.show(seconds)}")
+            raise UsageError(f"seconds must be a number from 0 to {MAX_GAME_LENGTH:,}, not {checks.show(seconds)}")
         return self.save if self.save.ending else self.save._replace(seconds=max(self.save.seconds, float(seconds)))
 
     def keep_time(self, seconds: Any) -> None:
@@ -92,7 +174,7 @@ class Games:
     def play(self, move: Any, seconds: Any, *, by_agent: bool = False) -> None:
         self.expect_unfinished()
         if self.save.length >= MAX_MOVES:
-            raise ValueError(f"a game holds at most {MAX_MOVES:,} moves: start a new one, or restart the deal")
+            raise UsageError(f"a game holds at most {MAX_MOVES:,} moves: start a new one, or restart the deal")
         save = self._timed(seconds)
         self.game.play(move)
         played = Move(*move) if checks.is_list(move) else Command(move.lower())
@@ -112,7 +194,7 @@ class Games:
         view = self.game.view()
         if count > view.movable[src]:
             return Move(src, (src + 1) % COLUMNS, count)
-        if spot := hints.best_spot(view, src, count):
+        if spot := best_spot(view, src, count):
             return spot
         raise IllegalMove(f"no column takes {view.columns[src][-count]} now")
 
@@ -146,12 +228,12 @@ class Games:
             if seen:
                 save = save.with_assist("seen deal")
                 self.saves.write(save)
-        self.save, self.game, self.hints = save, game, hints.Hints()
+        self.save, self.game, self.hints = save, game, Hints()
 
     def find(self, number: Any) -> Save:
         save = self.saves.get(checks.integer("a game's number", number, 1, 2**63 - 1))
         if save is None:
-            raise ValueError(f"there is no game {number}: choose one from the list of games")
+            raise UsageError(f"there is no game {number}: choose one from the list of games")
         return save
 
     def is_secret(self, save: Save) -> bool:
@@ -162,5 +244,5 @@ class Games:
         """A game whose every card the page may see."""
         save = self.find(number)
         if self.is_secret(save):
-            raise ValueError(f"deal {save.deal} is being played, and this would show its cards: finish it or give up")
+            raise UsageError(f"deal {save.deal} is being played, and this would show its cards: finish it or give up")
         return save

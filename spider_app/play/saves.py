@@ -1,17 +1,23 @@
 """The SQLite file that holds every game, one row each."""
 
 import contextlib
+import io
 import itertools
+import json
 import os
 import sqlite3
 import time
-from collections.abc import Iterator
+import zipfile
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path, PurePath
-from typing import NamedTuple
+from typing import Any, NamedTuple
 from urllib.parse import quote
 
 from spider_gym import Game, Move, Replay
-from spider_gym.game.moves import AnyMove
+from spider_gym.checks import SUIT_COUNTS, UsageError
+from spider_gym.moves import AnyMove
+
+# The SQLite file that holds every game, one row each.
 
 FILE_NAME = "saves.sqlite3"
 VERSION = 1
@@ -75,7 +81,7 @@ class Save(NamedTuple):
             try:
                 game.play(tuple(map(int, word.split(","))) if "," in word else word)  # type: ignore[arg-type]
             except ValueError as error:
-                raise ValueError(f"move {number} of game {self.id} is damaged ({error})") from None
+                raise UsageError(f"move {number} of game {self.id} is damaged ({error})") from None
         return game
 
     def replay(self) -> Replay:
@@ -113,7 +119,7 @@ class Saves:
             if not self._db.execute("PRAGMA user_version").fetchone()[0]:
                 self._db.executescript(_SCHEMA)
         except sqlite3.Error as error:
-            raise ValueError(f"cannot open {self.path}: {error}. Give another folder with --data-dir") from None
+            raise UsageError(f"cannot open {self.path}: {error}. Give another folder with --data-dir") from None
 
     def close(self) -> None:
         self._db.close()
@@ -170,7 +176,7 @@ def _damage(path: Path) -> str | None:
         try:
             (version,) = db.execute("PRAGMA user_version").fetchone()
             if version > VERSION:
-                raise ValueError(
+                raise UsageError(
                     f"{path} has save version {version}, and this spider-gym reads up to {VERSION}:"
                     " upgrade spider-gym, or give another folder with --data-dir"
                 )
@@ -194,3 +200,62 @@ def _set_aside(path: Path) -> Path:
         with contextlib.suppress(FileNotFoundError):
             Path(f"{path}{companion}").rename(f"{kept}{companion}")
     return kept
+
+
+# Saved games as replay files.
+
+
+def file_name(save: Save) -> str:
+    return f"game-{save.id}-{save.suits}suit-deal-{save.deal}.json"
+
+
+def replay_bytes(save: Save) -> bytes:
+    return json.dumps(save.replay().to_dict(), separators=(",", ":")).encode() + b"\n"
+
+
+def archive(saves: Iterable[Save], held_back: Sequence[Save]) -> bytes:
+    """A zip file of replays, whose comment tells of the games of the deal in play, which are `held_back`.
+
+    A damaged game gives a note in its place, and does not hold up the others.
+    """
+    content = io.BytesIO()
+    with zipfile.ZipFile(content, "w", zipfile.ZIP_DEFLATED) as files:
+        if held_back:
+            files.comment = f"Games held back while deal {held_back[0].deal} is in play: {len(held_back)}".encode()
+        for save in saves:
+            try:
+                files.writestr(file_name(save), replay_bytes(save))
+            except ValueError as error:
+                files.writestr(f"game-{save.id}-damaged.txt", f"{error}\n")
+    return content.getvalue()
+
+
+# A player's statistics, worked out from the saved games.
+
+AGENT = "agent"  # the assist of a game in which the planner took over
+
+
+def _is_win(save: Save) -> bool:
+    return save.ending == WON and AGENT not in save.assist_list
+
+
+def _record(suits: int, games: Sequence[Save]) -> dict[str, Any]:
+    wins = list(filter(_is_win, games))
+    streaks = [len(list(run)) if won else 0 for won, run in itertools.groupby(games, _is_win)]
+    return {
+        "suits": suits,
+        "played": len(games),
+        "wins": len(wins),
+        "unaided_wins": sum(not save.assists for save in wins),
+        "best_score": max((save.score for save in wins), default=None),
+        "best_seconds": min((save.seconds for save in wins), default=None),
+        "fewest_moves": min((save.length for save in wins), default=None),
+        "streak": streaks[-1] if streaks else 0,
+        "best_streak": max(streaks, default=0),
+    }
+
+
+def records(saves: Sequence[Save]) -> list[dict[str, Any]]:
+    """One record for each suit count, from games in the order played. A game counts once it has a move and an end."""
+    counted = [save for save in saves if save.ending and save.moves]
+    return [_record(suits, [save for save in counted if save.suits == suits]) for suits in SUIT_COUNTS]

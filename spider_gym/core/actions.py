@@ -7,8 +7,7 @@ from numpy.typing import NDArray
 
 from spider_gym.core._numba.jit import int64, kernel
 from spider_gym.core._numba.simd import LANES, count_bits, lowest_bit, spread_bits
-from spider_gym.core.move_codes import DEAL, NO_MOVE, pack_move, unpack_move
-from spider_gym.core.rules import can_deal, cards_moved, empty_columns, targets
+from spider_gym.core.rules import DEAL, NO_MOVE, can_deal, cards_moved, empty_columns, pack_move, targets, unpack_move
 from spider_gym.core.state import COLUMNS, RUN, State
 
 DEAL_ACTION = COLUMNS * COLUMNS

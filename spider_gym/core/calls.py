@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from spider_gym.core import actions, deals, hashing, history, information_set, rules
+from spider_gym.core import actions, deals, hashing, information_set, rules
 from spider_gym.core._numba.jit import jit_entry
-from spider_gym.core.move_codes import NO_MOVE
 from spider_gym.core.observations import ENCODINGS
+from spider_gym.core.rules import NO_MOVE
 from spider_gym.core.state import COLUMNS, StateBytes, as_state
 
 
@@ -42,14 +42,14 @@ def play(state_bytes: StateBytes, move: int) -> int:
 
 
 @jit_entry
-def undo(state_bytes: StateBytes, log: history.Log) -> int:
+def undo(state_bytes: StateBytes, log: rules.Log) -> int:
     """The undo's entry, or NO_MOVE if no move stands."""
-    return history.undo(as_state(state_bytes), log, len(log)) if history.undoable(log, len(log)) else NO_MOVE
+    return rules.undo(as_state(state_bytes), log, len(log)) if rules.undoable(log, len(log)) else NO_MOVE
 
 
 @jit_entry
 def pop(state_bytes: StateBytes, latest: int) -> None:
-    history.pop(as_state(state_bytes), latest)
+    rules.pop(as_state(state_bytes), latest)
 
 
 @jit_entry

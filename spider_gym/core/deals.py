@@ -1,9 +1,8 @@
 """Numbered deals. The generator and the shuffle are fixed for ever; docs/environment.md specifies them."""
 
 from spider_gym.core._numba.jit import int64, kernel, uint64
-from spider_gym.core.cards import card_of
 from spider_gym.core.rules import measure
-from spider_gym.core.state import COLUMNS, DEALS, PACK, RUN, RUNS, STOCK, State
+from spider_gym.core.state import COLUMNS, DEALS, PACK, RUN, RUNS, STOCK, State, card_of
 
 LAST_DEAL = 2**63 - 1
 FIRST_RANDOM_DEAL = 2**32  # The numbers below are kept for benchmarks, validation and people.

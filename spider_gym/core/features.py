@@ -13,9 +13,8 @@ from numpy.typing import NDArray
 from spider_gym.core._numba.jit import int64, kernel, uint64
 from spider_gym.core._numba.records import Vector, dtype_of, local_record, record_view
 from spider_gym.core._numba.simd import LANES, count_bits, lanes_within
-from spider_gym.core.cards import KING, card_of, rank_of, suit_of
 from spider_gym.core.rules import can_deal, empty_columns, run_below
-from spider_gym.core.state import COLUMNS, DEALS, EVERY_COLUMN, PACK, RUN, RUNS, State
+from spider_gym.core.state import COLUMNS, DEALS, EVERY_COLUMN, KING, PACK, RUN, RUNS, State, card_of, rank_of, suit_of
 
 Float: TypeAlias = Annotated[float, "f4"]
 

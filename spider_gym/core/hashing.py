@@ -10,8 +10,7 @@ from spider_gym.core._numba.records import local_record
 from spider_gym.core._numba.simd import LANES, lanes_within, lowest_bit
 from spider_gym.core.actions import Mask, list_moves, to_move
 from spider_gym.core.deals import STRIDE, mix
-from spider_gym.core.move_codes import DEAL, is_progress, unpack_move
-from spider_gym.core.rules import play, unmake
+from spider_gym.core.rules import DEAL, is_progress, play, unmake, unpack_move
 from spider_gym.core.state import COLUMNS, State
 
 Hashes: TypeAlias = NDArray[np.uint64]

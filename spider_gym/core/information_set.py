@@ -8,9 +8,8 @@ from numpy.typing import NDArray
 from spider_gym.core._numba.jit import int64, kernel, uint64
 from spider_gym.core._numba.records import Vector, dtype_of, local_record, record_view
 from spider_gym.core._numba.simd import LANES, copy_lanes, spread_bits
-from spider_gym.core.cards import HIGHEST_CARD, KING, card_of
 from spider_gym.core.rules import measure
-from spider_gym.core.state import COLUMNS, PACK, RUNS, STOCK, State
+from spider_gym.core.state import COLUMNS, HIGHEST_CARD, KING, PACK, RUNS, STOCK, State, card_of
 
 
 class Visible:

@@ -1,10 +1,46 @@
 """The rules of Spider. They are written here and nowhere else."""
 
+from typing import TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
 from spider_gym.core._numba.jit import int64, kernel, uint64
 from spider_gym.core._numba.simd import copy_lanes, lanes_within
-from spider_gym.core.cards import KING, card_of, rank_of, suit_of
-from spider_gym.core.move_codes import DEAL, FLIPS_SHIFT, LIFTS_SHIFT, unpack_move
-from spider_gym.core.state import COLUMNS, DEALS, EVERY_COLUMN, PACK, RUN, RUNS, State
+from spider_gym.core.state import COLUMNS, DEALS, EVERY_COLUMN, KING, PACK, RUN, RUNS, State, card_of, rank_of, suit_of
+
+# The integers that stand for a move, and for what it changed.
+
+# A move is `src | dst << 4 | count << 8`, or DEAL. A change is a move with what followed from it: a bit for each column
+# where a card flipped, and the number of runs lifted. That is enough to take it back.
+NO_MOVE = 0
+DEAL = 1 << 12
+UNDO = 1 << 13
+MOVE_BITS = UNDO - 1
+FLIPS_SHIFT = 14
+LIFTS_SHIFT = 24
+SHOWS_CARDS = DEAL | (1 << LIFTS_SHIFT) - (1 << FLIPS_SHIFT)  # the bits of a change that dealt or flipped
+
+
+def move_code(src: int, dst: int, count: int) -> int:
+    return src | dst << 4 | count << 8
+
+
+pack_move = kernel(move_code)
+
+
+@kernel
+def unpack_move(move: int) -> tuple[int, int, int]:
+    return move & 15, move >> 4 & 15, move >> 8 & 15
+
+
+@kernel
+def is_progress(change: int) -> bool:
+    """Whether a change revealed a card, completed a run or dealt."""
+    return change & UNDO == 0 and change >= DEAL
+
+
+# The rules of Spider. They are written here and nowhere else.
 
 LEGAL, EMPTY_STOCK, EMPTY_COLUMN, SAME_COLUMN, NOT_A_RUN, WRONG_RANK = range(6)
 
@@ -172,3 +208,39 @@ def unmake(state: State, change: int) -> None:
         move_cards(state, dst, src, count)
         measure(state, src)
         measure(state, dst)
+
+
+# A game's log, and the two ways back through it: a player's undo and a search's pop.
+#
+# An entry is a change. An undo's entry is the change that it took back, with the UNDO bit and, in the high half, the
+# length of the log up to the move that a further undo would take back.
+
+Log: TypeAlias = NDArray[np.int64]
+
+
+@kernel
+def undoable(log: Log, length: int) -> int:
+    """The length of the log up to the latest move that still stands; 0 if none does."""
+    if length > 0 and log[length - 1] & UNDO:
+        return int64(log[length - 1]) >> 32
+    return length
+
+
+@kernel
+def undo(state: State, log: Log, length: int) -> int:
+    """Take back the latest move that still stands and return the undo's entry. The move stays paid for."""
+    index = undoable(log, length) - 1
+    change = int64(log[index])
+    unmake(state, change)
+    state.score += points_for(state, change) + state.undo_points
+    return change | UNDO | undoable(log, index) << 32
+
+
+@kernel
+def pop(state: State, latest: int) -> None:
+    """Restore everything to what it was before the log's latest entry."""
+    if latest & UNDO:
+        state.score -= points_for(state, latest) + state.undo_points
+        play(state, latest & MOVE_BITS)
+    else:
+        unmake(state, latest)

@@ -7,6 +7,8 @@ import time
 from pathlib import Path
 from typing import Any, TypeAlias
 
+from spider_gym.checks import UsageError
+
 FilePath: TypeAlias = str | os.PathLike[str]
 MAX_BYTES = 32 * 2**20
 MAX_NESTING = 32
@@ -49,18 +51,18 @@ def read_bytes(path: FilePath, most: int = MAX_BYTES) -> bytes:
     with Path(path).open("rb") as file:
         content = file.read(most + 1)
     if len(content) > most:
-        raise ValueError(f"the file is larger than the limit of {most // 2**20} MB")
+        raise UsageError(f"the file is larger than the limit of {most // 2**20} MB")
     return content
 
 
 def parse_json(content: bytes | str) -> Any:
-    too_deep = ValueError(f"the JSON is nested deeper than the limit of {MAX_NESTING} levels")
+    too_deep = UsageError(f"the JSON is nested deeper than the limit of {MAX_NESTING} levels")
     try:
         document = json.loads(content)
     except RecursionError:
         raise too_deep from None
     except ValueError as error:
-        raise ValueError(f"it is cut short or is not JSON ({error})") from None
+        raise UsageError(f"it is cut short or is not JSON ({error})") from None
     level = [document]
     for _ in range(MAX_NESTING + 1):
         nested = [item.values() if isinstance(item, dict) else item for item in level if isinstance(item, dict | list)]
@@ -73,12 +75,12 @@ def parse_json(content: bytes | str) -> Any:
 def check_format(document: Any, name: str, newest: int) -> int:
     """The version of a document that must be in the format `name`."""
     if not isinstance(document, dict) or document.get("format") != name:
-        raise ValueError(f'it is not a {name} file: those begin with "format": "{name}"')
+        raise UsageError(f'it is not a {name} file: those begin with "format": "{name}"')
     version = document.get("version")
     if type(version) is not int or version < 1:
-        raise ValueError('its "version" is missing or is not a whole number from 1')
+        raise UsageError('its "version" is missing or is not a whole number from 1')
     if version > newest:
-        raise ValueError(
+        raise UsageError(
             f"it has format version {version}, and this spider-gym reads up to {newest}: upgrade spider-gym"
         )
     return version

@@ -6,9 +6,23 @@ from collections.abc import Mapping
 from typing import Any
 
 from spider_gym import checks
+from spider_gym.checks import UsageError
 from spider_gym.core import calls
-from spider_gym.core.cards import CODES, NAMES, RANKS, SUITS, UNKNOWN
-from spider_gym.core.state import COLUMNS, PACK, RUN, RUNS, STOCK, StateBytes, blank_state, fields
+from spider_gym.core.state import (
+    CODES,
+    COLUMNS,
+    NAMES,
+    PACK,
+    RANKS,
+    RUN,
+    RUNS,
+    STOCK,
+    SUITS,
+    UNKNOWN,
+    StateBytes,
+    blank_state,
+    fields,
+)
 
 Record = dict[str, Any]
 MAX_SCORE = 2**50  # Scores stay exact as float64 rewards.
@@ -43,13 +57,13 @@ def to_record(state_bytes: StateBytes) -> Record:
 def from_record(record: Any, *, start_points: int = 0, run_points: int = 0, unknown: bool = False) -> StateBytes:
     """The table that a record describes, flipped and lifted. With `unknown`, "??" may stand for a hidden card."""
     if not isinstance(record, Mapping):
-        raise ValueError(f'a position must be a dict with "columns" and "stock", not {checks.show(record)}')
+        raise UsageError(f'a position must be a dict with "columns" and "stock", not {checks.show(record)}')
     columns, stock = record.get("columns"), record.get("stock")
     if not isinstance(columns, list | tuple) or len(columns) != COLUMNS:
-        raise ValueError(f'a position\'s "columns" must be a list of 10 lists of cards, not {checks.show(columns)}')
+        raise UsageError(f'a position\'s "columns" must be a list of 10 lists of cards, not {checks.show(columns)}')
     if not isinstance(stock, list | tuple) or len(stock) not in range(0, STOCK + 1, COLUMNS):
         found = len(stock) if isinstance(stock, list | tuple) else checks.show(stock)
-        raise ValueError(f'a position\'s "stock" must be a list of 0, 10, 20, 30, 40 or 50 cards, not {found}')
+        raise UsageError(f'a position\'s "stock" must be a list of 0, 10, 20, 30, 40 or 50 cards, not {found}')
     piles = [_read_pile(f"column {index}", column, unknown) for index, column in enumerate(columns)]
     hidden = [_count_face_down(index, column) for index, column in enumerate(columns)]
     rest = _read_pile("the stock", stock, unknown)
@@ -66,7 +80,7 @@ def from_record(record: Any, *, start_points: int = 0, run_points: int = 0, unkn
     calls.resolve(state_bytes)
     for index in range(COLUMNS):
         if 0 in face_up_cards(state, index):
-            raise ValueError(f"column {index}: its uncovered card flips face up, so it cannot be {UNKNOWN}")
+            raise UsageError(f"column {index}: its uncovered card flips face up, so it cannot be {UNKNOWN}")
     score = record.get("score", start_points + run_points * len(foundations))
     lifted = int(state["completed"]) - len(foundations)
     state["score"] = checks.integer('a position\'s "score"', score, -MAX_SCORE, MAX_SCORE) + run_points * lifted
@@ -75,14 +89,14 @@ def from_record(record: Any, *, start_points: int = 0, run_points: int = 0, unkn
 
 def _read_pile(place: str, names: Any, unknown: bool) -> list[int]:
     if not isinstance(names, list | tuple) or len(names) > PACK:
-        raise ValueError(f"{place} must be a list of at most {PACK} cards, not {checks.show(names)}")
+        raise UsageError(f"{place} must be a list of at most {PACK} cards, not {checks.show(names)}")
     for name in names:
         if not isinstance(name, str) or (name.upper() not in CODES and name != UNKNOWN):
-            raise ValueError(
+            raise UsageError(
                 f"{place}: {checks.show(name)} is not a card; write a rank of {RANKS} and a suit of {SUITS}, as in TS"
             )
         if name == UNKNOWN and not unknown:
-            raise ValueError(f"{place} has {UNKNOWN}, and a Game needs every card; View.from_dict takes unknown ones")
+            raise UsageError(f"{place} has {UNKNOWN}, and a Game needs every card; View.from_dict takes unknown ones")
     return [CODES.get(name.upper(), 0) for name in names]
 
 
@@ -90,10 +104,10 @@ def _count_face_down(index: int, names: list[str]) -> int:
     count = 0
     for height, name in enumerate(names):
         if name not in (name.upper(), name.lower()):
-            raise ValueError(f"column {index}: write {name} as {name.upper()} if face up, {name.lower()} if face down")
+            raise UsageError(f"column {index}: write {name} as {name.upper()} if face up, {name.lower()} if face down")
         if name == name.lower():
             if count < height:
-                raise ValueError(f"column {index}: face-down {name} lies on face-up {names[height - 1]}")
+                raise UsageError(f"column {index}: face-down {name} lies on face-up {names[height - 1]}")
             count += 1
     return count
 
@@ -107,7 +121,7 @@ def _suit_list(record: Mapping[str, Any], key: str) -> list[int] | None:
         or len(letters) > RUNS
         or not all(isinstance(letter, str) and letter.upper() in tuple(SUITS) for letter in letters)
     ):
-        raise ValueError(f'a position\'s "{key}" must be a list of suit letters ({SUITS}), not {checks.show(letters)}')
+        raise UsageError(f'a position\'s "{key}" must be a list of suit letters ({SUITS}), not {checks.show(letters)}')
     return [SUITS.index(letter.upper()) for letter in letters]
 
 
@@ -117,25 +131,25 @@ def _identify_pack(record: Mapping[str, Any], held: Counter[int]) -> tuple[list[
     named = _suit_list(record, "letters")
     present = {card >> 4 for card in held if card} | {*(stated or ()), *(named or ())}
     if held[0] and len(present) <= 2 and not named and "suits" not in record:
-        raise ValueError(f'add "suits" to the position: its {UNKNOWN} cards could be of suits that do not show')
+        raise UsageError(f'add "suits" to the position: its {UNKNOWN} cards could be of suits that do not show')
     suits = checks.suit_count(record.get("suits", 4 if len(present) > 2 else max(len(present), 1)))
     if len(present) > suits:
         letters = ", ".join(SUITS[suit] for suit in sorted(present))
-        raise ValueError(f'the position says "suits": {suits}, but it has cards of {letters}')
+        raise UsageError(f'the position says "suits": {suits}, but it has cards of {letters}')
     in_pack = sorted(range(4), key=lambda suit: suit not in present)[:suits]
     copies = [RUNS // suits if suit in in_pack else 0 for suit in range(4)]
     for card, count in held.items():
         if card and count > copies[card >> 4]:
-            raise ValueError(f"too many {NAMES[card]}: {count}, and a {suits}-suit pack has {copies[card >> 4]}")
+            raise UsageError(f"too many {NAMES[card]}: {count}, and a {suits}-suit pack has {copies[card >> 4]}")
 
     # A suit can have lost as many runs as there are copies missing of its commonest card.
     most_held = [max(held[CODES[rank + suit]] for rank in RANKS) for suit in SUITS]
     may_be_lifted = [suit for suit in range(4) for _ in range(copies[suit] - most_held[suit])]
     completed, odd = divmod(PACK - held.total(), RUN)
     if not held[0] and (odd or len(may_be_lifted) != completed):
-        raise ValueError(f"the cards are not a pack less whole runs: {_uneven(held)}")
+        raise UsageError(f"the cards are not a pack less whole runs: {_uneven(held)}")
     if odd or not 0 <= completed <= len(may_be_lifted):
-        raise ValueError(
+        raise UsageError(
             f"the position's {held.total()} cards are not a pack of {PACK} less whole runs: check the {UNKNOWN} counts"
         )
     fits = set(itertools.combinations(may_be_lifted, completed))
@@ -143,9 +157,9 @@ def _identify_pack(record: Mapping[str, Any], held: Counter[int]) -> tuple[list[
         return copies, stated
     options = " or ".join(str([SUITS[suit] for suit in fit]) for fit in sorted(fits)[:4])
     if stated is not None:
-        raise ValueError(f'the position\'s "foundations" do not match its cards, which allow {options}')
+        raise UsageError(f'the position\'s "foundations" do not match its cards, which allow {options}')
     if len(fits) > 1:
-        raise ValueError(f'say which runs are completed: add "foundations" to the position, such as {options}')
+        raise UsageError(f'say which runs are completed: add "foundations" to the position, such as {options}')
     return copies, list(fits.pop())
 
 

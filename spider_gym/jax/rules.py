@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from spider_gym.game import ACTIONS
+from spider_gym.moves import ACTIONS
 
 COLUMNS, PACK, RUN, RUNS, DEALS, STOCK = 10, 104, 13, 8, 5, 50
 DEAL = 100  # the action

@@ -23,7 +23,7 @@ from browser.playing import (
 from browser.reading import seen, visible
 from play.hosting import command, first_moves, greedy_game, serving, stuck_game, won_game
 from spider_agents.solver import winnable_deals
-from spider_app.play.hints import best_spot
+from spider_app.play.games import best_spot
 from spider_gym import DEAL, UNDO, Game, Move, Replay
 
 pytestmark = pytest.mark.slow

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 import spider_agents
-from spider_agents.datasets import writer as datasets
+from spider_agents import datasets as datasets
 from spider_gym import DEAL, UNDO, Game, Scoring
 
 ROOT = Path(__file__).parents[2]
@@ -332,8 +332,8 @@ def test_what_a_killed_command_left_is_removed_a_day_later(cli, root):
 
 
 def test_a_missing_extra_is_named(refused, monkeypatch):
-    monkeypatch.delattr(spider_agents.datasets, "writer")
-    monkeypatch.delitem(sys.modules, "spider_agents.datasets.writer")
+    monkeypatch.delattr(spider_agents, "datasets")
+    monkeypatch.delitem(sys.modules, "spider_agents.datasets")
     monkeypatch.setitem(sys.modules, "minari", None)
     assert 'pip install ".[data]"' in refused("dataset random --id mine")
 

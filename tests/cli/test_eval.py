@@ -8,7 +8,7 @@ import pytest
 from PIL import Image
 
 import spider_agents
-from spider_agents.policy import checkpoints
+from spider_agents.policy import weights as checkpoints
 from spider_gym import Replay
 
 OWN_AGENTS = """

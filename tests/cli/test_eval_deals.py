@@ -132,7 +132,7 @@ def test_mistakes_with_a_file(refused, games, options, message):
 
 
 def test_winnable_leaves_out_the_deals_that_the_solver_has_not_won(cli, monkeypatch):
-    monkeypatch.setattr("spider_app.cli.deal_sets.winnable_deals", lambda suits: [0, 2] if suits == 4 else [0, 1, 2])
+    monkeypatch.setattr("spider_app.cli.evaluate.winnable_deals", lambda suits: [0, 2] if suits == 4 else [0, 1, 2])
     ran = cli("eval greedy --suits 1 4 --games 3 --winnable --json")
     assert [result["games"] for result in figures(ran)] == [3, 2]
     assert json.loads(ran.out)["deals"]["winnable"]["left_out"] == {"1": [], "4": [1]}

@@ -5,7 +5,7 @@ import pytest
 
 import spider_agents
 from spider_agents import tensors
-from spider_agents.policy import checkpoints
+from spider_agents.policy import weights as checkpoints
 from spider_app.cli.agents import AgentName
 
 OWN = """

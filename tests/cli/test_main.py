@@ -6,7 +6,7 @@ import typer
 from typer.testing import CliRunner
 
 import spider_gym
-from spider_app.cli.arguments import SuitsGroup
+from spider_app.cli.common import SuitsGroup
 
 
 def test_help_lists_the_commands_without_importing_torch():

@@ -6,9 +6,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from spider_agents.training.curves import Curve, band
-from spider_agents.training.record import new_record
-from spider_app.cli import figures
+from spider_agents.training.record import Curve, band, new_record
+from spider_app.cli import common as figures
 
 
 def write_run(name, rates, every=100):
@@ -31,7 +30,7 @@ def test_each_suit_count_gets_a_panel_with_each_groups_mean(cli, monkeypatch):
     for name, rates in {"a0": [0.2, 0.4], "a1": [0.4, 0.8], "$b_": [0.1]}.items():
         write_run(name, rates)
     drawn, save = [], figures.save
-    monkeypatch.setattr(figures, "save", lambda figure, path: (drawn.append(figure), save(figure, path)))
+    monkeypatch.setattr("spider_app.cli.plot.save", lambda figure, path: (drawn.append(figure), save(figure, path)))
     assert cli("plot $b_ --group mine=a* --out curves.svg").status == 0
     one, two = drawn[0].axes
     assert (one.get_title(), two.get_title()) == ("validation win rate, 1 suit", "validation win rate, 2 suits")

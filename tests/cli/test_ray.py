@@ -21,7 +21,7 @@ import ray
 import ray_cluster
 import spider_gym
 from spider_agents import evaluate, make
-from spider_agents.parallel import ray as cluster
+from spider_agents import workers as cluster
 from spider_agents.planner import checkpoints
 from spider_agents.tensors import BUNDLED
 from spider_gym import IllegalMove

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 import spider_agents
-from spider_agents.policy import checkpoints
+from spider_agents.policy import weights as checkpoints
 from spider_gym import DEAL, Replay
 
 FIXTURE = Path(__file__).parents[1] / "fixtures" / "results-v1.jsonl"

@@ -4,8 +4,7 @@ import pytest
 from spider_app.cli import warm
 from spider_gym.core import batch_calls, calls
 from spider_gym.core._numba import cache
-from spider_gym.core._numba.dispatchers import Entry
-from spider_gym.core._numba.jit import jit_entry
+from spider_gym.core._numba.jit import Entry, jit_entry
 
 
 @pytest.fixture(autouse=True)

@@ -11,8 +11,7 @@ import pytest
 from numba.extending import intrinsic
 
 import spider_gym
-from spider_gym.core._numba import dispatchers
-from spider_gym.core._numba.jit import jit_entry, kernel, noinline
+from spider_gym.core._numba.jit import _announce, jit_entry, kernel, noinline
 
 
 def test_numba_still_honours_its_private_option_to_count_no_references():
@@ -63,7 +62,7 @@ def test_a_terminal_is_told_once_of_compiling_and_not_of_loading(capsys, monkeyp
     monkeypatch.setattr(numba.config, "CACHE_DIR", str(tmp_path))
     monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
     for notes in (1, 0):
-        dispatchers._announce.cache_clear()
+        _announce.cache_clear()
         entry = jit_entry(lambda number: number + 1)
         assert [entry(1), entry(1.5)] == [2, 2.5]
         assert capsys.readouterr().err.count("compiling") == notes

@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 
 from spider_gym import Game, split_observation
-from spider_gym.mdp.options import Options
+from spider_gym.options import Options
 
 DOCS = Path(__file__).parents[2] / "docs"
 

@@ -13,8 +13,8 @@ import plain
 from envs import FEATURES, OPEN_CARDS, begin, legal, make, plainly
 from positions import careless_move, endgame, midgame, playable, position, reshuffled
 from spider_gym import DEAL, UNDO, Game, IllegalMove, Move, Observation, Replay, Scoring, potential
-from spider_gym.mdp.observations import OBSERVATIONS
-from spider_gym.mdp.rewards import REWARDS
+from spider_gym.observations import OBSERVATIONS
+from spider_gym.rewards import REWARDS
 
 THERE, BACK = 1, 10  # from column 0 to column 1, and back
 ACES = ("|* AS", "AS", "AH", "AH", "AD", "AD", "AC", "AC")

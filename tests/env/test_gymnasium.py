@@ -22,7 +22,7 @@ from gymnasium.vector import AutoresetMode
 from envs import FEATURES, ID, OPEN_CARDS, OPEN_FEATURES, begin, make, make_vec, plainly, random_actions
 from positions import endgame
 from spider_gym import Game, Scoring, SpiderEnv, SpiderVectorEnv
-from spider_gym.mdp.options import Options
+from spider_gym.options import Options
 from spider_gym.wrappers import DictObservation
 
 

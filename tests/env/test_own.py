@@ -13,9 +13,8 @@ from gymnasium.utils.env_checker import check_env
 
 from envs import make, make_vec, plainly, random_actions
 from positions import endgame, midgame, playable, position
-from spider_gym import DEAL, Game, Observation, potential
-from spider_gym.mdp import names
-from spider_gym.mdp.options import SPACE_NOTE
+from spider_gym import DEAL, Game, Observation, custom, potential
+from spider_gym.options import SPACE_NOTE
 from spider_gym.sb3 import make_vec_env
 
 MODES = ["NextStep", "SameStep", "Disabled"]
@@ -196,7 +195,7 @@ def test_a_function_that_fails_is_named(options, cause):
     [
         (lambda: {"reward": 3}, "reward must be one of .* a function of a Transition"),
         (lambda: {"reward": "math:pi"}, "math:pi must be a function"),
-        (lambda: {"reward": "math:tau_"}, "has no tau_"),
+        (lambda: {"reward": "math:tau_"}, "defines no tau_"),
         (lambda: {"reward": "no_such_module:reward"}, "cannot import no_such_module:reward"),
         (lambda: {"reward": "a b:"}, "write it as my_module:name"),
         (lambda: {"reward": potential(3)}, "potential needs a function"),
@@ -296,7 +295,7 @@ class TestNames:
             assert (observation[:4].tolist(), reward) == ([1, 18, 17, 2], 1)
 
     def test_objects_are_named_by_the_module_that_holds_them(self, module):
-        env = make(reward=names.load("my_ideas:reveals"), observation=names.load("./my_ideas.py:tops"))
+        env = make(reward=custom.load("my_ideas:reveals"), observation=custom.load("./my_ideas.py:tops"))
         note = getattr(env.observation_space, SPACE_NOTE)
         assert (note["reward"], note["observation"]) == ("my_ideas:reveals", "my_ideas:tops")
         again = gymnasium.make(type(env.spec).from_json(env.spec.to_json()))
@@ -305,7 +304,7 @@ class TestNames:
     def test_a_name_tells_a_users_code_from_what_is_built_in(self):
         for options, own in [({"observation": "grid"}, False), ({"observation": NESTED, "reward": lambda t: 0}, True)]:
             note = getattr(make_vec(2, **options).single_observation_space, SPACE_NOTE)
-            assert [names.is_own(note[key]) for key in ("observation", "reward")] == [own, own]
+            assert [custom.is_custom(note[key]) for key in ("observation", "reward")] == [own, own]
         assert not hasattr(NESTED.space, SPACE_NOTE)
 
     def test_a_spec_with_a_nameless_function_says_how_to_name_it(self):

@@ -5,8 +5,7 @@ import time
 
 import pytest
 
-from spider_agents.parallel import make_pool
-from spider_agents.parallel.messages import pack, serve, unpack
+from spider_agents.workers import make_pool, pack, serve, unpack
 
 
 @pytest.mark.parametrize("workers", [None, 3])

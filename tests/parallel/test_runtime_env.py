@@ -5,7 +5,7 @@ import sys
 import numpy as np
 import pytest
 
-from spider_agents.parallel.runtime_env import runtime_env
+from spider_agents.workers import runtime_env
 
 
 @pytest.fixture

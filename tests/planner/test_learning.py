@@ -8,14 +8,11 @@ import torch
 
 import spider_agents
 from spider_agents import tensors
-from spider_agents.planner import checkpoints
-from spider_agents.planner.learning import model, selfplay
-from spider_agents.planner.learning.batches import make_batch
-from spider_agents.planner.learning.model import ValueNetwork
-from spider_agents.planner.learning.samples import ADJUDICATED, LOSS, SAMPLE, VICTORY, is_sound
-from spider_agents.planner.learning.targets import TD_PARAMS, set_targets
+from spider_agents.planner import checkpoints, model, selfplay
+from spider_agents.planner.model import ValueNetwork, make_batch
 from spider_agents.planner.nnue.network import DEAL_NOW, PLAY_ON, VALUE_OF_PROGRESS, quantize
-from spider_agents.planner.params import search_params
+from spider_agents.planner.selfplay import ADJUDICATED, LOSS, SAMPLE, TD_PARAMS, VICTORY, is_sound, set_targets
+from spider_agents.planner.workspace import search_params
 from spider_agents.training import train_planner
 
 TINY = {"suits": [2], "games": 4, "budget": 20, "window": 1000, "validation_games": 2, "validation_budget": 20}

@@ -16,13 +16,20 @@ from spider_agents.planner.movegen import (
     make_macro,
     new_move_list,
 )
-from spider_agents.planner.nnue.accumulator import load_position, new_accumulator_state, new_position
-from spider_agents.planner.nnue.columns import ColumnCache, hashes_of
+from spider_agents.planner.nnue.accumulator import (
+    ColumnCache,
+    hashes_of,
+    load_position,
+    new_accumulator_state,
+    new_position,
+)
 from spider_agents.planner.nnue.network import as_network, quantize
 from spider_agents.planner.search import hash_after_macro
 from spider_gym import DEAL
-from spider_gym.game.moves import MOVES
-from spider_gym.kernel import as_state, jit_entry, state_of
+from spider_gym.core._numba.jit import jit_entry
+from spider_gym.core.state import as_state
+from spider_gym.game import state_of
+from spider_gym.moves import MOVES
 
 NETWORK = quantize(checkpoints.read(tensors.BUNDLED / "planner.safetensors")[0])
 # Here 7S..AS can swap with 7H..AH, and would lift if it were parked on the first column.

@@ -3,9 +3,10 @@
 import numpy as np
 import pytest
 
-from spider_agents.planner.novelty import NoveltyQueue, dequeue, enqueue
+from spider_agents.planner.search import NoveltyQueue, dequeue, enqueue
 from spider_agents.planner.workspace import Bucket, QueueEntry, TreeNode
-from spider_gym.kernel import dtype_of, int64, jit_entry
+from spider_gym.core._numba.jit import int64, jit_entry
+from spider_gym.core._numba.records import dtype_of
 
 NODES, PENALTY = 600, 0.25
 

@@ -11,11 +11,11 @@ import spider_agents
 from positions import endgame, midgame, playable, position
 from spider_agents import planner, tensors
 from spider_agents.planner import checkpoints
-from spider_agents.planner.calibration import calibrated, calibration_at
-from spider_agents.planner.learning.model import first_weights
+from spider_agents.planner.checkpoints import calibrated, calibration_at
+from spider_agents.planner.decision import MAX_THREADS, extra_workspaces
+from spider_agents.planner.model import first_weights
 from spider_agents.planner.movegen import MAX_MACROS
-from spider_agents.planner.params import BUDGETS, MAX_BUDGET, search_params, whole_budget
-from spider_agents.planner.threads import MAX_THREADS, extra_workspaces
+from spider_agents.planner.workspace import BUDGETS, MAX_BUDGET, search_params, whole_budget
 from spider_app.cli import main
 from spider_gym import DEAL, Game, Replay
 
@@ -116,7 +116,7 @@ def test_threads_change_no_advice(threads):
 
 
 def test_a_sample_too_large_for_a_threads_workspace_is_searched_again(monkeypatch):
-    monkeypatch.setattr("spider_agents.planner.threads._CACHED_COLUMNS", 15)
+    monkeypatch.setattr("spider_agents.planner.decision._CACHED_COLUMNS", 15)
     alone, shared = (spider_agents.make("planner", budget=35_000, threads=count) for count in (1, 4))
     for deal in range(10_000, 10_012):
         assert shared.advise(Game(4, deal).view()) == alone.advise(Game(4, deal).view())

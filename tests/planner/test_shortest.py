@@ -5,12 +5,13 @@ import random
 import numpy as np
 
 from positions import midgame, position
-from spider_agents.planner.params import search_params
-from spider_agents.planner.shortest import find_shorter
-from spider_agents.planner.workspace import Workspace
+from spider_agents.planner.pv import find_shorter
+from spider_agents.planner.workspace import Workspace, search_params
 from spider_gym import DEAL
-from spider_gym.game.moves import MOVES, encode
-from spider_gym.kernel import as_state, jit_entry, state_of
+from spider_gym.core._numba.jit import jit_entry
+from spider_gym.core.state import as_state
+from spider_gym.game import state_of
+from spider_gym.moves import MOVES, encode
 
 WORKSPACE = Workspace.of(search_params(100), 20_000)
 

@@ -11,7 +11,7 @@ import threading
 import httpx
 
 import spider_agents
-from spider_app.play.launch import open_server
+from spider_app.play.server import open_server
 from spider_gym import Game
 
 

@@ -9,10 +9,8 @@ import pytest
 import spider_agents
 from play.hosting import stuck_game, won_game
 from positions import reshuffled
-from spider_app.play import review
+from spider_app.play.coach import Opinion, Review, Worker
 from spider_app.play.saves import Save
-from spider_app.play.thinking import Opinion
-from spider_app.play.worker import Worker
 from spider_gym import DEAL, UNDO
 
 
@@ -103,7 +101,7 @@ def saved(moves):
 
 
 def test_a_review_asks_once_for_each_position_and_blames_no_undo():
-    study = review.Review(saved([DEAL, DEAL, UNDO, UNDO]))
+    study = Review(saved([DEAL, DEAL, UNDO, UNDO]))
     waiting = study.waiting(50)
     assert [len(record["stock"]) for record in waiting.values()] == [50, 40, 30]
     study.learn({key: Opinion([DEAL], chance) for key, chance in zip(waiting, [0.5, 0.9, 0.6], strict=True)})
@@ -121,7 +119,7 @@ def test_a_review_asks_once_for_each_position_and_blames_no_undo():
     ],
 )
 def test_a_review_lists_a_repeated_move_once_and_counts_its_undos(moves, falls, undone_deals):
-    study = review.Review(saved(moves))
+    study = Review(saved(moves))
     chances = {50: 0.999, 40: 0.4, 30: 0.3}
     study.learn({key: Opinion([], chances[len(view["stock"])]) for key, view in study.waiting(50).items()})
     result = study.to_dict()
@@ -134,7 +132,7 @@ def test_a_review_lists_a_repeated_move_once_and_counts_its_undos(moves, falls, 
 
 def test_a_review_has_a_longest_game():
     with pytest.raises(ValueError, match="up to 5,000 moves"):
-        review.Review(saved([DEAL, UNDO] * 2501))
+        Review(saved([DEAL, UNDO] * 2501))
 
 
 def test_a_worker_that_dies_is_replaced():

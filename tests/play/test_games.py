@@ -11,8 +11,7 @@ import spider_agents
 from play.hosting import stuck_game, won_game
 from positions import reshuffled
 from spider_app.play import games
-from spider_app.play.records import records
-from spider_app.play.saves import Save
+from spider_app.play.saves import Save, records
 from spider_gym import DEAL, UNDO, Game, Replay
 
 

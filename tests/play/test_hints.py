@@ -6,9 +6,10 @@ import random
 import pytest
 
 from positions import endgame, playable, position, reshuffled
-from spider_app.play.hints import Hints, best_spot
+from spider_app.play.games import Hints, best_spot
 from spider_gym import DEAL, Game, Move
-from spider_gym.kernel import calls, state_of
+from spider_gym.core import calls
+from spider_gym.game import state_of
 
 
 def follow(game, choose=lambda offered: offered[0], visits=1):

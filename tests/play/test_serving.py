@@ -7,11 +7,12 @@ import socket
 import sys
 import webbrowser
 
+import platformdirs
 import pytest
 
 from play.hosting import command, serving
 from spider_app.cli import main
-from spider_app.play import launch
+from spider_app.play.server import Server
 
 
 @pytest.mark.parametrize(
@@ -89,7 +90,7 @@ def test_the_host_is_one_address(mistake, host):
 
 
 def test_a_missing_extra_is_named(mistake, monkeypatch):
-    monkeypatch.delitem(sys.modules, "spider_app.play.launch")
+    monkeypatch.delitem(sys.modules, "spider_app.play.server")
     monkeypatch.setitem(sys.modules, "uvicorn", None)
     assert "comes with spider-gym's 'play' extra" in mistake()
 
@@ -97,8 +98,8 @@ def test_a_missing_extra_is_named(mistake, monkeypatch):
 def test_by_default_it_opens_a_browser_and_saves_in_the_users_folder(tmp_path, monkeypatch, capsys):
     opened = queue.Queue()
     monkeypatch.setattr(webbrowser, "open", opened.put)
-    monkeypatch.setattr(launch.platformdirs, "user_data_path", lambda name, **_: tmp_path / name)
-    monkeypatch.setattr(launch.Server, "run", lambda *_: None)
+    monkeypatch.setattr(platformdirs, "user_data_path", lambda name, **_: tmp_path / name)
+    monkeypatch.setattr(Server, "run", lambda *_: None)
     assert main(["play", "--port", "0"]) == 0
     assert capsys.readouterr().out == f"Playing at {opened.get(timeout=60)}\n"
     assert (tmp_path / "spider-gym" / "saves.sqlite3").exists()

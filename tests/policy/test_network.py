@@ -11,7 +11,8 @@ from sb3_contrib import MaskablePPO
 import spider_agents
 from positions import endgame, midgame, playable, reshuffled
 from spider_agents import tensors
-from spider_agents.policy import checkpoints, columns, network
+from spider_agents.policy import columns, network
+from spider_agents.policy import weights as checkpoints
 from spider_agents.training import SpiderPolicy
 from spider_gym import DEAL, Game
 from spider_gym.sb3 import make_vec_env

@@ -7,14 +7,14 @@ from sb3_contrib import MaskablePPO
 
 import spider_agents
 from positions import endgame, midgame, playable, reshuffled
+from spider_agents.policy import relational
 from spider_agents.policy.network import Architecture, NumpyNetwork
-from spider_agents.policy.relational import graph
-from spider_agents.policy.relational.features import MoveFeatures
+from spider_agents.policy.relational_features import MoveFeatures
 from spider_agents.training import SpiderPolicy, load_weights, save_weights
 from spider_agents.training.network import PolicyNetwork, evaluate
 from spider_agents.training.weights import to_arrays
 from spider_gym import DEAL, Game, split_observation
-from spider_gym.kernel import dtype_of
+from spider_gym.core._numba.records import dtype_of
 from spider_gym.sb3 import make_vec_env
 
 
@@ -94,7 +94,7 @@ def test_the_edges_are_the_relations_between_the_pieces():
         pieces = parts["pieces"][: parts["count"]].tolist()
         expected = []
         for entry, (suit, low, high, column, above, *_) in enumerate(pieces):
-            bags = [[entry]] + [[] for _ in range(graph.RELATIONS - 1)]
+            bags = [[entry]] + [[] for _ in range(relational.RELATIONS - 1)]
             for other, (its_suit, its_low, its_high, its_column, its_above, *_) in enumerate(pieces):
                 if its_column == column and other != entry:
                     bags[1 if its_above < above else 2 if its_above == above + 1 else 3].append(other)
@@ -102,15 +102,15 @@ def test_the_edges_are_the_relations_between_the_pieces():
                     bags[4 + 2 * (its_suit == suit)] += [other] * (its_low == high + 1)
                     bags[5 + 2 * (its_suit == suit)] += [other] * (its_high == low - 1)
             expected += bags
-        built = graph.build(observations, masks, relate_buried=True)
+        built = relational.build(observations, masks, relate_buried=True)
         assert listed(built.relations)[: len(expected)] == expected
-        assert listed(built.top_relations) == expected[: 10 * graph.RELATIONS]
+        assert listed(built.top_relations) == expected[: 10 * relational.RELATIONS]
 
 
 @pytest.mark.parametrize("actions", ["compact", "full"])
 def test_each_action_is_described_as_the_kernel_plays_it(actions):
     for game in playable(range(150)):
-        view, built = game.view(), graph.build(*inputs([game], actions), relate_buried=False)
+        view, built = game.view(), relational.build(*inputs([game], actions), relate_buried=False)
         moves = [view.to_move(action) for action in built.actions.tolist()]
         described, ends = built.moves.view(dtype_of(MoveFeatures))[:, 0], built.ends.indices.reshape(-1, 2) // 2
         assert moves[len(ends) :] == [DEAL] * (DEAL in view.legal_moves())
@@ -129,7 +129,7 @@ def test_bytes_that_no_game_gives_are_refused_or_stay_in_bounds():
     network = in_numpy(random_network())
     with pytest.raises(ValueError, match='not "pieces" observations'):
         network(noise, masks)
-    noise[:, -1], noise[:, graph._COUNT_AT] = 0, rng.integers(10, 105, 200)
+    noise[:, -1], noise[:, relational._COUNT_AT] = 0, rng.integers(10, 105, 200)
     assert np.isfinite(network(noise, masks)[0]).all()
 
 

@@ -14,9 +14,8 @@ from moviepy import VideoFileClip
 from PIL import Image, ImageSequence
 
 from spider_gym import DEAL, Game
-from spider_gym.render import gif
-from spider_gym.render.frame import FRAME_SHAPE, draw
-from spider_gym.render.gif import MAX_FRAMES, gif_bytes
+from spider_gym.render import frames as gif
+from spider_gym.render.frames import FRAME_SHAPE, MAX_FRAMES, draw, gif_bytes
 
 PACK = [rank + suit for suit in "SHDC" for rank in "KQJT98765432A"]
 

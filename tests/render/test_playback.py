@@ -1,6 +1,6 @@
 from positions import endgame, position
 from spider_gym import Game, Move
-from spider_gym.render.playback import largest_falls
+from spider_gym.render.player import largest_falls
 
 
 def falls(game, values):

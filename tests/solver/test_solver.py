@@ -3,8 +3,8 @@ import pytest
 import spider_agents
 from positions import endgame, midgame, playable, position
 from spider_agents.solver import search, why_unwinnable, winnable_deals
-from spider_agents.solver.costs import Costs
-from spider_agents.solver.proof import count_lost_positions
+from spider_agents.solver.beam import Costs
+from spider_agents.solver.search import count_lost_positions
 from spider_gym import DEAL, Game
 
 

@@ -11,7 +11,7 @@ import spider_agents
 from positions import position
 from spider_agents import planner, tensors
 from spider_agents.planner import checkpoints as planner_checkpoints
-from spider_agents.policy import checkpoints
+from spider_agents.policy import weights as checkpoints
 from spider_agents.training import demonstrations, train_imitate, train_ppo
 from spider_agents.training.settings import ImitateSettings
 from spider_app.cli import main
@@ -24,8 +24,8 @@ ONE_PPO_UPDATE = {"steps": 1, "games": 64, "rollout": 16, "threads": 1}
 
 
 @pytest.fixture(scope="module")
-def pupil(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("pupil")
+def student(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("student")
     settings = TINY | {"games": 4, "width": 24, "window": 5000, "validation_games": 50}
     return folder, train_imitate(folder, steps=15_000, batch=128, learning_rate=0.005, **settings)
 
@@ -39,8 +39,8 @@ def label(folder):
 
 
 @pytest.mark.slow
-def test_a_short_run_learns_to_win(pupil):
-    folder, record = pupil
+def test_a_short_run_learns_to_win(student):
+    folder, record = student
     assert record["best"]["win_rate"]["1"] > 0.4
     assert record["curve"][-1]["move_loss"] < record["curve"][0]["move_loss"]
     assert record["curve"][-1]["value_loss"] < record["curve"][0]["value_loss"] / 2
@@ -49,11 +49,11 @@ def test_a_short_run_learns_to_win(pupil):
 
 
 @pytest.mark.slow
-def test_ppo_goes_on_from_the_moves_the_values_and_the_label(pupil, tmp_path):
-    record = train_ppo(tmp_path, start_from=pupil[0], validation_games=50, **ONE_PPO_UPDATE)
+def test_ppo_goes_on_from_the_moves_the_values_and_the_label(student, tmp_path):
+    record = train_ppo(tmp_path, start_from=student[0], validation_games=50, **ONE_PPO_UPDATE)
     assert record["best"]["win_rate"]["1"] > 0.4
     assert record["curve"][0]["value_loss"] < 0.02
-    assert label(pupil[0]) == label(tmp_path) == record["learned_from"] == "planner"
+    assert label(student[0]) == label(tmp_path) == record["learned_from"] == "planner"
     assert train_ppo(tmp_path, resume=True)["learned_from"] == "planner"
 
 
@@ -65,8 +65,8 @@ def test_the_bundled_policy_learned_from_rewards_until_the_planner_teaches_it(tm
 
 
 @pytest.mark.slow
-def test_no_label_means_rewards_and_an_unknown_one_is_refused(pupil, tmp_path):
-    weights, _, metadata = checkpoints.read(pupil[0] / "best.safetensors")
+def test_no_label_means_rewards_and_an_unknown_one_is_refused(student, tmp_path):
+    weights, _, metadata = checkpoints.read(student[0] / "best.safetensors")
     del metadata["learned_from"]
     tensors.save(tmp_path / "old.safetensors", weights, metadata)
     assert label(tmp_path / "old.safetensors") == "rewards"

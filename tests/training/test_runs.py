@@ -12,7 +12,7 @@ from filelock import FileLock
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import spider_agents
-from spider_agents.policy import checkpoints
+from spider_agents.policy import weights as checkpoints
 from spider_agents.training import train_ppo
 from spider_agents.training.maskable.env import TrainingEnv
 from spider_app.cli import main

@@ -15,16 +15,23 @@ from typing import Any
 
 import numpy as np
 
-from spider_agents.evaluation.results import ENDINGS, MAX_LINE_LENGTH, GameResult, json_line, numbered_lines
+from spider_agents.evaluation.results import (
+    ENDINGS,
+    MAX_LINE_LENGTH,
+    GameResult,
+    StartKey,
+    json_line,
+    numbered_lines,
+    start_of,
+)
 from spider_agents.evaluation.runner import Batch, Runner
-from spider_agents.evaluation.starts import StartKey, start_of
 from spider_agents.policy.agent import PolicyAgent
-from spider_gym import DEAL, UNDO, Game, Move, Replay, Scoring, checks
+from spider_gym import DEAL, UNDO, Game, Move, Replay, Scoring, checks, custom
+from spider_gym.checks import UsageError
 from spider_gym.formats import files
 from spider_gym.formats.files import FilePath
-from spider_gym.game.moves import MOVES
-from spider_gym.game.scoring import as_scoring
-from spider_gym.mdp import names
+from spider_gym.game import as_scoring
+from spider_gym.moves import MOVES
 
 FORMAT = "spider-gym-results"
 VERSION = 1
@@ -81,7 +88,7 @@ class LogSection:
             ending, seconds = checks.one_of("an ending", stored["ending"], ENDINGS), float(stored["seconds"])
             if game.won != (ending == "won") or game.score != stored["score"] or not 0 <= seconds < 1e9:
                 which = "a game" if game.deal is None else f"deal {game.deal}"
-                raise ValueError(f"the ending, score or time of {which} does not fit its moves")
+                raise UsageError(f"the ending, score or time of {which} does not fit its moves")
             replay = Replay(game, agent=self._agent, ending=ending)
             for t, note in stored.get("annotations", {}).items():
                 replay.annotate(int(t), **note)
@@ -102,7 +109,7 @@ class ResultsLog:
             for number, entry in self._entries() if self._path.exists() else ():
                 self._take(number, entry)
         except ValueError as error:
-            raise ValueError(f"cannot resume from {path}: {error}") from None
+            raise UsageError(f"cannot resume from {path}: {error}") from None
 
     def _entries(self) -> Iterator[tuple[int, Any]]:
         for number, line in numbered_lines(self._path):
@@ -112,7 +119,7 @@ class ResultsLog:
                 if not self._has_header:
                     entry = None
                 elif line.endswith(b"\n"):
-                    raise ValueError(_damaged(number, error)) from None
+                    raise UsageError(_damaged(number, error)) from None
                 else:
                     self._torn_at = self._path.stat().st_size - len(line)
                     return
@@ -128,15 +135,15 @@ class ResultsLog:
             if "terms" in entry:
                 opened = LogSection(self, agent, suits, dict(entry["terms"]), written=True)
                 if self._sections.setdefault((agent, suits), opened).config != opened.config:
-                    raise ValueError(f"it gives {agent} other settings than an earlier line")
+                    raise UsageError(f"it gives {agent} other settings than an earlier line")
             elif (agent, suits) in self._sections:
                 self._sections[agent, suits].restore(entry)
             else:
-                raise ValueError("no earlier line gives its terms")
+                raise UsageError("no earlier line gives its terms")
         except ValueError as error:
-            raise ValueError(_damaged(number, error)) from None
+            raise UsageError(_damaged(number, error)) from None
         except (KeyError, TypeError, AttributeError, OverflowError):
-            raise ValueError(_damaged(number, "a field is missing or is of the wrong type")) from None
+            raise UsageError(_damaged(number, "a field is missing or is of the wrong type")) from None
 
     def section(self, runner: Runner, deals: Sequence[StartKey], fingerprint: str) -> LogSection:
         """The section for an evaluation, unless the file holds games of that name that had other settings.
@@ -160,7 +167,7 @@ class ResultsLog:
             if theirs != ours:
                 what = f"with {name} {checks.show(theirs)}, not {checks.show(ours)}"
                 what = "before its weights, code or options changed" if name == "fingerprint" else what
-                raise ValueError(
+                raise UsageError(
                     f"{self._path} holds games that {runner.name} played {what}:"
                     " repeat the first call or command, or name a new results file"
                 )
@@ -179,7 +186,7 @@ class ResultsLog:
     def append(self, entry: dict[str, Any]) -> None:
         line = json_line(entry)
         if len(line) > MAX_LINE_LENGTH:
-            raise ValueError(
+            raise UsageError(
                 f"a batch of games takes over {MAX_LINE_LENGTH // 2**20} MB in {self._path}: lower max_steps"
             )
         self.create()
@@ -204,7 +211,7 @@ def _plain(value: Any) -> Any:
         return dataclasses.asdict(value)
     if isinstance(value, range):
         return list(value)
-    return value.tolist() if isinstance(value, np.ndarray | np.generic) else names.name_of(value)
+    return value.tolist() if isinstance(value, np.ndarray | np.generic) else custom.name_of(value)
 
 
 def _damaged(number: int, reason: object) -> str:

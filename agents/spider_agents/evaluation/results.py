@@ -6,13 +6,62 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from statistics import fmean, median
-from typing import Any, Self
+from typing import Any, Self, TypeAlias
 
 from spider_agents.evaluation.statistics import wilson
-from spider_gym import Replay, checks
+from spider_gym import Game, Games, Replay, Scoring, View, checks
+from spider_gym.checks import UsageError
 from spider_gym.formats import files
 from spider_gym.formats.files import FilePath
-from spider_gym.game.replay import MAX_MOVES
+from spider_gym.options import deal_list
+from spider_gym.replay import MAX_MOVES
+
+# Where an evaluation's games begin: at numbered deals, or at given positions.
+
+# A start in a form that can be hashed, compared and sent to a worker: a deal's number, or a position's record as JSON.
+StartKey: TypeAlias = int | str
+
+
+def start_of(game: Game) -> StartKey:
+    """A game's position now, without its history."""
+    return game.deal if game.deal is not None and not game.move_count else json.dumps(game.to_dict())
+
+
+def begin(start: StartKey, suits: int, scoring: Scoring | None = None) -> Game:
+    if isinstance(start, str):
+        return Game.from_dict(json.loads(start), scoring=scoring)
+    return Game(suits, start, scoring=scoring)
+
+
+def check_unfinished(name: str, game: Game) -> None:
+    if not game.legal_moves():
+        raise UsageError(f"{name} is a finished game, as {'it is won' if game.won else 'no move is legal'}: remove it")
+
+
+def check_deals(deals: Any, suits: Any) -> tuple[list[StartKey], Any]:
+    """The starts for `evaluate`'s deals, and their suit count."""
+    if isinstance(deals, Game) or (isinstance(deals, list | tuple) and any(isinstance(item, dict) for item in deals)):
+        raise UsageError("deals must list deal numbers or Games, as in [Game.from_dict(record) for record in records]")
+    if isinstance(deals, list | tuple) and any(isinstance(item, View) for item in deals):
+        raise UsageError("deals must give every card, and a View does not: make a Game of it with view.sample(rng)")
+    if isinstance(deals, Games):
+        deals = [deals[row] for row in range(len(deals))]
+    games = [item for item in deals if isinstance(item, Game)] if isinstance(deals, list | tuple) else []
+    if not games:
+        return list(deal_list(deals)), 2 if suits is None else suits
+    suits = games[0].suits if suits is None else checks.suit_count(suits)
+    for index, item in enumerate(deals):
+        if isinstance(item, Game):
+            check_unfinished(f"deals[{index}]", item)
+            if item.suits != suits:
+                raise UsageError(
+                    f"deals[{index}] is a {item.suits}-suit game in an evaluation of {suits}-suit games:"
+                    " evaluate each suit count by itself"
+                )
+    return [start_of(item) if isinstance(item, Game) else checks.deal_number(item) for item in deals], suits
+
+
+# What an evaluation found, and its file.
 
 FORMAT = "spider-gym-evaluation"
 VERSION = 1
@@ -46,7 +95,7 @@ class GameResult:
     def _to_line(self) -> bytes:
         line = json_line({"seconds": self.seconds, "error": self.error, "replay": self.replay.to_dict()})
         if len(line) > MAX_LINE_LENGTH or self.moves >= MAX_MOVES:
-            raise ValueError(
+            raise UsageError(
                 f"a saved game holds under {MAX_MOVES:,} moves and {MAX_LINE_LENGTH // 2**20} MB: lower max_steps"
             )
         return line
@@ -55,12 +104,12 @@ class GameResult:
     def _from_line(cls, line: bytes, suits: int) -> Self:
         entry = files.parse_json(line)
         if not isinstance(entry, dict) or not isinstance(entry.get("error"), str | None):
-            raise ValueError('a game is an object of "seconds", "error" and "replay"')
+            raise UsageError('a game is an object of "seconds", "error" and "replay"')
         replay = Replay.from_dict(entry.get("replay", {}))
         checks.one_of("an ending", replay.ending, ENDINGS)
         result = cls._of(replay, checks.number("seconds", entry.get("seconds"), 0), entry.get("error"))
         if result.won != (result.ending == "won") or replay.final().suits != suits:
-            raise ValueError("the game's ending or suit count does not fit its moves")
+            raise UsageError("the game's ending or suit count does not fit its moves")
         return result
 
 
@@ -73,7 +122,7 @@ def numbered_lines(path: FilePath) -> Iterator[tuple[int, bytes]]:
     with Path(path).open("rb") as file:
         for number, line in enumerate(iter(lambda: file.readline(MAX_LINE_LENGTH + 1), b""), 1):
             if len(line) > MAX_LINE_LENGTH:
-                raise ValueError(f"line {number} is longer than the limit of {MAX_LINE_LENGTH // 2**20} MB")
+                raise UsageError(f"line {number} is longer than the limit of {MAX_LINE_LENGTH // 2**20} MB")
             if not line.isspace():
                 yield number, line
 
@@ -174,16 +223,16 @@ class Evaluation:
         try:
             return cls._from_lines(numbered_lines(path))
         except ValueError as error:
-            raise ValueError(f"cannot load the evaluation {path}: {error}") from None
+            raise UsageError(f"cannot load the evaluation {path}: {error}") from None
 
     @classmethod
     def _from_lines(cls, lines: Iterator[tuple[int, bytes]]) -> Self:
         header = files.parse_json(next(lines, (0, b""))[1])
         if isinstance(header, dict) and header.get("format") == "spider-gym-results":
-            raise ValueError("it is a results log. The call or command that wrote it reads it, and plays no game twice")
+            raise UsageError("it is a results log. The call or command that wrote it reads it, and plays no game twice")
         files.check_format(header, FORMAT, VERSION)
         if not isinstance(agent := header.get("agent"), str):
-            raise ValueError(f'its "agent" must be text, not {checks.show(agent)}')
+            raise UsageError(f'its "agent" must be text, not {checks.show(agent)}')
         suits, seed = checks.suit_count(header.get("suits")), checks.integer("seed", header.get("seed"), 0)
         patience, max_steps = (
             None if header.get(key) is None else checks.integer(key, header[key], 1)
@@ -193,12 +242,12 @@ class Evaluation:
         for number, line in lines:
             try:
                 if len(games) == count:
-                    raise ValueError(f"the first line announces only {count:,} games")
+                    raise UsageError(f"the first line announces only {count:,} games")
                 games.append(GameResult._from_line(line, suits))
             except ValueError as error:
-                raise ValueError(f"line {number} is damaged: {error}") from None
+                raise UsageError(f"line {number} is damaged: {error}") from None
         if len(games) < count:
-            raise ValueError(f"it is cut short, after {len(games):,} of its {count:,} games")
+            raise UsageError(f"it is cut short, after {len(games):,} of its {count:,} games")
         return cls(agent, suits, seed, patience, max_steps, tuple(games))
 
     def __repr__(self) -> str:

@@ -1,29 +1,83 @@
 """Plays games to their ends: one at a time for an agent, and many at once for a policy."""
 
 import time
+import traceback
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import CancelledError
 from dataclasses import dataclass, field
+from pathlib import Path
+from types import FrameType
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from spider_agents.agent import Agent, shortened
-from spider_agents.evaluation.failures import Attribution, own_line
-from spider_agents.evaluation.results import GameResult
-from spider_agents.evaluation.starts import StartKey, begin
-from spider_agents.parallel.event_loop import resolved
+from spider_agents.evaluation.results import GameResult, StartKey, begin
 from spider_agents.policy.agent import PolicyAgent
+from spider_agents.workers import OUR_PACKAGES, describe, is_installed, resolved
 from spider_gym import UNDO, Game, IllegalMove, Replay
-from spider_gym.game import annotations
-from spider_gym.game.moves import encode
-from spider_gym.game.scoring import as_scoring
-from spider_gym.kernel import move_codes
-from spider_gym.mdp.endings import StepCounter
-from spider_gym.mdp.live import LiveEpisodes
-from spider_gym.mdp.options import Options
-from spider_gym.mdp.starts import StartReader
+from spider_gym.core import rules
+from spider_gym.episodes import LiveEpisodes, StepCounter
+from spider_gym.game import as_scoring
+from spider_gym.moves import encode
+from spider_gym.options import Options
+from spider_gym.replay import FIELDS, MAX_TEXT_LENGTH
+from spider_gym.starts import StartReader
+
+# Makes each failure of a user's code say whose it is and where it happened.
+
+
+class AgentExit(RuntimeError):
+    """Stands in for an exception that would end a program or a loop without a word, such as SystemExit."""
+
+
+class Attribution:
+    """Around a user's code: an exception leaves with the note "`name` failed `when()`, in FILE, line N"."""
+
+    def __init__(self, name: str, when: Callable[[], str]) -> None:
+        self._name, self._when = name, when
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
+        if error is None:
+            return
+        verb = "was interrupted" if isinstance(error, KeyboardInterrupt) else "failed"
+        note = f"{self._name} {verb} {self._when()}, in {own_line(error) or _lines(error)[-1][0]}"
+        if isinstance(error, KeyboardInterrupt | Exception) and not isinstance(error, StopIteration):
+            error.add_note(note)
+            return
+        stand_in = AgentExit(describe(error))
+        stand_in.add_note(note)
+        raise stand_in from error
+
+
+def own_line(error: BaseException) -> str | None:
+    """The innermost line of the user's own code in the traceback of an exception, or else of its cause."""
+    lines = [*_lines(error.__cause__), *_lines(error)] if error.__cause__ else _lines(error)
+    return next((line for line, frame in reversed(lines) if _is_own(frame)), None)
+
+
+def _lines(error: BaseException) -> list[tuple[str, FrameType]]:
+    return [(f"{_file(frame)}, line {line}", frame) for frame, line in traceback.walk_tb(error.__traceback__)]
+
+
+def _file(frame: FrameType) -> str:
+    """Code from a script or a notebook loses its file's name as cloudpickle sends it to a worker."""
+    code = frame.f_code
+    if code.co_filename == "<dynamic-code>":
+        return str(frame.f_globals.get("__file__", f"the cell of {code.co_qualname}"))
+    return code.co_filename
+
+
+def _is_own(frame: FrameType) -> bool:
+    package, file = str(frame.f_globals.get("__name__")).partition(".")[0], _file(frame)
+    return package not in OUR_PACKAGES and not file.startswith("<frozen") and not is_installed(Path(file))
+
+
+# Plays games to their ends: one at a time for an agent, and many at once for a policy.
 
 POLICY_BATCH = 250
 MAX_ERROR_LENGTH = 500
@@ -99,7 +153,7 @@ class Runner:
                 notes[counter.steps] = dict(note)
             if move is None:
                 return "gave up"
-            if encode(move) == move_codes.UNDO:
+            if encode(move) == rules.UNDO:
                 raise IllegalMove(f"an agent cannot play {UNDO!r}: it would have seen hidden cards")
             counter.count(game.play(move))
         return ending
@@ -107,8 +161,8 @@ class Runner:
     def _annotate(self, replay: Replay, t: int, note: dict[str, Any]) -> None:
         """An annotation changes no result, so a bad one costs no game: long text is cut, and a bad field left out."""
         if isinstance(text := note.get("text"), str):
-            note["text"] = shortened(text, annotations.MAX_TEXT_LENGTH)
-        for key in annotations.FIELDS:
+            note["text"] = shortened(text, MAX_TEXT_LENGTH)
+        for key in FIELDS:
             try:
                 if note.get(key) is not None:
                     replay.annotate(t, **{key: note[key]})

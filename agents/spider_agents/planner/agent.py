@@ -7,26 +7,27 @@ from numpy.typing import ArrayLike, NDArray
 
 from spider_agents import tensors
 from spider_agents.planner import checkpoints
-from spider_agents.planner.calibration import UNCALIBRATED, calibrated, calibration_at
-from spider_agents.planner.decision import decide
+from spider_agents.planner.checkpoints import UNCALIBRATED, calibrated, calibration_at
+from spider_agents.planner.decision import MAX_THREADS, decide, decide_on_threads, extra_workspaces
 from spider_agents.planner.labels import ACTION_COUNT, write_labels
 from spider_agents.planner.nnue.network import FlatWeights, NetworkBytes, quantize
-from spider_agents.planner.params import (
+from spider_agents.planner.pv import MAX_PLAIN_MOVES
+from spider_agents.planner.workspace import (
     BUDGETS,
     MAX_BUDGET,
     PARAMS,
     ParamsBytes,
+    Workspace,
     search_params,
     tree_capacity,
     whole_budget,
 )
-from spider_agents.planner.pv import MAX_PLAIN_MOVES
-from spider_agents.planner.threads import MAX_THREADS, decide_on_threads, extra_workspaces
-from spider_agents.planner.workspace import Workspace
 from spider_gym import View, Views, checks
+from spider_gym.checks import UsageError
+from spider_gym.core import calls
 from spider_gym.formats.files import FilePath
-from spider_gym.game.moves import MOVES, AnyMove
-from spider_gym.kernel import calls, state_of, states_of
+from spider_gym.game import state_of, states_of
+from spider_gym.moves import MOVES, AnyMove
 
 _POSITIONS_A_CALL = 500_000  # Ctrl-C waits for a native call.
 
@@ -116,7 +117,7 @@ class Planner:
     def label(self, views: Views, masks: ArrayLike | None = None) -> tuple[NDArray[np.bool_], NDArray[np.float64]]:
         """The good compact actions in each position, as bool [B, 211], and its win probability, [B].
 
-        `masks` [B, 211] are the actions that the pupil may take; by default, the legal ones. The search leaves the
+        `masks` [B, 211] are the actions that the student may take; by default, the legal ones. The search leaves the
         others out, and every row that has a legal action in its mask gets at least one good action inside that mask.
         """
         allowed = _allowed_actions(views, masks)
@@ -132,13 +133,13 @@ class Planner:
 
 def _checked_view(view: View) -> View:
     if not isinstance(view, View):
-        raise ValueError(f"the planner takes only a View, as from game.view(), not {checks.show(view)}")
+        raise UsageError(f"the planner takes only a View, as from game.view(), not {checks.show(view)}")
     return view
 
 
 def _allowed_actions(views: Views, masks: ArrayLike | None) -> NDArray[np.bool_]:
     if not isinstance(views, Views):
-        raise ValueError(
+        raise UsageError(
             f"label takes Views, as from envs.unwrapped.views() or Views.of([view, ...]), not {checks.show(views)}"
         )
     allowed = views.action_masks()
@@ -146,7 +147,7 @@ def _allowed_actions(views: Views, masks: ArrayLike | None) -> NDArray[np.bool_]
         given = np.asarray(masks)
         if given.shape != allowed.shape or given.dtype.kind not in "biuf" or ((given != 0) & (given != 1)).any():
             too_wide = given.ndim == 2 and given.shape[1] > ACTION_COUNT
-            raise ValueError(
+            raise UsageError(
                 f"masks must be {list(allowed.shape)} bools, or zeros and ones: the compact actions of each view. These"
                 f" are {given.dtype} {list(given.shape)}" + f"; give masks[:, :{ACTION_COUNT}]" * too_wide
             )
@@ -163,7 +164,7 @@ def load(path: FilePath | None = None, *, budget: int | str = "default", threads
     if not (isinstance(budget, str) and budget in BUDGETS) and not (
         checks.is_integer(budget) and 1 <= int(budget) <= MAX_BUDGET
     ):
-        raise ValueError(
+        raise UsageError(
             f"budget must be {', '.join(BUDGETS)}, or a number of positions from 1 to {MAX_BUDGET:,},"
             f" not {checks.show(budget)}"
         )

@@ -1,6 +1,6 @@
-"""The planner as a teacher: the good actions in a position that a pupil reached, among those that its mask allows.
+"""The planner as a teacher: the good actions in a position that a student reached, among those that its mask allows.
 
-A pupil spends many moves in games that are as good as lost, where the planner's long searches for a leaf would take
+A student spends many moves in games that are as good as lost, where the planner's long searches for a leaf would take
 nearly all the time. So the search here is shorter in such games, and without a leaf it makes for its best position.
 """
 
@@ -14,41 +14,21 @@ from spider_agents.planner.halving import choose_line
 from spider_agents.planner.movegen import expand, generate, make_macro, new_move_list
 from spider_agents.planner.nnue.accumulator import evaluate, load_position, new_accumulator_state, new_position
 from spider_agents.planner.nnue.network import DEAL_NOW, PLAY_ON, Network, NetworkBytes, as_network, to_probability
-from spider_agents.planner.params import MAX_EXTENSION, ParamsBytes, SearchParams, as_params, new_params
 from spider_agents.planner.pv import expand_line, principal_variation
 from spider_agents.planner.search import NOT_A_LEAF, SearchResult, best_first, is_all_seen, line_cost, utility
-from spider_agents.planner.workspace import Workspace
-from spider_gym.kernel import (
-    ACTION_SETS,
-    COLUMNS,
-    DEAL,
-    EVERY_COLUMN,
-    State,
-    StateBytes,
-    Vector,
-    as_state,
-    can_deal_once_filled,
-    copy_state,
-    count_bits,
-    empty_columns,
-    hash_after,
-    int64,
-    jit_entry,
-    kernel,
-    local_record,
-    new_state,
-    noinline,
-    position_hash,
-    to_move,
-    uint64,
-    unpack_move,
-    won,
-)
+from spider_agents.planner.workspace import MAX_EXTENSION, ParamsBytes, SearchParams, Workspace, as_params, new_params
+from spider_gym.core._numba.jit import int64, jit_entry, kernel, noinline, uint64
+from spider_gym.core._numba.records import Vector, local_record
+from spider_gym.core._numba.simd import count_bits
+from spider_gym.core.actions import ACTION_SETS, to_move
+from spider_gym.core.hashing import hash_after, position_hash
+from spider_gym.core.rules import DEAL, can_deal_once_filled, empty_columns, unpack_move, won
+from spider_gym.core.state import COLUMNS, EVERY_COLUMN, State, StateBytes, as_state, copy_state, new_state
 
 ACTION_COUNT = ACTION_SETS["compact"]
 _HOPELESS = 0.05  # as a win probability
 _FILL_BONUS = 100.0  # more than any two utilities differ by
-# Before the last deal each fresh search finds another small gain, so a pupil that may not go back would never deal.
+# Before the last deal each fresh search finds another small gain, so a student that may not go back would never deal.
 _LAST_DEAL_MOVE_COST = 3.0  # times the planner's
 
 
@@ -121,7 +101,7 @@ def _exclude_masked(
 def _mark_line(root: State, allowed: _Allowed, line: Vector[int], good: Vector[bool]) -> bool:
     """Mark each move that a line could as well begin with: one whose columns no earlier move touches.
 
-    The planner's order among such moves is arbitrary, so a pupil could not learn it.
+    The planner's order among such moves is arbitrary, so a student could not learn it.
     """
     touched, found = 0, False
     for move in line:
@@ -171,7 +151,7 @@ def _line_without_a_leaf(
 
 @kernel
 def _budgets_allowed(root: State, win_probability: float) -> int:
-    """The most that a search may spend. With the stock dealt and cards hidden, a pupil is often stuck unawares."""
+    """The most that a search may spend. With the stock dealt and cards hidden, a student is often stuck unawares."""
     if win_probability < _HOPELESS:
         return 1
     return MAX_EXTENSION if root.deals_left or is_all_seen(root) else 2

@@ -12,34 +12,22 @@ from typing import Annotated
 import numpy as np
 from numpy.typing import NDArray
 
-from spider_agents.planner.nnue.columns import CachedColumn, ColumnIds
-from spider_gym.kernel import (
-    COLUMNS,
-    LANES,
+from spider_agents.planner.nnue.accumulator import CachedColumn, ColumnIds
+from spider_gym.core._numba.jit import int64, kernel, noinline, uint64
+from spider_gym.core._numba.records import Vector, local_record
+from spider_gym.core._numba.simd import LANES, count_bits, lanes_within, lowest_bit
+from spider_gym.core.rules import (
     MOVE_BITS,
-    RUN,
-    STATE,
-    State,
-    Vector,
-    as_state,
     cards_moved,
-    count_bits,
     empty_columns,
-    int64,
-    kernel,
-    lanes_within,
-    local_record,
-    lowest_bit,
     move_cards,
-    noinline,
     pack_move,
-    rank_of,
     resolve,
     run_below,
     targets,
-    uint64,
     unpack_move,
 )
+from spider_gym.core.state import COLUMNS, RUN, STATE, State, as_state, rank_of
 
 MAX_MACROS = COLUMNS * (COLUMNS + RUN) + COLUMNS * COLUMNS * RUN  # moves onto cards, to an empty column, and swaps
 MAX_MACRO_LENGTH = 256  # plain moves; three sequences of twelve pieces take under 130

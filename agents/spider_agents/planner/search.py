@@ -3,22 +3,22 @@
 import math
 from typing import NamedTuple
 
+import numpy as np
+
 from spider_agents.planner.movegen import back_of, cost_of, generate, new_move_list
 from spider_agents.planner.nnue.accumulator import (
     AccumulatorState,
-    load_position,
-    new_accumulator_state,
-    propagate,
-    refresh,
-    update,
-)
-from spider_agents.planner.nnue.columns import (
     CachedColumn,
     ColumnCache,
     ColumnIds,
     hashes_of,
     id_after,
     key_after,
+    load_position,
+    new_accumulator_state,
+    propagate,
+    refresh,
+    update,
 )
 from spider_agents.planner.nnue.features import count_runs, lifted_runs
 from spider_agents.planner.nnue.network import (
@@ -30,31 +30,108 @@ from spider_agents.planner.nnue.network import (
     Network,
     NetworkOutputs,
 )
-from spider_agents.planner.novelty import NoveltyQueue, dequeue, enqueue
-from spider_agents.planner.params import MAX_EXTENSION, SearchParams
 from spider_agents.planner.workspace import (
     MAX_DEPTH,
+    MAX_EXTENSION,
+    Bucket,
+    QueueEntry,
+    SearchParams,
     TreeNode,
     Workspace,
     capacity,
     cleared_tables,
     is_cache_full,
+    pop,
+    push,
 )
-from spider_gym.kernel import (
-    COLUMNS,
-    RUNS,
-    State,
-    Vector,
-    can_deal_once_filled,
-    copy_record,
-    insert,
-    int64,
-    kernel,
-    mix,
-    noinline,
-    uint64,
-    unpack_move,
-)
+from spider_gym.core._numba.jit import int64, kernel, noinline, uint64
+from spider_gym.core._numba.records import Vector, copy_record
+from spider_gym.core.deals import mix
+from spider_gym.core.hashing import insert
+from spider_gym.core.rules import can_deal_once_filled, unpack_move
+from spider_gym.core.state import COLUMNS, RUNS, State
+
+# The search's queue, in which a node loses priority with each visit to its novelty bucket.
+#
+# Moving sequences about gives countless positions that are about as good as each other, and a plain best-first search
+# drowns in them. So positions that differ only in their top sequences share a *novelty bucket*.
+#
+# A visit lowers all of a bucket's nodes alike. So each bucket keeps its own in a pairing heap, and only its best needs
+# a
+# place in the binary heap that is shared. Node 0, the root, is never queued, and stands for none.
+
+_NO_ENTRY = -1
+
+
+class NoveltyQueue(NamedTuple):
+    nodes: Vector[TreeNode]
+    buckets: Vector[Bucket]
+    entries: Vector[QueueEntry]  # the binary heap, whose size the caller keeps
+    penalty: float  # the priority lost, times the root of the visit count
+
+
+@kernel
+def _link(nodes: Vector[TreeNode], one: int, other: int) -> int:
+    """Join two pairing heaps, of which the first may be none, and return the top."""
+    if one == 0:
+        return other
+    if nodes[uint64(other)].priority > nodes[uint64(one)].priority:
+        one, other = other, one
+    nodes[uint64(other)].heap_next, nodes[uint64(one)].heap_first = nodes[uint64(one)].heap_first, other
+    return one
+
+
+@kernel
+def _without_top(nodes: Vector[TreeNode], top: int) -> int:
+    """Link the heaps under a top in pairs, and then the pairs from the last to the first. Returns the new top."""
+    rest, pairs, joined = int64(nodes[uint64(top)].heap_first), int64(0), int64(0)
+    while rest:
+        second = int64(nodes[uint64(rest)].heap_next)
+        after = int64(nodes[uint64(second)].heap_next) if second else int64(0)
+        pair = _link(nodes, second, rest)
+        nodes[uint64(pair)].heap_next, pairs, rest = pairs, pair, after
+    while pairs:
+        after = int64(nodes[uint64(pairs)].heap_next)
+        joined, pairs = _link(nodes, joined, pairs), after
+    return joined
+
+
+@kernel
+def _enter_best(queue: NoveltyQueue, size: int, bucket: Bucket) -> int:
+    """Give a bucket's best node an entry, unless it has one. Returns the new size."""
+    node = queue.nodes[uint64(bucket.best)]
+    if bucket.best == 0 or node.entered_at != _NO_ENTRY:
+        return size
+    node.entered_at = bucket.visits
+    return push(queue.entries, size, node.priority - queue.penalty * np.sqrt(np.float32(bucket.visits)), bucket.best)
+
+
+@kernel
+def enqueue(queue: NoveltyQueue, size: int, node_id: int, priority: float) -> int:
+    """Returns the new size."""
+    node = queue.nodes[uint64(node_id)]
+    node.priority, node.heap_first, node.entered_at = priority, 0, _NO_ENTRY
+    bucket = queue.buckets[node.bucket]
+    bucket.best = _link(queue.nodes, int64(bucket.best), node_id)
+    return _enter_best(queue, size, bucket) if bucket.best == node_id else size
+
+
+@kernel
+def dequeue(queue: NoveltyQueue, size: int) -> tuple[int, int]:
+    """Take the best node, of which there must be one, and count the visit. Returns the node and the new size."""
+    while True:
+        node_id = pop(queue.entries, size)[1]
+        node = queue.nodes[uint64(node_id)]
+        bucket = queue.buckets[node.bucket]
+        is_current, node.entered_at = bucket.best == node_id and node.entered_at == bucket.visits, _NO_ENTRY
+        if is_current:
+            bucket.best, bucket.visits = _without_top(queue.nodes, node_id), bucket.visits + 1
+        size = _enter_best(queue, size - 1, bucket)
+        if is_current:
+            return node_id, size
+
+
+# Best-first search through all that can be done without learning a card. A reveal, a run or a deal ends a line.
 
 _UTILITY_OF_A_WIN, NOT_A_LEAF = 1e4, -1e18
 # The handcrafted evaluation's share of a priority, since the network learns from leaves only, and the novelty penalty.

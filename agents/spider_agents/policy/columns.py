@@ -11,19 +11,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from spider_agents.policy.backend import ACTION_OPTIONS, Backend, check_batch, padded
-from spider_gym.kernel import (
-    COLUMN,
-    COLUMNS,
-    DEAL_ACTION,
-    FEATURES,
-    RUN,
-    TABLE_FEATURES,
-    decode_action,
-    int64,
-    jit_entry,
-    kernel,
-    record_view,
-)
+from spider_gym.core._numba.jit import int64, jit_entry, kernel
+from spider_gym.core._numba.records import record_view
+from spider_gym.core.actions import DEAL_ACTION, decode_action
+from spider_gym.core.features import COLUMN, FEATURES, TABLE_FEATURES
+from spider_gym.core.state import COLUMNS, RUN
 
 FEATURE_SIZE = FEATURES.itemsize // 4
 _COLUMN_SIZE = COLUMN.itemsize // 4

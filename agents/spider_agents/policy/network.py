@@ -8,17 +8,17 @@ from typing import Any, Self, TypeAlias, cast
 import numpy as np
 from numpy.typing import NDArray
 
-from spider_agents.policy import columns
+from spider_agents.policy import columns, relational
 from spider_agents.policy.backend import Backend, numpy_backend
-from spider_agents.policy.relational import graph, layers
 from spider_gym import checks
+from spider_gym.checks import UsageError
 
 MAX_WIDTH, MAX_LAYERS = 1024, 16
 OBSERVATIONS = {"columns": "features", "relational": "pieces"}  # what each network reads
 _POSITIONS_A_CALL = 512  # More would leave the cache, and gain nothing.
 
 # A batch as a network takes it. Its `rows` and `actions`, [K], list the legal actions in the order of their logits.
-Inputs: TypeAlias = columns.Choices | graph.Graph
+Inputs: TypeAlias = columns.Choices | relational.Graph
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,7 @@ class Architecture:
         checks.integer("width", self.width, 1, MAX_WIDTH)
         checks.integer("layers", self.layers, 1, MAX_LAYERS)
         if self.name == "columns" and self.layers != 1:
-            raise ValueError('layers is for the relational network: give observation="pieces", or leave it out')
+            raise UsageError('layers is for the relational network: give observation="pieces", or leave it out')
 
     @classmethod
     def reading(cls, observation: str, width: int, layers: int = 1) -> Self:
@@ -59,7 +59,7 @@ class Architecture:
         """The outputs and inputs of each linear layer."""
         if self.name == "columns":
             return columns.layer_shapes(self.width)
-        return layers.layer_shapes(self.width, self.layers)
+        return relational.layer_shapes(self.width, self.layers)
 
     def weight_shapes(self) -> dict[str, tuple[int, ...]]:
         shapes = self.layer_shapes().items()
@@ -68,13 +68,13 @@ class Architecture:
     def inputs(self, observations: NDArray[Any], masks: NDArray[Any]) -> Inputs:
         if self.name == "columns":
             return columns.list_choices(observations, masks)
-        return graph.build(observations, masks, relate_buried=self.layers > 1)
+        return relational.build(observations, masks, relate_buried=self.layers > 1)
 
     def forward(self, ops: Backend, inputs: Inputs) -> tuple[Any, Any]:
         """The logits of the legal actions, [K], and the values, [B]."""
         if isinstance(inputs, columns.Choices):
             return columns.forward(ops, inputs)
-        return layers.forward(ops, inputs, self.layers)
+        return relational.forward(ops, inputs, self.layers)
 
 
 class NumpyNetwork:

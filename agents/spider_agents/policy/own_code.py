@@ -4,8 +4,8 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from spider_gym import checks
-from spider_gym.mdp import names
+from spider_gym import checks, custom
+from spider_gym.checks import UsageError
 
 # In policy_kwargs, text under a key that ends so is the name of a class, as "features_extractor_class" takes.
 _CLASS_KEYS = ("_class", "_fn")
@@ -13,15 +13,15 @@ _CLASS_KEYS = ("_class", "_fn")
 
 def loaded(given: Any) -> Any:
     """What the user gave: the object itself, or the one that "module:name" names."""
-    return names.load(given) if names.is_own(given) else given
+    return custom.load(given) if custom.is_custom(given) else given
 
 
 def _names_code(key: str, value: Any) -> bool:
-    return key.endswith(_CLASS_KEYS) and names.is_own(value)
+    return key.endswith(_CLASS_KEYS) and custom.is_custom(value)
 
 
 def loaded_kwargs(given: Mapping[str, Any]) -> dict[str, Any]:
-    return {key: names.load(value) if _names_code(key, value) else value for key, value in given.items()}
+    return {key: custom.load(value) if _names_code(key, value) else value for key, value in given.items()}
 
 
 def stored_kwargs(given: Mapping[str, Any]) -> dict[str, Any]:
@@ -37,7 +37,7 @@ def stored_kwargs(given: Mapping[str, Any]) -> dict[str, Any]:
     def stored(key: str, value: Any) -> Any:
         if plain(value):
             return _listed(value)
-        return names.name_of(value) if key.endswith(_CLASS_KEYS) else {"object": names.name_of(value)}
+        return custom.name_of(value) if key.endswith(_CLASS_KEYS) else {"object": custom.name_of(value)}
 
     return {key: stored(key, value) for key, value in given.items()}
 
@@ -57,7 +57,7 @@ def modules_named(metadata: Mapping[str, Any]) -> list[str]:
     """The modules that the metadata of a run's weights names for play."""
     classes = [value for key, value in metadata.get("policy_kwargs", {}).items() if _names_code(key, value)]
     named = [metadata.get("env_options", {}).get("observation"), metadata.get("policy"), metadata.get("wrap"), *classes]
-    return sorted({names.module_in(str(name)) for name in named if names.is_own(name)})
+    return sorted({custom.module_in(str(name)) for name in named if custom.is_custom(name)})
 
 
 class OwnCode:
@@ -66,36 +66,36 @@ class OwnCode:
     def __init__(self, file: Path, imports: str | Iterable[str] = ()) -> None:
         listed = [imports] if isinstance(imports, str) else imports
         if not checks.is_list(listed) or not all(isinstance(module, str) for module in listed):
-            raise ValueError(f"imports must list the names of modules, not {checks.show(imports)}")
+            raise UsageError(f"imports must list the names of modules, not {checks.show(imports)}")
         self._file = file
-        self._modules = set(map(names.module_in, listed))
+        self._modules = set(map(custom.module_in, listed))
 
     def find(self, keyword: str, stored: Any, given: Any = None) -> Any:
         """`given` if there is one, or else the file's value, which is imported only from a module that was named."""
         if given is not None:
             return loaded(given)
-        if not names.is_own(stored):
+        if not custom.is_custom(stored):
             return stored
-        module, name = names.module_in(stored), stored.partition(":")[2]
+        module, name = custom.module_in(stored), stored.partition(":")[2]
         importable = module != "__main__" and name.isidentifier()
         if importable and module in self._modules:
-            return names.load(stored)
+            return custom.load(stored)
         allow = f"add --import {module} (in Python, imports={module!r})"
-        raise ValueError(
+        raise UsageError(
             f"{self._file} was trained with {stored} as its {keyword}, and a file never makes spider-gym import code: "
             + (allow if importable else f'give it again, as in make("ppo", path=..., {keyword}=...)')
         )
 
     def find_observation(self, stored: Any, given: Any) -> Any:
         """Like `find`. An observation may have moved to another module, but one of another name is another one."""
-        if not names.is_own(stored):
+        if not custom.is_custom(stored):
             return stored
         if given is None:
             self.find("observation", stored)  # It stays a name, which results files can hold.
             return stored
-        before, now = (names.name_of(each).rpartition(":")[2] for each in (stored, given))
+        before, now = (custom.name_of(each).rpartition(":")[2] for each in (stored, given))
         if before != now and before.isidentifier() and now.isidentifier():
-            raise ValueError(f"{self._file} was trained with the observation {stored}, so it cannot play with {now}")
+            raise UsageError(f"{self._file} was trained with the observation {stored}, so it cannot play with {now}")
         return given
 
     def find_kwargs(self, stored: Mapping[str, Any], given: Mapping[str, Any] | None) -> dict[str, Any]:

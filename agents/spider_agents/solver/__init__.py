@@ -1,7 +1,5 @@
 """The solver. It sees every card, so it is no fair player."""
 
-from spider_agents.solver.proof import why_unwinnable
-from spider_agents.solver.search import solve
-from spider_agents.solver.verdicts import winnable_deals
+from spider_agents.solver.search import solve, why_unwinnable, winnable_deals
 
 __all__ = ["solve", "why_unwinnable", "winnable_deals"]

@@ -3,7 +3,7 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from spider_gym.extras import extra
+from spider_gym.checks import extra
 
 if TYPE_CHECKING:
     from spider_agents.training.imitate import train_imitate

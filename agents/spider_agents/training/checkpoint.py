@@ -19,6 +19,7 @@ from spider_agents.tensors import BEST, Tensors
 from spider_agents.training.record import RECORD
 from spider_agents.training.weights import Stateful, restore_weights, to_arrays
 from spider_gym import checks
+from spider_gym.checks import UsageError
 from spider_gym.formats import files
 
 CHECKPOINT = "checkpoint.safetensors"
@@ -36,7 +37,7 @@ class Checkpointer:
     def __post_init__(self) -> None:
         for name, part in self.parts.items():
             if not hasattr(part, "state_dict") or not hasattr(part, "load_state_dict"):
-                raise ValueError(f"{name} must have state_dict and load_state_dict, and {checks.show(part)} does not")
+                raise UsageError(f"{name} must have state_dict and load_state_dict, and {checks.show(part)} does not")
         self._infinite_by_design = _not_finite(self._tensors())  # such as an attention mask
 
     def write_checkpoint(self, record: Mapping[str, Any]) -> None:
@@ -67,7 +68,7 @@ class Checkpointer:
             elif isinstance(part, torch.nn.Module):
                 restore_weights(part, stored, f"{name}.")
             elif missing := part.state_dict().keys() - state.keys():
-                raise ValueError(f"its checkpoint has no {_joined(name, min(missing))}")
+                raise UsageError(f"its checkpoint has no {_joined(name, min(missing))}")
             else:
                 part.load_state_dict({key: array if array.ndim else array.item() for key, array in state.items()})
 
@@ -77,13 +78,13 @@ class Checkpointer:
             state = _optimizer_state(part) if isinstance(part, torch.optim.Optimizer) else part.state_dict()
             named = to_arrays({_joined(name, key): value for key, value in state.items()})
             if clashes := named.keys() & stored.keys():
-                raise ValueError(f"the model and {name} both have a tensor {min(clashes)}: give {name} another name")
+                raise UsageError(f"the model and {name} both have a tensor {min(clashes)}: give {name} another name")
             stored |= named
         return stored
 
     def _check_finite(self, stored: Tensors) -> None:
         if _not_finite(stored) - self._infinite_by_design:
-            raise ValueError(f"training diverged; {self.folder} keeps its last checkpoint. Try a lower learning rate")
+            raise UsageError(f"training diverged; {self.folder} keeps its last checkpoint. Try a lower learning rate")
 
 
 def check_unused(folder: Path) -> None:
@@ -94,13 +95,13 @@ def check_unused(folder: Path) -> None:
     else:
         in_use = folder.exists() and not folder.is_dir()
     if in_use:
-        raise ValueError(f"{folder} is in use: go on with its run by --resume (resume=True), or give another folder")
+        raise UsageError(f"{folder} is in use: go on with its run by --resume (resume=True), or give another folder")
 
 
 def read_checkpoint(folder: Path) -> tuple[Tensors, dict[str, Any]]:
     """A checkpoint's tensors, and its metadata, which has the run's record under "run"."""
     if not (folder / CHECKPOINT).is_file():
-        raise ValueError(f"it has no {CHECKPOINT}. Give the folder of an earlier run")
+        raise UsageError(f"it has no {CHECKPOINT}. Give the folder of an earlier run")
     return tensors.read(folder / CHECKPOINT)
 
 
@@ -129,6 +130,6 @@ def _restore_optimizer(optimizer: torch.optim.Optimizer, stored: Tensors) -> Non
         if isinstance(optimizer, torch.optim.Adam | torch.optim.AdamW):  # The fused form checks no sizes.
             shapes = {"step": (), "exp_avg": tuple(parameter.shape), "exp_avg_sq": tuple(parameter.shape)}
             if any(key not in state or state[key].shape != shape for key, shape in shapes.items()):
-                raise ValueError(f"its optimizer's state does not fit parameter {index}")
+                raise UsageError(f"its optimizer's state does not fit parameter {index}")
         saved["state"][index] = {key: torch.tensor(array) for key, array in state.items()}
     optimizer.load_state_dict(saved)

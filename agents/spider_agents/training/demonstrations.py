@@ -6,13 +6,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from spider_agents.planner.agent import Planner
+from spider_agents.policy.agent import compact_action
 from spider_agents.policy.columns import FEATURE_SIZE
-from spider_agents.policy.viewer import compact_action
 from spider_gym import Move, View
+from spider_gym.core.actions import ACTION_SETS
+from spider_gym.core.state import COLUMNS
 from spider_gym.env import SpiderEnv
-from spider_gym.game.moves import AnyMove
-from spider_gym.kernel import ACTION_SETS, COLUMNS
-from spider_gym.mdp.options import STEP_LIMIT
+from spider_gym.moves import AnyMove
+from spider_gym.options import STEP_LIMIT
 
 MASKED, ALLOWED, TAUGHT = range(3)
 DEMONSTRATION = np.dtype([("features", "f2", FEATURE_SIZE), ("marks", "i1", ACTION_SETS["compact"]), ("return", "f4")])

@@ -10,7 +10,7 @@ from spider_agents.evaluation.evaluate import BENCHMARK_DEALS, VALIDATION_DEALS
 from spider_agents.training.record import win_rates
 from spider_agents.training.settings import PpoSettings
 from spider_gym import checks
-from spider_gym.game.reading import read_file
+from spider_gym.positions import read_file
 
 _SCORE_SCALE = 0.01  # A run's 100 points become 1, which is the scale that the value head starts at.
 _RECENT_EPISODES = 1000

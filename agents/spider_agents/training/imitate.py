@@ -9,8 +9,9 @@ import torch
 from stable_baselines3.common.utils import set_random_seed, update_learning_rate
 
 from spider_agents import planner
-from spider_agents.policy import checkpoints, columns
-from spider_agents.policy.trained import TrainedPolicy
+from spider_agents.policy import columns
+from spider_agents.policy import weights as checkpoints
+from spider_agents.policy.agent import TrainedPolicy
 from spider_agents.training import demonstrations, policy_run
 from spider_agents.training.policy import SpiderPolicy
 from spider_agents.training.record import win_rates

@@ -9,8 +9,7 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.nn import functional
 
-from spider_agents.policy.backend import HEADS, LEAK, Backend
-from spider_agents.policy.bags import Bags
+from spider_agents.policy.backend import HEADS, LEAK, Backend, Bags
 from spider_agents.policy.network import Architecture
 
 MASKED = -1e8  # as in sb3-contrib

@@ -10,22 +10,20 @@ import numpy as np
 import torch
 
 from spider_agents import planner, tensors
-from spider_agents.parallel import Pool, make_pool
 from spider_agents.planner import checkpoints
-from spider_agents.planner.learning.batches import make_batch
-from spider_agents.planner.learning.model import ValueNetwork, first_weights
-from spider_agents.planner.learning.samples import SAMPLE, Records, is_sound
-from spider_agents.planner.learning.selfplay import GAME, play_games
-from spider_agents.planner.learning.targets import TD_PARAMS, set_targets
+from spider_agents.planner.model import ValueNetwork, first_weights, make_batch
 from spider_agents.planner.nnue.network import FlatWeights, NetworkBytes, quantize
-from spider_agents.planner.params import WIN_WEIGHT, search_params
+from spider_agents.planner.selfplay import GAME, SAMPLE, TD_PARAMS, Records, is_sound, play_games, set_targets
+from spider_agents.planner.workspace import WIN_WEIGHT, search_params
 from spider_agents.tensors import Tensors
 from spider_agents.training.record import win_rates
 from spider_agents.training.replay_buffer import ReplayBuffer
 from spider_agents.training.run import Report, Run
 from spider_agents.training.settings import PlannerSettings
+from spider_agents.workers import Pool, make_pool
+from spider_gym.checks import UsageError
+from spider_gym.core.deals import FIRST_RANDOM_DEAL, LAST_DEAL
 from spider_gym.formats.files import FilePath
-from spider_gym.kernel import FIRST_RANDOM_DEAL, LAST_DEAL
 
 _METADATA = {"format": checkpoints.FORMAT, "version": checkpoints.VERSION}
 _AVERAGING = 0.001  # of each update, into the weights that play
@@ -183,5 +181,5 @@ class _StoredSamples(NamedTuple):
     def load_state_dict(self, state: Tensors) -> None:
         kept, ours = np.asarray(state[""], np.uint8), self.state_dict()[""]
         if kept.shape != ours.shape or not is_sound(kept.view(SAMPLE)):
-            raise ValueError("its stored positions are damaged. Use --start-from")
+            raise UsageError("its stored positions are damaged. Use --start-from")
         ours[:] = kept

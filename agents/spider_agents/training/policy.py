@@ -12,8 +12,9 @@ from torch import Tensor
 from spider_agents.policy.backend import ACTION_OPTIONS
 from spider_agents.policy.network import OBSERVATIONS, Architecture
 from spider_agents.training.network import Legal, PolicyNetwork, evaluate
-from spider_gym.kernel import ACTION_SETS, DEAL_ACTION
-from spider_gym.mdp.options import SPACE_NOTE, Options
+from spider_gym.checks import UsageError
+from spider_gym.core.actions import ACTION_SETS, DEAL_ACTION
+from spider_gym.options import SPACE_NOTE, Options
 
 
 class SpiderPolicy(MaskableActorCriticPolicy):
@@ -36,7 +37,7 @@ class SpiderPolicy(MaskableActorCriticPolicy):
         shapes = {Options(observation=name).observation_space().shape: name for name in OBSERVATIONS.values()}
         actions, observation = getattr(action_space, "n", None), shapes.get(observation_space.shape)
         if observation is None or actions not in ACTION_OPTIONS:
-            raise ValueError(
+            raise UsageError(
                 'SpiderPolicy needs a Spider environment with observation="features" or "pieces" and no open_cards;'
                 f" this one has observations of shape {observation_space.shape} and the actions {action_space}"
             )

@@ -10,8 +10,8 @@ from typing import Any
 import torch
 
 from spider_agents.evaluation.evaluate import VALIDATION_DEALS, evaluate
-from spider_agents.policy import checkpoints
-from spider_agents.policy.trained import TrainedPolicy
+from spider_agents.policy import weights as checkpoints
+from spider_agents.policy.agent import TrainedPolicy
 from spider_agents.training import games, policy_run
 from spider_agents.training.background import Background
 from spider_agents.training.learner import Learner
@@ -22,6 +22,7 @@ from spider_agents.training.rollouts import Actor, Rollout
 from spider_agents.training.run import Report, Run
 from spider_agents.training.settings import PpoSettings
 from spider_agents.training.weights import start_from, to_arrays
+from spider_gym.checks import UsageError
 from spider_gym.formats.files import FilePath
 
 
@@ -51,7 +52,7 @@ def train_ppo(
     elif processes.count == 1:
         train_maskable(run, is_new=not resume, has_width="width" in settings)
     else:
-        raise ValueError("a policy, wrap, callback or observation of yours trains in one process: leave out torchrun")
+        raise UsageError("a policy, wrap, callback or observation of yours trains in one process: leave out torchrun")
     return run.record
 
 

@@ -1,13 +1,17 @@
 """A run's record, which run.json holds: its settings, its progress and its curves. This module loads without torch."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
+from spider_agents.evaluation.statistics import mean_interval
+from spider_gym.checks import UsageError
 from spider_gym.formats import files
+
+# A run's record, which run.json holds: its settings, its progress and its curves. This module loads without torch.
 
 FORMAT = "spider-gym-run"
 VERSION = 1
@@ -35,7 +39,7 @@ def checked_record(record: Any) -> Record:
     files.check_format(record, FORMAT, VERSION)
     for name, kind in _FIELDS.items():
         if not isinstance(record.get(name), kind):
-            raise ValueError(f'its "{name}" is missing or damaged')
+            raise UsageError(f'its "{name}" is missing or damaged')
     return dict(record)
 
 
@@ -43,11 +47,11 @@ def read_record(path: Path) -> Record:
     """The record of a run folder, or of a run.json."""
     file = path / RECORD if path.is_dir() else path
     if not file.is_file():
-        raise ValueError(f"{path} is not a run folder: it has no {RECORD}")
+        raise UsageError(f"{path} is not a run folder: it has no {RECORD}")
     try:
         return checked_record(files.parse_json(files.read_bytes(file)))
     except ValueError as error:
-        raise ValueError(f"cannot read the run {file}: {error}") from None
+        raise UsageError(f"cannot read the run {file}: {error}") from None
 
 
 def add_point(curve: list[dict[str, float]], point: dict[str, float]) -> None:
@@ -68,3 +72,54 @@ def win_rates(name: str, suits: ArrayLike, won: ArrayLike) -> dict[str, float]:
     suits, won = np.asarray(suits), np.asarray(won)
     rates = {f"{name}_{count}_suit": float(won[suits == count].mean()) for count in np.unique(suits).tolist()}
     return {name: float(won.mean()), **rates} if len(won) else {}
+
+
+# Learning curves from runs' records, and their mean over seeds. This module loads without torch.
+
+Floats = NDArray[np.float64]
+VALIDATION = "validation/"  # how the names of the validation's curves begin
+
+
+class Curve(NamedTuple):
+    x: Floats
+    y: Floats
+
+
+class Band(NamedTuple):
+    """A mean over runs, and its 95% interval."""
+
+    x: Floats
+    mean: Floats
+    low: Floats
+    high: Floats
+
+
+def curves_of(record: Record, x: str = "steps") -> dict[str, Curve]:
+    """A run's curves against "steps" or "seconds", by name: "value_loss", say, or "validation/win_rate_2_suit"."""
+    found: dict[str, list[tuple[float, float]]] = {}
+    try:
+        for point in [*map(_flattened, record["validation"]), *record["curve"]]:
+            for name in point.keys() - {"steps", "seconds"}:
+                found.setdefault(name, []).append((float(point[x]), float(point[name])))
+    except (KeyError, TypeError, ValueError, AttributeError, OverflowError):
+        raise UsageError("its curves are damaged") from None
+    return {name: Curve(*np.array(sorted(points)).T) for name, points in sorted(found.items())}
+
+
+def _flattened(validation: dict[str, Any]) -> dict[str, Any]:
+    measures = ((name, *entry) for name in ("win_rate", "mean_runs") for entry in validation[name].items())
+    values = {f"{VALIDATION}{name}_{suits}_suit": value for name, suits, value in measures}
+    return values | {"steps": validation["steps"], "seconds": validation["seconds"]}
+
+
+def band(curves: Sequence[Curve]) -> Band | None:
+    """Over the span that two or more curves all cover; None if there is none. Between its points a curve is a line."""
+    first, last = max(curve.x[0] for curve in curves), min(curve.x[-1] for curve in curves)
+    if len(curves) < 2 or first > last:
+        return None
+    x = np.unique(np.concatenate([curve.x for curve in curves]))
+    x = x[(first <= x) & (x <= last)]
+    if len(x) > MAX_CURVE_POINTS:
+        x = np.linspace(first, last, MAX_CURVE_POINTS)
+    values = np.array([np.interp(x, *curve) for curve in curves])
+    return Band(x, values.mean(0), *np.array([mean_interval(column) for column in values.T]).T)

@@ -13,8 +13,8 @@ from spider_agents import planner
 from spider_agents.training import games
 from spider_agents.training.network import PolicyNetwork, evaluate
 from spider_agents.training.settings import PpoSettings
-from spider_gym.kernel import ACTION_SETS
-from spider_gym.mdp.options import Options
+from spider_gym.core.actions import ACTION_SETS
+from spider_gym.options import Options
 from spider_gym.vector import SpiderVectorEnv
 
 

@@ -23,6 +23,7 @@ from spider_agents.training.record import Record, add_point, checked_record, mer
 from spider_agents.training.settings import LoopSettings, Settings
 from spider_agents.training.weights import Stateful
 from spider_gym import checks
+from spider_gym.checks import UsageError
 from spider_gym.formats.files import FilePath
 
 _PACKAGES = ("spider-gym", "gymnasium", "numba", "numpy", "torch", "stable-baselines3", "sb3-contrib")
@@ -63,7 +64,7 @@ class Run(Generic[S]):
                 self._to_restore = read_checkpoint(self.folder)
                 self.record: Record = checked_record(self._to_restore[1].get("run"))
                 if (trainer := self.record["trainer"]) != kind.TRAINER:
-                    raise ValueError(f"it is a run of {'your own loop' if trainer == 'own' else f'train {trainer}'}")
+                    raise UsageError(f"it is a run of {'your own loop' if trainer == 'own' else f'train {trainer}'}")
             if not (self.folder / BEST).exists():  # The checkpoint alone was copied here.
                 self.record["best"] = None
             self.settings = kind.resumed(self.record["settings"], settings, self.folder)
@@ -133,7 +134,7 @@ class Run(Generic[S]):
     def advance(self, steps: int, /, **curves: SupportsFloat) -> None:
         """Count the steps of an update and add a point to each curve. Then validate or checkpoint, if one is due."""
         if self._began is None:
-            raise ValueError("advance belongs inside `with run.training(model, agent):`")
+            raise UsageError("advance belongs inside `with run.training(model, agent):`")
         steps, values = checks.integer("steps", steps, 0), _curve_values(curves)
         self.record["steps"] += steps
         self._log(values)
@@ -152,7 +153,7 @@ class Run(Generic[S]):
         try:
             yield
         except ValueError as error:
-            raise ValueError(f"cannot resume {self.folder}: {error}") from None
+            raise UsageError(f"cannot resume {self.folder}: {error}") from None
 
     @contextlib.contextmanager
     def _holding_folder(self) -> Iterator[None]:
@@ -162,7 +163,7 @@ class Run(Generic[S]):
                 try:
                     stack.enter_context(FileLock(self.folder / ".lock", timeout=0))
                 except Timeout:
-                    raise ValueError(
+                    raise UsageError(
                         f"another trainer is working in {self.folder}: stop it, or give another folder"
                     ) from None
                 self._board = stack.enter_context(SummaryWriter(str(self.folder), flush_secs=10))
@@ -246,11 +247,11 @@ def _curve_values(curves: Mapping[str, Any]) -> dict[str, float]:
     values = {}
     for name, value in curves.items():
         if name in _RESERVED_NAMES:
-            raise ValueError(f"a curve cannot be called {name}: give it another name")
+            raise UsageError(f"a curve cannot be called {name}: give it another name")
         try:
             values[name] = float(f"{float(value.detach() if isinstance(value, torch.Tensor) else value):.5g}")
         except (TypeError, ValueError, RuntimeError):
-            raise ValueError(f"the curve {name} takes one number, not {checks.show(value)}") from None
+            raise UsageError(f"the curve {name} takes one number, not {checks.show(value)}") from None
     return {name: value for name, value in values.items() if np.isfinite(value)}
 
 
@@ -278,5 +279,5 @@ def _usable_device(name: str) -> torch.device:
         torch.zeros(1, device=device).cpu()
     except (RuntimeError, AssertionError, ImportError) as error:
         reason = str(error).partition("\n")[0][:200]
-        raise ValueError(f"torch cannot use the device {name!r} ({reason}): give cpu, or auto") from None
+        raise UsageError(f"torch cannot use the device {name!r} ({reason}): give cpu, or auto") from None
     return device

@@ -10,12 +10,13 @@ from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.save_util import load_from_zip_file
 
 from spider_agents import tensors
-from spider_agents.policy import checkpoints
+from spider_agents.policy import weights as checkpoints
 from spider_agents.policy.network import Architecture
 from spider_agents.tensors import Tensors
 from spider_agents.training.network import PolicyNetwork
 from spider_agents.training.policy import SpiderPolicy
 from spider_gym import checks
+from spider_gym.checks import UsageError
 from spider_gym.formats.files import FilePath
 
 _IN_A_ZIP = "layers."  # what the names of a SpiderPolicy's tensors begin with
@@ -58,7 +59,7 @@ def load_weights(model: Any, path: FilePath) -> None:
             stored = {name.removeprefix(_IN_A_ZIP): array for name, array in stored.items()}
         restore_weights(part, stored)
     except ValueError as error:
-        raise ValueError(f"the weights of {path} do not fit this {type(policy).__name__}: {error}") from None
+        raise UsageError(f"the weights of {path} do not fit this {type(policy).__name__}: {error}") from None
     if isinstance(policy, SpiderPolicy):
         policy.learned_from = metadata.get("learned_from")
 
@@ -68,15 +69,15 @@ def start_from(model: Any, path: FilePath) -> None:
     try:
         load_weights(model, path)
     except ValueError as error:
-        raise ValueError(f"{error}. Give the policy, observation and wrap that they were trained with") from None
+        raise UsageError(f"{error}. Give the policy, observation and wrap that they were trained with") from None
 
 
 def _check_same(ours: Architecture, theirs: Architecture) -> None:
     if ours.name != theirs.name:
-        raise ValueError(f'they read observation="{theirs.observation}", so make its environment with that')
+        raise UsageError(f'they read observation="{theirs.observation}", so make its environment with that')
     if size := {name: value for name, value in vars(theirs).items() if value != getattr(ours, name)}:
         has = " and ".join(f"{name} {value}" for name, value in size.items())
-        raise ValueError(f"they have {has}, so make it with policy_kwargs={json.dumps(size)}")
+        raise UsageError(f"they have {has}, so make it with policy_kwargs={json.dumps(size)}")
 
 
 def architecture_in(stored: Tensors, metadata: Mapping[str, Any]) -> Architecture | None:
@@ -96,7 +97,7 @@ def read_weights(path: FilePath, observation: object = None) -> tuple[Tensors, d
             states: Any = load_from_zip_file(archive, load_data=False, device="cpu")[1]
             stored = to_arrays(states["policy"])
         except (ValueError, KeyError):
-            raise ValueError(f"cannot load {file}: it is cut short or is not a model from SB3's model.save()") from None
+            raise UsageError(f"cannot load {file}: it is cut short or is not a model from SB3's model.save()") from None
     return stored, {}
 
 
@@ -106,7 +107,7 @@ def describe(model: Any) -> dict[str, Any]:
     if type(policy) is not SpiderPolicy:
         return {"format": checkpoints.TORCH_FORMAT, "version": checkpoints.TORCH_VERSION}
     if isinstance(model, BaseAlgorithm) and getattr(model.get_vec_normalize_env(), "norm_obs", False):
-        raise ValueError("the model sees observations through VecNormalize, which a file of weights would leave out")
+        raise UsageError("the model sees observations through VecNormalize, which a file of weights would leave out")
     return checkpoints.metadata(policy.layers.architecture, policy.env_options, policy.learned_from)
 
 
@@ -114,7 +115,7 @@ def stored_part(model: Any, metadata: Mapping[str, Any]) -> Stateful:
     """The object whose state a file with this metadata holds."""
     policy = _policy_of(model)
     if not hasattr(policy, "state_dict") or not hasattr(policy, "load_state_dict"):
-        raise ValueError(f"the model must be a torch module or an SB3 model, not {checks.show(model)}")
+        raise UsageError(f"the model must be a torch module or an SB3 model, not {checks.show(model)}")
     is_ours = isinstance(policy, SpiderPolicy) and metadata.get("format") == checkpoints.FORMAT
     part: Stateful = policy.layers if is_ours else policy
     return part
@@ -131,7 +132,7 @@ def to_arrays(state: Mapping[str, Any]) -> Tensors:
         if isinstance(value, torch.Tensor):
             value = (value.float() if value.dtype == torch.bfloat16 else value).numpy(force=True)
         if not isinstance(value, np.ndarray | np.number | int | float):
-            raise ValueError(
+            raise UsageError(
                 f"a file of weights holds tensors and numbers, and {name} is {checks.show(value)}: leave that part out."
                 " In place of a scheduler, set the learning rate from run.progress"
             )
@@ -145,8 +146,8 @@ def restore_weights(model: Stateful, stored: Tensors, prefix: str = "") -> None:
     for name, array in state.items():
         if (key := prefix + name) not in stored or stored[key].shape != array.shape:
             found = list(stored[key].shape) if key in stored else "missing"
-            raise ValueError(f"the tensor {key} should be {list(array.shape)}, and is {found}")
+            raise UsageError(f"the tensor {key} should be {list(array.shape)}, and is {found}")
         if (np.isfinite(array) & ~np.isfinite(stored[key])).any():
-            raise ValueError(f"the tensor {key} holds NaN or infinity")
+            raise UsageError(f"the tensor {key} holds NaN or infinity")
     convert: Any = torch.tensor if isinstance(model, torch.nn.Module) else np.asarray
     model.load_state_dict({name: convert(stored[prefix + name]) for name in state})

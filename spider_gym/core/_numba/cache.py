@@ -28,8 +28,7 @@ MIN_IDLE_SECONDS = 24 * 3600  # but none that was used this recently.
 _CHECKSUM_BYTES = 32
 _MACHINERY = hashlib.sha256(
     b"".join(
-        pkgutil.get_data(__package__, name) or b""
-        for name in ("cache.py", "dispatchers.py", "fingerprint.py", "pipeline.py")
+        pkgutil.get_data(__package__, name) or b"" for name in ("cache.py", "jit.py", "fingerprint.py", "pipeline.py")
     )
 ).digest()
 

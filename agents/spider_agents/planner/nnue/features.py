@@ -16,25 +16,11 @@ from typing import Annotated, Any
 import numpy as np
 
 from spider_agents.planner.nnue.simd import Tensor, add, add_relu, subtract
-from spider_gym.kernel import (
-    DEALS,
-    HIGHEST_CARD,
-    KING,
-    RUN,
-    RUNS,
-    State,
-    Vector,
-    card_of,
-    count_unseen,
-    dtype_of,
-    int64,
-    kernel,
-    local_record,
-    rank_of,
-    run_below,
-    suit_of,
-    uint64,
-)
+from spider_gym.core._numba.jit import int64, kernel, uint64
+from spider_gym.core._numba.records import Vector, dtype_of, local_record
+from spider_gym.core.information_set import count_unseen
+from spider_gym.core.rules import run_below
+from spider_gym.core.state import DEALS, HIGHEST_CARD, KING, RUN, RUNS, State, card_of, rank_of, suit_of
 
 TABLE_WIDTH, RANK_WIDTH, SUIT_WIDTH, CARD_WIDTH = 64, 32, 16, 8
 POOLED = TABLE_WIDTH + RANK_WIDTH + SUIT_WIDTH + CARD_WIDTH

@@ -7,6 +7,7 @@ from stable_baselines3.common.callbacks import BaseCallback, CallbackList, Conve
 
 from spider_agents.policy.own_code import loaded
 from spider_gym import checks
+from spider_gym.checks import UsageError
 
 
 class Callbacks(CallbackList):
@@ -49,9 +50,9 @@ def _checked(callback: Any) -> BaseCallback:
         try:
             return callback()
         except TypeError as error:
-            raise ValueError(f"cannot make the callback {callback.__name__} ({error}): give an instance") from None
+            raise UsageError(f"cannot make the callback {callback.__name__} ({error}): give an instance") from None
     if isinstance(callback, BaseCallback):
         return callback
     if callable(callback):
         return ConvertCallback(callback)
-    raise ValueError(f"callback must be an SB3 callback, its class or a list of them, not {checks.show(callback)}")
+    raise UsageError(f"callback must be an SB3 callback, its class or a list of them, not {checks.show(callback)}")

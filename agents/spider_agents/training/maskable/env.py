@@ -8,7 +8,7 @@ import numpy as np
 from stable_baselines3.common.vec_env import VecEnvWrapper
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvObs, VecEnvStepReturn
 
-from spider_agents.policy.sb3_wrappers import Wrap, leaves, wrapped
+from spider_agents.policy.sb3 import Wrap, leaves, wrapped
 from spider_agents.training import games
 from spider_agents.training.settings import PpoSettings
 from spider_gym.sb3 import make_vec_env

@@ -6,18 +6,28 @@ from gymnasium import spaces
 from stable_baselines3.common.preprocessing import is_image_space
 from stable_baselines3.common.vec_env import VecEnv
 
-from spider_agents.policy import checkpoints, own_code, sb3_weights
+from spider_agents.policy import own_code
+from spider_agents.policy import weights as checkpoints
+from spider_agents.policy.agent import TrainedPolicy
 from spider_agents.policy.network import OBSERVATIONS
-from spider_agents.policy.sb3_network import Sb3Network
-from spider_agents.policy.sb3_wrappers import Wrap, Wrappers, set_statistics, statistics, statistics_in
-from spider_agents.policy.trained import TrainedPolicy
+from spider_agents.policy.sb3 import (
+    Sb3Network,
+    Wrap,
+    Wrappers,
+    build,
+    policy_class,
+    set_statistics,
+    statistics,
+    statistics_in,
+)
 from spider_agents.tensors import Tensors
 from spider_agents.training.maskable.env import changes_observations
 from spider_agents.training.policy import SpiderPolicy
 from spider_agents.training.policy_run import ADAM
 from spider_agents.training.settings import PpoSettings
 from spider_agents.training.weights import read_weights, restore_weights, start_from, to_arrays
-from spider_gym.mdp.options import Options
+from spider_gym.checks import UsageError
+from spider_gym.options import Options
 
 
 class PolicyChoice:
@@ -30,33 +40,33 @@ class PolicyChoice:
         stock = "MultiInputPolicy" if isinstance(venv.observation_space, spaces.Dict) else "MlpPolicy"
         self.name = settings.stored()["policy"] or ("SpiderPolicy" if fits_ours else stock)
         given = own_code.loaded(settings.policy) or self.name
-        self.kind = SpiderPolicy if given == "SpiderPolicy" else sb3_weights.policy_class(given)
+        self.kind = SpiderPolicy if given == "SpiderPolicy" else policy_class(given)
         self.has_width = issubclass(self.kind, SpiderPolicy)
         if self.has_width and not fits_ours:
-            raise ValueError(
+            raise UsageError(
                 'SpiderPolicy needs observation="features" or "pieces", unchanged by wrap: give policy="MlpPolicy"'
             )
         size = {"width": settings.width} | ({"layers": settings.layers} if settings.observation == "pieces" else {})
         self.kwargs = (size if self.has_width else {}) | (settings.policy_kwargs or {})
         self._check_keywords(venv.observation_space)
         # It is tried here, so that an error can name the keywords.
-        sb3_weights.build(self.kind, self.sb3_kwargs(), venv.observation_space, venv.action_space)
+        build(self.kind, self.sb3_kwargs(), venv.observation_space, venv.action_space)
 
     def _check_keywords(self, space: spaces.Space[Any]) -> None:
         unused = [key for key in self.kwargs if key not in ("width", "layers") and not key.startswith("optimizer_")]
         if self.kind is SpiderPolicy and unused:
-            raise ValueError(
+            raise UsageError(
                 f"SpiderPolicy has no use for {', '.join(unused)} in policy_kwargs: add --policy MlpPolicy"
                 ' (policy="MlpPolicy")'
             )
         if "features_extractor_class" in self.kwargs:
             return
         if self.name in ("MlpPolicy", "CnnPolicy") and isinstance(space, spaces.Dict):
-            raise ValueError(f"{self.name} cannot read a Dict observation: give MultiInputPolicy, or leave out policy")
+            raise UsageError(f"{self.name} cannot read a Dict observation: give MultiInputPolicy, or leave out policy")
         if self.name == "MultiInputPolicy" and not isinstance(space, spaces.Dict):
-            raise ValueError("MultiInputPolicy needs a Dict observation: give MlpPolicy, or leave out policy")
+            raise UsageError("MultiInputPolicy needs a Dict observation: give MlpPolicy, or leave out policy")
         if self.name == "CnnPolicy" and not is_image_space(space):
-            raise ValueError(
+            raise UsageError(
                 "CnnPolicy's own extractor reads only pictures of bytes: give yours in policy_kwargs, as"
                 ' {"features_extractor_class": "my_module:Extractor"}'
             )

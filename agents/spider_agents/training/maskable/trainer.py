@@ -9,13 +9,14 @@ from stable_baselines3.common.utils import FloatSchedule
 
 from spider_agents.evaluation.evaluate import VALIDATION_DEALS, evaluate
 from spider_agents.policy import own_code
-from spider_agents.policy.sb3_wrappers import wrapped
+from spider_agents.policy.sb3 import wrapped
 from spider_agents.training import games, policy_run
 from spider_agents.training.maskable.callbacks import Callbacks
 from spider_agents.training.maskable.env import TrainingEnv
 from spider_agents.training.maskable.policy import PolicyChoice, StoredPolicy
 from spider_agents.training.run import Run
 from spider_agents.training.settings import PpoSettings
+from spider_gym.checks import UsageError
 
 _LOSSES = ("value_loss", "entropy_loss", "approx_kl", "clip_fraction", "explained_variance", "learning_rate")
 
@@ -23,7 +24,7 @@ _LOSSES = ("value_loss", "entropy_loss", "approx_kl", "clip_fraction", "explaine
 def train_maskable(run: Run[PpoSettings], *, is_new: bool, has_width: bool) -> None:
     trainer = _Trainer(run)
     if has_width and is_new and not trainer.choice.has_width:
-        raise ValueError('width is for SpiderPolicy: size another policy by policy_kwargs, as {"net_arch": [256]}')
+        raise UsageError('width is for SpiderPolicy: size another policy by policy_kwargs, as {"net_arch": [256]}')
     if is_new and run.settings.start_from is not None:
         trainer.policy.start_from(run.settings.start_from)
     metadata = trainer.policy.metadata(run.record["learned_from"])

@@ -10,7 +10,8 @@ from typing import Any, ClassVar, Self
 from spider_agents.evaluation.evaluate import VALIDATION_DEALS
 from spider_agents.training.declarations import Check, declared, integer, number, optional, setting, text
 from spider_gym import checks
-from spider_gym.mdp.options import Options
+from spider_gym.checks import UsageError
+from spider_gym.options import Options
 
 DEFAULT_MINUTES = 5.0
 # Pairs that each say the same thing in their own unit. A resumed run that is given one forgets the other.
@@ -36,7 +37,7 @@ def _json_object(name: str, value: Any) -> Any:
     try:
         return json.loads(json.dumps(dict(value), allow_nan=False))
     except (TypeError, ValueError):
-        raise ValueError(f"{name} must be a dict of numbers, text and lists, not {checks.show(value)}") from None
+        raise UsageError(f"{name} must be a dict of numbers, text and lists, not {checks.show(value)}") from None
 
 
 def _in_words(stored: Any) -> str:
@@ -137,9 +138,9 @@ class Settings:
         for keyword in given:
             if keyword not in fields:
                 names = ", ".join(each.name for each in declared(cls))
-                raise ValueError(f"the trainer has no setting {checks.show(keyword)}; it has {names}")
+                raise UsageError(f"the trainer has no setting {checks.show(keyword)}; it has {names}")
             if (other := spelled.setdefault(fields[keyword], keyword)) != keyword:
-                raise ValueError(f"{other} and {keyword} are two names of one setting: give one")
+                raise UsageError(f"{other} and {keyword} are two names of one setting: give one")
         return {name: given[keyword] for name, keyword in spelled.items()}
 
     @classmethod
@@ -156,7 +157,7 @@ class Settings:
         ]
         if needed:
             trained = ", ".join(f"{each.flags[0]} ({_in_words(before[each.name])})" for each in needed)
-            raise ValueError(
+            raise UsageError(
                 f"to resume {folder}, give these again, as flags or as keywords: {trained}."
                 " A file never makes spider-gym import code, and holds no objects"
             )
@@ -166,7 +167,7 @@ class Settings:
         for each in declared(cls):
             kept = before.get(each.name, each.default)
             if each.name in given and not each.adjustable and after[each.stored_as] != kept:
-                raise ValueError(
+                raise UsageError(
                     f"{folder} has {each.label}={kept!r}, which a resumed run keeps."
                     f" To change it, begin a new run with --start-from {folder}"
                 )

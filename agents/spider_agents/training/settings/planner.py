@@ -5,7 +5,6 @@ import functools
 from dataclasses import dataclass
 from typing import Any
 
-from spider_agents.parallel import MAX_WORKERS
 from spider_agents.training.declarations import integer, number, optional, setting, text
 from spider_agents.training.settings.common import (
     Settings,
@@ -19,6 +18,7 @@ from spider_agents.training.settings.common import (
     suits_setting,
     validate_every_setting,
 )
+from spider_agents.workers import MAX_WORKERS
 
 _adjustable = functools.partial(learning, adjustable=True)
 

@@ -16,7 +16,8 @@ from spider_agents.training.settings.common import (
     share,
     start_from_setting,
 )
-from spider_gym.mdp.options import Options
+from spider_gym.checks import UsageError
+from spider_gym.options import Options
 
 
 @dataclass
@@ -39,13 +40,13 @@ class PolicySettings(Settings):
     def fitted_to(self, architecture: Architecture, given: Mapping[str, Any]) -> dict[str, Any]:
         """The keywords, with those that give a run the network of `start_from`."""
         if architecture.name != "columns":
-            raise ValueError(f"{self.start_from} is a relational network: teach it by train ppo --teacher planner")
+            raise UsageError(f"{self.start_from} is a relational network: teach it by train ppo --teacher planner")
         return self._with({"width": architecture.width}, given)
 
     def _with(self, network: Mapping[str, Any], given: Mapping[str, Any]) -> dict[str, Any]:
         for name, value in network.items():
             if given.get(name, value) != value:
-                raise ValueError(f"{self.start_from} has {name} {value}: leave out the {name} to start from it")
+                raise UsageError(f"{self.start_from} has {name} {value}: leave out the {name} to start from it")
         return {**given, **network}
 
 

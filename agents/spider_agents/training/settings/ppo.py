@@ -11,20 +11,15 @@ from typing import Any, Self
 
 from spider_agents.policy import own_code
 from spider_agents.policy.network import MAX_LAYERS, MAX_WIDTH, OBSERVATIONS, Architecture
-from spider_agents.policy.relational.graph import MAX_POSITIONS
+from spider_agents.policy.relational import MAX_POSITIONS
 from spider_agents.training.declarations import Check, integer, number, optional, setting, text, unchecked
-from spider_agents.training.settings.common import (
-    batch_size_setting,
-    budget_check,
-    learning,
-    share,
-)
+from spider_agents.training.settings.common import batch_size_setting, budget_check, learning, share
 from spider_agents.training.settings.policy import PolicySettings
-from spider_gym import checks
+from spider_gym import checks, custom
+from spider_gym.checks import UsageError
+from spider_gym.core.episodes import NEVER
 from spider_gym.formats import files
-from spider_gym.kernel import NEVER
-from spider_gym.mdp import names
-from spider_gym.mdp.options import Options
+from spider_gym.options import Options
 
 MAX_ROLLOUT_STEPS = 2**22
 # The relational network's sizes, each with the defaults that it changes.
@@ -51,7 +46,7 @@ def _policy_kwargs(name: str, value: Any) -> dict[str, Any]:
         kwargs = files.parse_json(value) if isinstance(value, str) else value
         if isinstance(kwargs, Mapping) and all(isinstance(key, str) for key in kwargs):
             return dict(kwargs)
-    raise ValueError(f'{name} must be a dict, or JSON such as {{"net_arch": [256, 256]}}, not {checks.show(value)}')
+    raise UsageError(f'{name} must be a dict, or JSON such as {{"net_arch": [256, 256]}}, not {checks.show(value)}')
 
 
 def _kwargs_hold_code(stored: Any) -> bool:
@@ -65,11 +60,11 @@ def _code(default: str | None, help: str, **details: Any) -> Any:
 
     def store(value: Any) -> str | None:
         if isinstance(value, list | tuple):
-            return ", ".join(map(names.name_of, value))
-        return None if value is None else names.name_of(value)
+            return ", ".join(map(custom.name_of, value))
+        return None if value is None else custom.name_of(value)
 
     def is_only_named(stored: Any) -> bool:
-        return names.is_own(stored) or not isinstance(stored, str | None)
+        return custom.is_custom(stored) or not isinstance(stored, str | None)
 
     return setting(default, unchecked, help, typed=str, store=store, is_only_named=is_only_named, **details)
 
@@ -189,11 +184,11 @@ class PpoSettings(PolicySettings):
             self.avoid_repeats = self.reward != "score"
         Options.of(self.env_options)
         if self.observation == "text":
-            raise ValueError('PPO learns from numbers: give an observation such as "features" or "pieces", not "text"')
+            raise UsageError('PPO learns from numbers: give an observation such as "features" or "pieces", not "text"')
         if self.policy_kwargs and "width" in self.policy_kwargs and self.policy in (None, "SpiderPolicy"):
             self.width = checks.integer("width", self.policy_kwargs["width"], 1, MAX_WIDTH)
         if self.layers != 1 and self.observation != "pieces":
-            raise ValueError('layers is for the relational network: give a size, or observation="pieces"')
+            raise UsageError('layers is for the relational network: give a size, or observation="pieces"')
         for name, (ours, sb3) in _LOOP_DEFAULTS.items():
             if getattr(self, name) is None:
                 setattr(self, name, sb3 if self.needs_sb3 else ours)
@@ -201,7 +196,7 @@ class PpoSettings(PolicySettings):
             checks.integer("batch_size (batch)", self.batch_size, 2, MAX_POSITIONS)
         checks.integer("n_steps (rollout)", self.n_steps, 1, MAX_ROLLOUT_STEPS // self.num_envs)
         if self.num_envs * self.n_steps % self.batch_size:
-            raise ValueError(
+            raise UsageError(
                 f"batch_size, {self.batch_size}, must divide num_envs * n_steps (games * rollout),"
                 f" {self.num_envs * self.n_steps}"
             )
@@ -212,11 +207,11 @@ class PpoSettings(PolicySettings):
         size = SIZES[checks.one_of("size", named["size"], SIZES)] if named.get("size") is not None else {}
         settings = cls(**size | named)
         if size and settings.observation != "pieces":
-            raise ValueError('a size is of the relational network, which reads "pieces": leave out the observation')
+            raise UsageError('a size is of the relational network, which reads "pieces": leave out the observation')
         in_sb3: dict[str, Any] = {name: sb3 for name, (_, sb3) in _LOOP_DEFAULTS.items()} | {"teacher": None}
         own = [name for name, value in in_sb3.items() if named.get(name) not in (None, value)]
         if own and settings.needs_sb3:
-            raise ValueError(
+            raise UsageError(
                 f"MaskablePPO trains a run with a policy, wrap, callback or observation of yours, and has no {own[0]}:"
                 " leave that out"
             )

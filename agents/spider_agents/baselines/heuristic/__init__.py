@@ -1,1 +1,0 @@
-"""The classic advice, with a short search."""

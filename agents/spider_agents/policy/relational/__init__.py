@@ -1,1 +1,0 @@
-"""The relational network, which reads the "pieces" observation as a graph."""

@@ -1,1 +1,0 @@
-"""The decision process that the environments share: its options, rewards, observations and episodes."""
