@@ -15,7 +15,8 @@ from rich.progress import Progress
 
 from spider_agents import tensors
 from spider_agents.datasets import Recordings
-from spider_agents.evaluation.evaluate import VALIDATION_DEALS, make_runner, play_batches
+from spider_agents.evaluation import VALIDATION_DEALS, held_out_deal
+from spider_agents.evaluation.evaluate import make_runner, play_batches
 from spider_agents.evaluation.results import MAX_GAMES
 from spider_agents.evaluation.runner import Runner
 from spider_agents.registry import AGENTS
@@ -161,9 +162,9 @@ def _replay_files(source: str) -> list[Path]:
 
 def _load(file: Path, allow_benchmark: bool) -> Replay:
     replay = Replay.load(file)
-    if replay.deal is not None and replay.deal <= VALIDATION_DEALS[-1] and not allow_benchmark:
+    if not allow_benchmark and (deal := held_out_deal(replay.at(0))) is not None:
         raise UsageError(
-            f"{file} is of deal {replay.deal}, and deals below {VALIDATION_DEALS.stop:,} are kept for measuring"
+            f"{file} is of deal {deal}, and deals below {VALIDATION_DEALS.stop:,} are kept for measuring"
             " agents, not for training them: leave it out, or give --allow-benchmark"
         )
     return replay

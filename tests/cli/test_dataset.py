@@ -235,6 +235,8 @@ def test_a_replay_of_a_benchmark_deal_must_be_asked_for(cli, refused):
     wander(Game(2, 7), 1).replay().save("a.json")
     assert "a.json is of deal 7" in refused("dataset a.json --id mine")
     assert written(cli, "a.json --allow-benchmark")[1][0].deal == 7
+    wander(Game.from_dict(Game(4, 19_999).to_dict()), 1).replay().save("unnumbered.json")
+    assert "unnumbered.json is of deal 19999" in refused("dataset unnumbered.json --id other")
 
 
 def test_an_id_gets_a_version_and_a_namespace(cli):

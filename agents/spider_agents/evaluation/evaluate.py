@@ -15,6 +15,8 @@ from concurrent.futures import Future
 from typing import Any, Literal, TypeAlias
 
 from spider_agents.agent import Agent, AsyncAgent, Chooser, as_agent, name_of
+from spider_agents.evaluation.deals import BENCHMARK_DEALS as BENCHMARK_DEALS
+from spider_agents.evaluation.deals import VALIDATION_DEALS as VALIDATION_DEALS
 from spider_agents.evaluation.log import LogSection, ResultsLog
 from spider_agents.evaluation.results import MAX_GAMES, Evaluation, GameResult, StartKey, check_deals
 from spider_agents.evaluation.runner import AgentExit, Attribution, Batch, Runner
@@ -160,8 +162,6 @@ def _uncopyable(item: Any, seen: set[int]) -> list[Any]:
 
 # An agent on a fixed list of deals, each played to its end.
 
-BENCHMARK_DEALS = range(10_000)
-VALIDATION_DEALS = range(10_000, 20_000)
 _LOG = logging.getLogger("spider_agents")
 
 
