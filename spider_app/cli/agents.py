@@ -25,7 +25,7 @@ from spider_agents.planner import checkpoints
 from spider_agents.policy.own_code import modules_named
 from spider_agents.registry import AGENTS
 from spider_agents.workers import resolved
-from spider_gym.checks import UsageError
+from spider_gym.checks import SUIT_COUNTS, UsageError
 from spider_gym.custom import module_in
 from spider_gym.options import Options
 
@@ -157,13 +157,25 @@ def _weights(name: str) -> Path | None:
     return tensors.locate(source, "") if source not in AGENTS and is_checkpoint(source) else None
 
 
-def training_seed(name: str) -> int | None:
-    """The seed of the run that wrote an agent's weights, if their file says."""
+def _training_setting(name: str, key: str) -> Any:
+    """A setting of the run that wrote an agent's weights, or None if their file does not say."""
     metadata = tensors.read_metadata(file) if (file := _weights(name)) else {}
     found: Any = metadata.get("training", metadata.get("run"))
-    for key in ("settings", "seed"):
-        found = found.get(key) if isinstance(found, dict) else None
-    return found if isinstance(found, int) else None
+    for part in ("settings", key):
+        found = found.get(part) if isinstance(found, dict) else None
+    return found
+
+
+def training_seed(name: str) -> int | None:
+    return seed if isinstance(seed := _training_setting(name, "seed"), int) else None
+
+
+def trained_suits(names: Sequence[str]) -> list[int]:
+    """The suit counts that these agents' runs trained on, or else two suits. Bundled weights do not count."""
+    runs = [name for name in names if (file := _weights(name)) and file.parent != tensors.BUNDLED]
+    listed = [_training_setting(name, "suits") for name in runs]
+    trained = [count for suits in listed for count in (suits if isinstance(suits, list) else [suits])]
+    return [count for count in SUIT_COUNTS if count in trained] or [2]
 
 
 def _is_policy(name: str) -> bool:

@@ -23,6 +23,7 @@ from spider_app.cli.agents import (
     is_replay,
     load_agents,
     make_planner,
+    trained_suits,
 )
 from spider_app.cli.common import check_outputs, note, out, printable, progress_bar
 from spider_app.cli.reports import label, suit_words
@@ -129,7 +130,9 @@ _CHANGES = {
 
 def watch(
     source: Annotated[str, typer.Argument(metavar="FILE|AGENT", help=f"A replay file; or {AGENT_HELP}.")],
-    suits: Annotated[int | None, typer.Option(help="1, 2 or 4.", show_default="2")] = None,
+    suits: Annotated[
+        int | None, typer.Option(help="1, 2 or 4.", show_default="the fewest that a run trained on, or 2")
+    ] = None,
     deal: Annotated[int | None, typer.Option(help="The deal's number.", show_default="a random one")] = None,
     seed: Annotated[int | None, typer.Option(metavar="N", min=0, help="Seeds the agent.", show_default="0")] = None,
     fps: Annotated[
@@ -171,7 +174,7 @@ def watch(
     given = {"--fps": fps, "--open-cards": open_cards, "--four-colour": four_colour}
     _note_idle_flags(given | {"--explain": explain, "--explain-with": explain_with, "--advice": advice}, outputs)
 
-    replay = Replay.load(source) if recorded else _play(specs[0], 2 if suits is None else suits, deal, seed or 0)
+    replay = Replay.load(source) if recorded else _play(specs[0], suits, deal, seed or 0)
     if explainer is not None:
         replay = explainer(replay)
     if advice:
@@ -192,7 +195,8 @@ def watch(
         note(f"Wrote {path}")
 
 
-def _play(spec: AgentSpec, suits: int, deal: int | None, seed: int) -> Replay:
+def _play(spec: AgentSpec, suits: int | None, deal: int | None, seed: int) -> Replay:
+    suits = trained_suits([spec.name])[0] if suits is None else suits
     deal = _SHORT_DEALS[0] + secrets.randbelow(_SHORT_DEALS[1] - _SHORT_DEALS[0]) if deal is None else deal
     runner = make_runner(spec.agent, suits, seed, "forfeit", "agent", STEP_LIMIT)
     (game,) = run(dataclasses.replace(runner, name=spec.name), [checks.deal_number(deal)]).games

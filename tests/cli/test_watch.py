@@ -164,3 +164,8 @@ def test_a_mistake_is_named(refused, short, words, message):
     Path("cut.json").write_bytes(Path("game.json").read_bytes()[:99])
     assert message in refused(f"watch {words}")
     assert Replay.load("game.json") == short
+
+
+def test_a_run_plays_the_suit_count_that_it_trained_on(cli, pytestconfig):
+    assert ", 1 suit, deal 7:" in cli(["watch", pytestconfig.rootpath / "tests/fixtures/ppo-run-v1", "--deal", 7]).out
+    assert ", 2 suits, deal 7:" in cli("watch ppo --deal 7").out
