@@ -19,7 +19,7 @@ from spider_agents import evaluate, planner, solve
 from spider_agents.evaluation import VALIDATION_DEALS
 from spider_agents.planner.workspace import BUDGETS, search_params, tree_capacity
 from spider_gym import Game, View
-from spider_gym.core.rules import DEAL
+from spider_gym.core.rules import DEAL_CODE
 from spider_gym.moves import encode
 
 NAME, BUDGET = "planner_losses", "fast"
@@ -91,7 +91,7 @@ class Analyst:
 
     def rivals(self, at: int, decision: Decision) -> list[Rival]:
         """The next best lines of the played line's kind, the best of the other kind, and a wide search's choice."""
-        view, dealing = decision.game.view(), DEAL in decision.line
+        view, dealing = decision.game.view(), DEAL_CODE in decision.line
         self.own.search(view)
         leaves = self.own.best_leaves(3, dealing=dealing) + self.own.best_leaves(1, dealing=not dealing)
         found = [Rival(at, self.wide.search(view), "wide search")]
@@ -165,7 +165,7 @@ class Analyst:
 
 
 def _kind(line: Line) -> str:
-    return "gives up" if not line else "deals" if DEAL in line else "plays on"
+    return "gives up" if not line else "deals" if DEAL_CODE in line else "plays on"
 
 
 def study(analyst: Analyst, suits: int, losses: int) -> None:

@@ -15,7 +15,7 @@ from spider_gym.core._numba.jit import int64, jit_entry
 from spider_gym.core._numba.records import Vector
 from spider_gym.core.hashing import new_hashes, position_hash
 from spider_gym.core.information_set import conceal
-from spider_gym.core.rules import DEAL, play
+from spider_gym.core.rules import DEAL_CODE, play
 from spider_gym.core.state import StateBytes, as_state, copy_state, new_state
 from spider_gym.game import state_of
 
@@ -46,8 +46,8 @@ def _play_line(state: StateBytes, line: Vector[int], seen: StateBytes) -> int:
 
 def outcome_of(view: View, line: Line) -> tuple[int, bool]:
     """Equal for two lines that leave the same columns, in any order, and that both deal or both do not."""
-    moves = np.array([move for move in line if move != DEAL], np.int32)
-    return _play_line(state_of(view), moves, state_of(view)), DEAL in line
+    moves = np.array([move for move in line if move != DEAL_CODE], np.int32)
+    return _play_line(state_of(view), moves, state_of(view)), DEAL_CODE in line
 
 
 class Searcher:

@@ -276,7 +276,7 @@ class View(Position):
     def after(self, move: AnyMove) -> "View | None":
         """The view after a legal move, or None if the move shows a card, since no player could know that view."""
         state_bytes, code = self._state.copy(), encode(move)
-        change = rules.NO_MOVE if code == rules.UNDO else calls.play(state_bytes, code)
+        change = rules.NO_MOVE if code == rules.UNDO_CODE else calls.play(state_bytes, code)
         if change == rules.NO_MOVE:
             raise refuse_move(self._state, move)
         return None if change & rules.SHOWS_CARDS else View._of(state_bytes, self._scoring)
@@ -410,18 +410,18 @@ class Game(Position):
     def play(self, move: AnyMove) -> Outcome:
         """Play a Move, DEAL or UNDO. If it is not legal, IllegalMove names the rule and nothing changes."""
         code = encode(move)
-        if code == rules.UNDO:
+        if code == rules.UNDO_CODE:
             change = calls.undo(self._state, np.frombuffer(self._log, np.int64))
         else:
             change = calls.play(self._state, code)
         if change == rules.NO_MOVE:
             raise refuse_move(self._state, move)
         self._log.append(change)
-        return _NOTHING if change < rules.DEAL or code == rules.UNDO else self._outcome(change)
+        return _NOTHING if change < rules.DEAL_CODE or code == rules.UNDO_CODE else self._outcome(change)
 
     def _outcome(self, change: int) -> Outcome:
         state, cards = self._state.tobytes(), b""
-        if change & rules.DEAL:
+        if change & rules.DEAL_CODE:
             row = OFFSETS["stock"] + COLUMNS * (DEALS - 1 - self.deals_left)
             cards = state[row : row + COLUMNS]
         for column in flipped_columns(change):

@@ -45,8 +45,8 @@ DEAL = Command.DEAL
 UNDO = Command.UNDO
 AnyMove: TypeAlias = Move | Command
 
-_COMMANDS: dict[str, int] = {DEAL: rules.DEAL, UNDO: rules.UNDO}
-MOVES: dict[int, AnyMove] = {rules.DEAL: DEAL} | {
+_COMMANDS: dict[str, int] = {DEAL: rules.DEAL_CODE, UNDO: rules.UNDO_CODE}
+MOVES: dict[int, AnyMove] = {rules.DEAL_CODE: DEAL} | {
     rules.move_code(src, dst, count): Move(src, dst, count)
     for src in range(COLUMNS)
     for dst in range(COLUMNS)
@@ -76,7 +76,7 @@ def encode(move: Any) -> int:
 
 def decode(entry: int) -> AnyMove:
     """The move of an entry in a game's log."""
-    return UNDO if entry & rules.UNDO else MOVES[entry & rules.MOVE_BITS]
+    return UNDO if entry & rules.UNDO_CODE else MOVES[entry & rules.MOVE_BITS]
 
 
 # Words for why the kernel refused a move or an action. Nothing here decides what is legal.
@@ -90,11 +90,11 @@ _RANK_RULES = (
 
 def refuse_move(state_bytes: StateBytes, move: Any) -> IllegalMove:
     state, code = fields(state_bytes), encode(move)
-    if code == rules.UNDO:
+    if code == rules.UNDO_CODE:
         return IllegalMove("cannot undo: there is no move to take back")
     if state["completed"] == RUNS:
         return IllegalMove("the game is won: no card is left to play")
-    if code == rules.DEAL:
+    if code == rules.DEAL_CODE:
         if calls.broken_rule(state_bytes, code) == rules.EMPTY_STOCK:
             return IllegalMove("cannot deal: the stock is empty")
         return IllegalMove(f"cannot deal: column {state['height'].argmin()} is empty")
@@ -155,7 +155,7 @@ def action_to_move(state_bytes: StateBytes, action: int, size: int, undo: bool =
 
 def move_to_action(state_bytes: StateBytes, move: AnyMove, size: int, undo: bool = False) -> int:
     code = encode(move)
-    if code == rules.UNDO:
+    if code == rules.UNDO_CODE:
         if not undo:
             raise UsageError("UNDO has an action only in an environment made with undo=True")
         return size

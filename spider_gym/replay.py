@@ -331,7 +331,7 @@ class Replay(_Watchable):
 def latest_step(game: Game) -> "Step":
     """The last move and what followed from it, as a card table shows it. It names no card."""
     entry = game._log[-1]
-    undone, lifts = bool(entry & rules.UNDO), entry >> LIFTS_SHIFT & 15
+    undone, lifts = bool(entry & rules.UNDO_CODE), entry >> LIFTS_SHIFT & 15
     first = game.completed if undone else game.completed - lifts  # An undo leaves the runs' columns on the table.
     return {
         "move": _plain(MOVES[entry & MOVE_BITS]),

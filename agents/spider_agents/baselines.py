@@ -12,8 +12,8 @@ from spider_gym.core._numba.records import Vector, dtype_of, record_view
 from spider_gym.core._numba.simd import count_bits
 from spider_gym.core.actions import MAX_MOVES, list_moves
 from spider_gym.core.hashing import Hashes, hash_after, insert, new_hashes, position_hash
-from spider_gym.core.rules import DEAL as DEAL_CODE
 from spider_gym.core.rules import (
+    DEAL_CODE,
     FLIPS_SHIFT,
     can_deal,
     empty_columns,

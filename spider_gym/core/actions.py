@@ -7,7 +7,16 @@ from numpy.typing import NDArray
 
 from spider_gym.core._numba.jit import int64, kernel
 from spider_gym.core._numba.simd import LANES, count_bits, lowest_bit, spread_bits
-from spider_gym.core.rules import DEAL, NO_MOVE, can_deal, cards_moved, empty_columns, pack_move, targets, unpack_move
+from spider_gym.core.rules import (
+    DEAL_CODE,
+    NO_MOVE,
+    can_deal,
+    cards_moved,
+    empty_columns,
+    pack_move,
+    targets,
+    unpack_move,
+)
 from spider_gym.core.state import COLUMNS, RUN, State
 
 DEAL_ACTION = COLUMNS * COLUMNS
@@ -49,7 +58,7 @@ def to_move(state: State, action: int) -> int:
     if action < DEAL_ACTION:
         return pack_move(src, dst, cards_moved(state, src, dst)) if targets(state, src) >> dst & 1 else NO_MOVE
     if action == DEAL_ACTION:
-        return DEAL if can_deal(state) else NO_MOVE
+        return DEAL_CODE if can_deal(state) else NO_MOVE
     dst = nth_empty(state, (action - FIRST_SPLIT) // BLOCK)
     return pack_move(src, dst, count) if dst >= 0 and count < state.movable[src] else NO_MOVE
 
@@ -57,7 +66,7 @@ def to_move(state: State, action: int) -> int:
 @kernel
 def to_action(state: State, move: int) -> int:
     """The action of the full set for a legal move."""
-    if move == DEAL:
+    if move == DEAL_CODE:
         return DEAL_ACTION
     src, dst, count = unpack_move(move)
     if count == cards_moved(state, src, dst):
@@ -107,6 +116,6 @@ def list_moves(state: State, moves: NDArray[np.int16], every_empty: bool) -> int
                 found += 1
             bits &= bits - 1
     if can_deal(state):
-        moves[found] = DEAL
+        moves[found] = DEAL_CODE
         found += 1
     return found

@@ -10,7 +10,7 @@ from spider_gym.core._numba.simd import count_bits, lowest_bit
 from spider_gym.core.actions import ACTION_SETS, Mask
 from spider_gym.core.deals import STRIDE, mix
 from spider_gym.core.information_set import as_visible, fill_unseen, pack_visible, unpack_visible
-from spider_gym.core.rules import DEAL, NO_MOVE, can_deal, cards_moved, empty_columns, pack_move, play, targets
+from spider_gym.core.rules import DEAL_CODE, NO_MOVE, can_deal, cards_moved, empty_columns, pack_move, play, targets
 from spider_gym.core.state import (
     COLUMNS,
     HIGHEST_CARD,
@@ -53,7 +53,7 @@ def random_move(state: State, bits: int) -> int:
         if pick < _splits(state, src, empties):
             return pack_move(src, lowest_bit(empties), pick + 1)
         pick -= _splits(state, src, empties)
-    return DEAL if total else NO_MOVE
+    return DEAL_CODE if total else NO_MOVE
 
 
 @kernel
@@ -111,7 +111,7 @@ def greedy_move(state: State, filling: bool) -> tuple[int, bool]:
     move = NO_MOVE if filling else _best_gain(state)
     if move != NO_MOVE or state.deals_left == 0:
         return move, False
-    return (DEAL, False) if can_deal(state) else (_best_fill(state), True)
+    return (DEAL_CODE, False) if can_deal(state) else (_best_fill(state), True)
 
 
 # What Python calls to work on many states at once, for `Games` and `Views`. Each array has a row for each game.

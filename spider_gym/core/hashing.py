@@ -10,7 +10,7 @@ from spider_gym.core._numba.records import local_record
 from spider_gym.core._numba.simd import LANES, lanes_within, lowest_bit
 from spider_gym.core.actions import Mask, list_moves, to_move
 from spider_gym.core.deals import STRIDE, mix
-from spider_gym.core.rules import DEAL, is_progress, play, unmake, unpack_move
+from spider_gym.core.rules import DEAL_CODE, is_progress, play, unmake, unpack_move
 from spider_gym.core.state import COLUMNS, State
 
 Hashes: TypeAlias = NDArray[np.uint64]
@@ -59,7 +59,7 @@ def hash_after(state: State, now: int, columns: Hashes, move: int) -> int:
 
 @kernel
 def _leads_back(state: State, seen: Hashes, columns: Hashes, move: int) -> bool:
-    if move == DEAL:
+    if move == DEAL_CODE:
         return False
     after, matches = hash_after(state, seen[-1], columns, move), 0
     for index in range(len(seen)):
@@ -117,7 +117,7 @@ def is_stuck(state: State, transpositions: Hashes, path: NDArray[np.int16], move
     path[0, 1] = 0
     while depth >= 0:
         count, now = list_moves(state, moves, False), position_hash(state, columns)
-        if count and moves[count - 1] == DEAL:
+        if count and moves[count - 1] == DEAL_CODE:
             return False
         index = int64(path[depth, 1])
         while index < count and not insert(transpositions, hash_after(state, now, columns, moves[index])):

@@ -9,17 +9,15 @@ from spider_gym.core._numba.jit import int64, kernel, uint64
 from spider_gym.core._numba.simd import copy_lanes, lanes_within
 from spider_gym.core.state import COLUMNS, DEALS, EVERY_COLUMN, KING, PACK, RUN, RUNS, State, card_of, rank_of, suit_of
 
-# The integers that stand for a move, and for what it changed.
-
-# A move is `src | dst << 4 | count << 8`, or DEAL. A change is a move with what followed from it: a bit for each column
-# where a card flipped, and the number of runs lifted. That is enough to take it back.
+# A move's code is `src | dst << 4 | count << 8`, or DEAL_CODE. A *change* is a move's code with what followed from it:
+# a bit for each column where a card flipped, and the number of runs lifted. That is enough to take it back.
 NO_MOVE = 0
-DEAL = 1 << 12
-UNDO = 1 << 13
-MOVE_BITS = UNDO - 1
+DEAL_CODE = 1 << 12
+UNDO_CODE = 1 << 13
+MOVE_BITS = UNDO_CODE - 1
 FLIPS_SHIFT = 14
 LIFTS_SHIFT = 24
-SHOWS_CARDS = DEAL | (1 << LIFTS_SHIFT) - (1 << FLIPS_SHIFT)  # the bits of a change that dealt or flipped
+SHOWS_CARDS = DEAL_CODE | (1 << LIFTS_SHIFT) - (1 << FLIPS_SHIFT)  # the bits of a change that dealt or flipped
 
 
 def move_code(src: int, dst: int, count: int) -> int:
@@ -37,7 +35,7 @@ def unpack_move(move: int) -> tuple[int, int, int]:
 @kernel
 def is_progress(change: int) -> bool:
     """Whether a change revealed a card, completed a run or dealt."""
-    return change & UNDO == 0 and change >= DEAL
+    return change & UNDO_CODE == 0 and change >= DEAL_CODE
 
 
 # The rules of Spider. They are written here and nowhere else.
@@ -92,7 +90,7 @@ def is_short_of_cards(state: State) -> bool:
 @kernel
 def broken_rule(state: State, move: int) -> int:
     """Why a move is refused, or LEGAL."""
-    if move == DEAL:
+    if move == DEAL_CODE:
         return LEGAL if can_deal(state) else EMPTY_COLUMN if state.deals_left else EMPTY_STOCK
     src, dst, count = unpack_move(move)
     if src == dst:
@@ -161,7 +159,7 @@ def move_cards(state: State, src: int, dst: int, count: int) -> None:
 def play(state: State, move: int) -> int:
     """Play a legal move and return the change."""
     change = move
-    if move == DEAL:
+    if move == DEAL_CODE:
         row = (DEALS - state.deals_left) * COLUMNS
         state.deals_left -= 1
         state.score += state.deal_points
@@ -181,7 +179,7 @@ def play(state: State, move: int) -> int:
 @kernel
 def points_for(state: State, change: int) -> int:
     """What the move itself scored, its runs aside."""
-    return state.deal_points if change & DEAL else state.move_points
+    return state.deal_points if change & DEAL_CODE else state.move_points
 
 
 @kernel
@@ -198,7 +196,7 @@ def unmake(state: State, change: int) -> None:
             state.cards[column, state.height[column]] = card_of(rank, suit)
             state.height[column] += 1
     state.score -= points_for(state, change)
-    if change & DEAL:
+    if change & DEAL_CODE:
         state.deals_left += 1
         for column in range(COLUMNS):
             state.height[column] -= 1
@@ -210,18 +208,15 @@ def unmake(state: State, change: int) -> None:
         measure(state, dst)
 
 
-# A game's log, and the two ways back through it: a player's undo and a search's pop.
-#
-# An entry is a change. An undo's entry is the change that it took back, with the UNDO bit and, in the high half, the
-# length of the log up to the move that a further undo would take back.
-
+# A game's log is an array of changes. An undo's entry is the change that it took back, with the UNDO_CODE bit and, in
+# the high half, the length of the log up to the move that a further undo would take back.
 Log: TypeAlias = NDArray[np.int64]
 
 
 @kernel
 def undoable(log: Log, length: int) -> int:
     """The length of the log up to the latest move that still stands; 0 if none does."""
-    if length > 0 and log[length - 1] & UNDO:
+    if length > 0 and log[length - 1] & UNDO_CODE:
         return int64(log[length - 1]) >> 32
     return length
 
@@ -233,13 +228,13 @@ def undo(state: State, log: Log, length: int) -> int:
     change = int64(log[index])
     unmake(state, change)
     state.score += points_for(state, change) + state.undo_points
-    return change | UNDO | undoable(log, index) << 32
+    return change | UNDO_CODE | undoable(log, index) << 32
 
 
 @kernel
 def pop(state: State, latest: int) -> None:
     """Restore everything to what it was before the log's latest entry."""
-    if latest & UNDO:
+    if latest & UNDO_CODE:
         state.score -= points_for(state, latest) + state.undo_points
         play(state, latest & MOVE_BITS)
     else:

@@ -153,7 +153,7 @@ class Runner:
                 notes[counter.steps] = dict(note)
             if move is None:
                 return "gave up"
-            if encode(move) == rules.UNDO:
+            if encode(move) == rules.UNDO_CODE:
                 raise IllegalMove(f"an agent cannot play {UNDO!r}: it would have seen hidden cards")
             counter.count(game.play(move))
         return ending

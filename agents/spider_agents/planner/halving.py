@@ -26,7 +26,7 @@ from spider_gym.core._numba.records import Matrix, Vector, copy_record, dtype_of
 from spider_gym.core.deals import STRIDE, mix
 from spider_gym.core.hashing import new_hashes, position_hash
 from spider_gym.core.information_set import count_unseen
-from spider_gym.core.rules import DEAL, measure, play, won
+from spider_gym.core.rules import DEAL_CODE, measure, play, won
 from spider_gym.core.state import (
     COLUMNS,
     DEALS,
@@ -133,7 +133,7 @@ def _determinize(state: State, dealing: bool, drawn: Vector[int]) -> None:
     if dealing:
         for column in range(COLUMNS):
             state.stock[(DEALS - state.deals_left) * COLUMNS + column] = drawn[column]
-        play(state, DEAL)
+        play(state, DEAL_CODE)
     for column in range(COLUMNS):
         if state.height[column] and state.cards[column, state.height[column] - 1] == 0:
             state.cards[column, state.height[column] - 1] = drawn[used]
@@ -289,7 +289,8 @@ def play_trial(
         candidate = _ranked(halving, place)
         estimate = Estimate(candidate.value, candidate.win_probability, 0.0)  # stands if the sample tells nothing
         if weight > 0:
-            deals = candidate.line[candidate.length - 1] == DEAL  # A move that fills a column may reveal a card first.
+            # A line that was to deal ends early if a move that fills a column reveals a card.
+            deals = candidate.line[candidate.length - 1] == DEAL_CODE
             sampled, unsure = search_chance_sample(
                 as_state(candidate.leaf), deals, unseen.drawn[:size], network, brief, workspace, limit
             )

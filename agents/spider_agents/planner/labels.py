@@ -22,7 +22,7 @@ from spider_gym.core._numba.records import Vector, local_record
 from spider_gym.core._numba.simd import count_bits
 from spider_gym.core.actions import ACTION_SETS, to_move
 from spider_gym.core.hashing import hash_after, position_hash
-from spider_gym.core.rules import DEAL, can_deal_once_filled, empty_columns, unpack_move, won
+from spider_gym.core.rules import DEAL_CODE, can_deal_once_filled, empty_columns, unpack_move, won
 from spider_gym.core.state import COLUMNS, EVERY_COLUMN, State, StateBytes, as_state, copy_state, new_state
 
 ACTION_COUNT = ACTION_SETS["compact"]
@@ -47,7 +47,7 @@ _new_allowed = local_record(_Allowed)
 
 @noinline
 def _successor(root: State, allowed: _Allowed, move: int) -> int:
-    return uint64(0) if move == DEAL else hash_after(root, allowed.root_hash, allowed.column_hashes, move)
+    return uint64(0) if move == DEAL_CODE else hash_after(root, allowed.root_hash, allowed.column_hashes, move)
 
 
 @noinline
@@ -106,7 +106,7 @@ def _mark_line(root: State, allowed: _Allowed, line: Vector[int], good: Vector[b
     touched, found = 0, False
     for move in line:
         src, dst, _ = unpack_move(int64(move))
-        columns = EVERY_COLUMN if move == DEAL else 1 << src | 1 << dst
+        columns = EVERY_COLUMN if move == DEAL_CODE else 1 << src | 1 << dst
         if columns & touched == 0:
             found |= _mark(root, allowed, int64(move), good)
         touched |= columns
@@ -123,7 +123,7 @@ def _best_single_move(
     for index in range(allowed.count):
         move = to_move(root, allowed.actions[index])
         copy_state(trial, root)
-        progressed = move != DEAL and make_macro(trial, move) != 0
+        progressed = move != DEAL_CODE and make_macro(trial, move) != 0
         head = DEAL_NOW if dealing and not progressed else PLAY_ON
         found = utility(evaluate(trial, network, workspace.cache), params, head)
         if dealing and count_bits(empty_columns(trial)) < empties:

@@ -26,7 +26,7 @@ from spider_gym.core.actions import MAX_MOVES, list_moves
 from spider_gym.core.deals import mix
 from spider_gym.core.hashing import column_hash, hash_after, insert, new_hashes, position_hash
 from spider_gym.core.rules import (
-    DEAL,
+    DEAL_CODE,
     SHOWS_CARDS,
     can_deal,
     empty_columns,
@@ -65,7 +65,7 @@ def principal_variation(
 ) -> int:
     """Write the macro moves from the latest search's root to a leaf, make them in `state`, and return how many.
 
-    Where that line deals, moves that fill the empty columns follow, and DEAL, which is not played. If one of those
+    Where that line deals, moves that fill the empty columns follow, and DEAL_CODE, which is not played. If one of those
     moves shows a card, the line ends there.
     """
     nodes = workspace.nodes
@@ -81,7 +81,7 @@ def principal_variation(
         length += 1
         if make_macro(state, int64(line[length - 1])):
             return length
-    line[length] = DEAL
+    line[length] = DEAL_CODE
     return length + 1
 
 
@@ -91,8 +91,8 @@ def expand_line(root: State, line: Vector[int], moves: Vector[int]) -> int:
     state, scratch, length = new_state(), new_state(), int64(0)
     copy_state(state, root)
     for macro in line:
-        if macro == DEAL:
-            moves[length] = DEAL
+        if macro == DEAL_CODE:
+            moves[length] = DEAL_CODE
             length += 1
         else:
             copy_state(scratch, state)
@@ -126,7 +126,7 @@ def _play_until_moved_again(state: State, moves: Vector[int], first: int, length
     height = state.height[via]
     for index in range(first + 1, length):
         move = int64(moves[index])
-        if move == DEAL:
+        if move == DEAL_CODE:
             break
         src, _, moved = unpack_move(move)
         takes_them = src == via and state.height[via] <= height
@@ -198,7 +198,7 @@ def _swap_columns(moves: Vector[int], one: int, other: int) -> None:
 @kernel
 def prefer_leftmost(root: State, moves: Vector[int], length: int) -> None:
     """Send part of a run to the leftmost empty column only, as the compact actions do. Later moves follow suit."""
-    state, end = new_state(), length - (moves[length - 1] == DEAL)
+    state, end = new_state(), length - (moves[length - 1] == DEAL_CODE)
     copy_state(state, root)
     for index in range(end):
         src, dst, count = unpack_move(int64(moves[index]))
@@ -312,7 +312,7 @@ def find_shorter(root: State, workspace: Workspace, budget: int, moves: Vector[i
 
     A line that lifts a run before its end is left as it is.
     """
-    dealing, goal = moves[length - 1] == DEAL, new_state()
+    dealing, goal = moves[length - 1] == DEAL_CODE, new_state()
     count = length - dealing
     if not 2 < count <= _MAX_LENGTH or not _follow(root, moves[: count - 1], goal):
         return length
@@ -321,5 +321,5 @@ def find_shorter(root: State, workspace: Workspace, budget: int, moves: Vector[i
     limit = min(budget + MAX_MOVES, capacity(workspace), len(workspace.path_nodes))
     count = _search(root, goal, workspace, limit, moves[:count])
     if dealing:
-        moves[count] = DEAL
+        moves[count] = DEAL_CODE
     return count + dealing

@@ -47,7 +47,7 @@ from spider_gym.core._numba.records import Vector, copy_record, dtype_of, local_
 from spider_gym.core.deals import lay_out, mix
 from spider_gym.core.information_set import conceal
 from spider_gym.core.observations import CARDS, write_cards
-from spider_gym.core.rules import DEAL, measure, play, won
+from spider_gym.core.rules import DEAL_CODE, measure, play, won
 from spider_gym.core.state import CODES, COLUMNS, DEALS, KING, NAMES, PACK, RUNS, State, copy_state, new_state, rank_of
 
 # The positions that self-play keeps for the network to learn from.
@@ -219,12 +219,12 @@ def _play_line(state: State, seen: State, line: Vector[int], leaf_depth: int, sa
 
     A line that deals gives its leaf and the position with its columns filled; any other gives its end.
     """
-    dealing, count = line[-1] == DEAL, 0
+    dealing, count = line[-1] == DEAL_CODE, 0
     for index, macro in enumerate(line):
-        if dealing and (index == leaf_depth or macro == DEAL):
+        if dealing and (index == leaf_depth or macro == DEAL_CODE):
             _keep(seen, samples[count], DEAL_NOW, index == leaf_depth)
             count += 1
-        if macro != DEAL:
+        if macro != DEAL_CODE:
             make_macro(seen, int64(macro))
             make_macro(state, int64(macro))
     if not dealing and not won(state):
@@ -250,12 +250,12 @@ def _play_game(
             break
         copy_state(leaf, seen)
         line = workspace.line[: principal_variation(leaf, network, params, workspace, best, workspace.line)]
-        expected, first, dealing = estimate_of(seen, params, workspace.nodes, best), count, line[-1] == DEAL
+        expected, first, dealing = estimate_of(seen, params, workspace.nodes, best), count, line[-1] == DEAL_CODE
         if not dealing and expected.win_probability > _ADJUDICATE_AT and game.deal & 3:
             ending = ADJUDICATED
         count += _play_line(state, seen, line, int64(workspace.nodes[best].depth), samples[count:])
         if dealing:
-            play(state, DEAL)
+            play(state, DEAL_CODE)
         _observe(state, seen)
         if won(state):
             ending = VICTORY

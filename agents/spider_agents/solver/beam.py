@@ -11,7 +11,7 @@ from spider_gym.core._numba.records import Matrix, Vector, copy_record, dtype_of
 from spider_gym.core._numba.simd import count_bits
 from spider_gym.core.actions import MAX_MOVES, list_moves
 from spider_gym.core.deals import STRIDE, mix
-from spider_gym.core.rules import DEAL, can_deal, empty_columns, is_short_of_cards, play, unpack_move, won
+from spider_gym.core.rules import DEAL_CODE, can_deal, empty_columns, is_short_of_cards, play, unpack_move, won
 from spider_gym.core.state import COLUMNS, DEALS, KING, RUN, STATE, State, StateBytes, as_state, copy_state, rank_of
 
 # The beam search's evaluation: how much work a position still holds. It reads every card, so no agent may call it.
@@ -474,7 +474,7 @@ class BeamSearch:
         kept = self._tree[first:]
         best = self._best(kept, kept["dealt_cost"] < MAX_COST, "dealt_cost", self._width)
         dealt = kept[best]
-        dealt["parent"], dealt["move"], dealt["depth"] = first + best, DEAL, dealt["depth"] + 1
+        dealt["parent"], dealt["move"], dealt["depth"] = first + best, DEAL_CODE, dealt["depth"] + 1
         return dealt
 
     def _search(self, nodes: Records, settings: _Settings) -> bool:
