@@ -268,10 +268,10 @@ def _describe_left(seen: Pieces, src: int, dst: int, left: Piece, low: int, out:
         top = moved if column == dst else seen.pieces[column]
         is_home = (column != src) & (top.low == left.high + 1)
         is_guest = (column != src) & (column != dst) & (top.low > 0) & (top.high + 1 == low)
-        out.left_has_home = max(out.left_has_home, is_home)
-        out.left_has_parent = max(out.left_has_parent, is_home & (top.suit == left.suit))
-        out.left_has_guest = max(out.left_has_guest, is_guest)
-        out.left_has_child = max(out.left_has_child, is_guest & (top.suit == left.suit))
+        out.left_has_home = max(out.left_has_home, 1.0 * is_home)  # Before Numba 0.66, `max` takes no bool.
+        out.left_has_parent = max(out.left_has_parent, 1.0 * (is_home & (top.suit == left.suit)))
+        out.left_has_guest = max(out.left_has_guest, 1.0 * is_guest)
+        out.left_has_child = max(out.left_has_child, 1.0 * (is_guest & (top.suit == left.suit)))
 
 
 @kernel
