@@ -1,6 +1,5 @@
 """Positions from files, in any of the formats that docs/positions.md lists."""
 
-import json
 import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -44,11 +43,7 @@ def read_file(path: FilePath, *, replay_time: int = -1) -> list[Found]:
 
 
 def parse(content: bytes, *, replay_time: int = -1) -> list[Found]:
-    try:
-        text = content.decode(json.detect_encoding(content))
-    except UnicodeDecodeError:
-        raise UsageError("it is not UTF-8 or UTF-16 text: save it as UTF-8") from None
-    text = _FENCE.sub("", text)
+    text = _FENCE.sub("", files.decode(content))
     if not (_JSON.match(text) or is_printed(text)):
         if _LATE_JSON.search(text):
             raise UsageError("JSON has no titles or comments: remove what comes before the first { or [")

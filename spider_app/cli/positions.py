@@ -16,7 +16,7 @@ from spider_app.cli.common import check_outputs, err, note, print_json
 from spider_gym import DEAL, Game, Move, Replay, View
 from spider_gym.checks import UsageError
 from spider_gym.core.state import UNKNOWN
-from spider_gym.formats.files import MAX_BYTES
+from spider_gym.formats import files
 from spider_gym.formats.record import Record
 from spider_gym.moves import AnyMove
 from spider_gym.positions import Found, parse, read_file
@@ -78,11 +78,8 @@ def _read_input() -> list[Found]:
         end = "Ctrl-Z and Enter" if sys.platform == "win32" else "Ctrl-D"
         note(f'Type "suits 2" and a line for each column, as in "0: ?? ?? 9S 8H". End with {end}.')
     try:
-        content = sys.stdin.buffer.read(MAX_BYTES + 1)
-        if len(content) > MAX_BYTES:
-            raise UsageError(f"it is larger than the limit of {MAX_BYTES // 2**20} MB")
-        return parse(content)
-    except ValueError as error:
+        return parse(files.read_stream(sys.stdin.buffer))
+    except UsageError as error:
         raise UsageError(f"cannot read standard input: {error}") from None
 
 

@@ -5,13 +5,13 @@ import os
 import secrets
 import time
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any, BinaryIO, TypeAlias
 
 from spider_gym.checks import UsageError
 
 FilePath: TypeAlias = str | os.PathLike[str]
 MAX_BYTES = 32 * 2**20
-MAX_NESTING = 32
+_NOT_UTF8 = "it is not UTF-8 text: save it as UTF-8"
 _SECONDS_TO_WAIT = 10
 _IN_USE = (5, 32)  # Windows' ERROR_ACCESS_DENIED and ERROR_SHARING_VIOLATION
 
@@ -49,27 +49,34 @@ def _replace(source: Path, target: Path) -> None:
 
 def read_bytes(path: FilePath, most: int = MAX_BYTES) -> bytes:
     with Path(path).open("rb") as file:
-        content = file.read(most + 1)
+        return read_stream(file, most)
+
+
+def read_stream(stream: BinaryIO, most: int = MAX_BYTES) -> bytes:
+    """All of a stream. It stops reading at the limit, so an endless one is refused too."""
+    content = stream.read(most + 1)
     if len(content) > most:
         raise UsageError(f"the file is larger than the limit of {most // 2**20} MB")
     return content
 
 
-def parse_json(content: bytes | str) -> Any:
-    too_deep = UsageError(f"the JSON is nested deeper than the limit of {MAX_NESTING} levels")
+def decode(content: bytes) -> str:
+    """UTF-8 text, with or without a byte-order mark."""
     try:
-        document = json.loads(content)
+        return content.decode("utf-8-sig")
+    except UnicodeDecodeError:
+        raise UsageError(_NOT_UTF8) from None
+
+
+def parse_json(content: bytes | str) -> Any:
+    try:
+        return json.loads(content)
+    except UnicodeDecodeError:
+        raise UsageError(_NOT_UTF8) from None
     except RecursionError:
-        raise too_deep from None
+        raise UsageError("the JSON is nested deeper than the limit of Python's parser") from None
     except ValueError as error:
         raise UsageError(f"it is cut short or is not JSON ({error})") from None
-    level = [document]
-    for _ in range(MAX_NESTING + 1):
-        nested = [item.values() if isinstance(item, dict) else item for item in level if isinstance(item, dict | list)]
-        if not nested:
-            return document
-        level = [child for item in nested for child in item]
-    raise too_deep
 
 
 def check_format(document: Any, name: str, newest: int) -> int:

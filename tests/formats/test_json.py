@@ -97,10 +97,9 @@ def test_solvitaires_printed_tables(read):
     assert View.from_dict(records[1]).key() == games[1].view().key()
 
 
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-be"])
-def test_a_replay_is_read_in_every_encoding_that_it_loads_in(tmp_path, encoding):
+def test_a_replay_may_have_a_byte_order_mark(tmp_path):
     game, path = midgame(2, 5), tmp_path / "replay.json"
-    path.write_text(json.dumps(game.replay().to_dict()), encoding)
+    path.write_text(json.dumps(game.replay().to_dict()), "utf-8-sig")
     assert read_positions(path) == [Replay.load(path).final().to_dict()] == [game.to_dict()]
 
 
@@ -120,6 +119,7 @@ FAULTS = {
     "column 1: '14S' is not a card": {"tableau piles": [[], ["14S"], *[[]] * 8]},
     "the stock must be a list": solvitaire(RECORDS[2]) | {"stock": 50},
     "move 1 is not legal": Game(2, 1).replay().to_dict() | {"moves": ["undo"]},
+    "nested deeper than the limit": "[" * 1_000_000,
     "limit of 10,000 positions": "{}\n" * 10_001,
 }
 

@@ -204,10 +204,9 @@ def test_other_json_is_not_a_replay(load, content):
         load(content)
 
 
-@pytest.mark.parametrize("depth", [33, 200_000])
-def test_nesting_has_a_limit(load, depth):
-    with pytest.raises(ValueError, match="nested deeper than the limit of 32"):
-        load(b"[" * depth + b"]" * depth)
+def test_nesting_has_a_limit(load):
+    with pytest.raises(ValueError, match="nested deeper than the limit"):
+        load(b"[" * 200_000 + b"]" * 200_000)
 
 
 def test_file_size_has_a_limit(tmp_path):
