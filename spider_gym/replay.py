@@ -74,7 +74,7 @@ if TYPE_CHECKING:
     from spider_gym.render.player import Playback, Step
 
 FORMAT = "spider-gym-replay"
-VERSION = 1
+VERSION = 2  # 2 added "explained_by". A replay without it is written as version 1.
 MAX_MOVES = 200_000
 MAX_ASSISTS, MAX_ASSIST_LENGTH = 32, 64
 
@@ -129,6 +129,7 @@ class Replay(_Watchable):
     Time `t` counts moves: 0 is the first position and `len(replay.moves)` the last.
     """
 
+    explained_by: str | None = None  # whose values and probabilities the annotations hold, if not the agent's own
     _cursor: Game | None = None  # for `_seek`
 
     def __init__(self, game: Game, *, agent: str | None = None, ending: str | None = None) -> None:
@@ -218,9 +219,10 @@ class Replay(_Watchable):
         """What `save` writes."""
         return {
             "format": FORMAT,
-            "version": VERSION,
+            "version": VERSION if self.explained_by else 1,
             "agent": checked_text("agent", self.agent),
             "ending": checked_text("ending", self.ending),
+            **({"explained_by": checked_text("explained_by", self.explained_by)} if self.explained_by else {}),
             **({"assists": _assists(self.assists)} if self.assists else {}),
             "deal": self.deal,
             "scoring": dataclasses.asdict(self._final.scoring),
@@ -248,6 +250,7 @@ class Replay(_Watchable):
             except IllegalMove as error:
                 raise UsageError(f"move {number} is not legal: {error}") from None
         replay = cls(game, agent=document.get("agent"), ending=document.get("ending"))
+        replay.explained_by = checked_text("explained_by", document.get("explained_by"))
         replay.assists = _assists(document.get("assists", []))
         for note in _listed(document, "illegal", []):
             if not isinstance(note, list) or len(note) != 2:
@@ -309,6 +312,7 @@ class Replay(_Watchable):
         return [
             {
                 "agent": self.agent,
+                "explained_by": self.explained_by,
                 "deal": self.deal,
                 "ending": self._ending(),
                 "start": start,

@@ -177,6 +177,7 @@ def watch(
     replay = Replay.load(source) if recorded else _play(specs[0], suits, deal, seed or 0)
     if explainer is not None:
         replay = explainer(replay)
+        replay.explained_by = explain_with  # as the user named it, and not by its file
     if advice:
         _add_advice(replay)
 

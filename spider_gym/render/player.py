@@ -45,6 +45,7 @@ class Playback(TypedDict):
     """A game as the player shows it."""
 
     agent: str | None
+    explained_by: str | None
     deal: int | None
     ending: str | None
     start: Mapping[str, Any]  # a position record

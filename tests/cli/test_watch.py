@@ -1,4 +1,5 @@
 import io
+import json
 import re
 from pathlib import Path
 
@@ -124,6 +125,12 @@ def test_a_policy_explains_its_own_game_and_any_replay(cli, short):
     assert len(re.findall(r"^value fell from .* \| policy: ", out, re.MULTILINE)) == 3
     assert cli("watch game.json --explain-with ppo --save explained.json").status == 0
     assert Replay.load("explained.json") == policy.explain(short)
+
+
+def test_a_version_2_replay_says_whose_numbers_it_holds():
+    path = EXPLAINED.with_name("replay-v2.json")
+    assert Replay.load(path).explained_by == "ppo"
+    assert Replay.load(path).to_dict() == json.loads(path.read_bytes())
 
 
 def test_advice_is_the_planners_next_move_in_each_position(cli, short):

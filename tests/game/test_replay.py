@@ -173,7 +173,7 @@ def test_a_file_cut_short_is_refused(load):
 @pytest.mark.parametrize(
     ("change", "cause"),
     [
-        ({"version": 2}, "format version 2, and this spider-gym reads up to 1: upgrade"),
+        ({"version": 3}, "format version 3, and this spider-gym reads up to 2: upgrade"),
         ({"version": "1"}, '"version" is missing or is not a whole number'),
         ({"format": "other"}, "not a spider-gym-replay file"),
         ({"start": None}, 'its "start" is not a position'),

@@ -227,6 +227,7 @@ class TrainedPolicy(PolicyAgent):
             raise UsageError(f"explain takes a Replay, as from result.games[0].replay, not {checks.show(replay)}")
         shown = checks.integer("moves", moves, 1, MAX_LIKELY_MOVES)
         explained, network, viewer = copy.deepcopy(replay), self._network.fresh(), Viewer(self._options)
+        explained.explained_by = None if self.name == replay.agent else self.name
         game, only_game = replay.at(0), np.zeros(1, np.int64)
         for t, move in enumerate([*replay.moves, None]):
             view = game.view()
