@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Self, overload
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from spider_gym import checks
+from spider_gym import checks, replies
 from spider_gym.checks import UsageError
 from spider_gym.core import batch_calls, calls, rules
 from spider_gym.core.actions import ACTION_SETS, MAX_MOVES, Mask
@@ -40,17 +40,14 @@ from spider_gym.core.state import (
 from spider_gym.formats.foreign import pysol_record
 from spider_gym.formats.record import Record, foundations_of, from_record, to_record
 from spider_gym.moves import (
-    DEAL,
     MOVES,
     UNDO,
     AnyMove,
     IllegalMove,
-    Move,
     action_to_move,
     decode,
     encode,
     move_to_action,
-    read_move,
     refuse_action,
     refuse_move,
 )
@@ -306,21 +303,10 @@ class View(Position):
     def parse_move(self, text: str) -> AnyMove:
         """The legal move that a text names: "deal", "2->7", "2 7 3", "2->7 x3" or "move 3 cards from 2 to 7".
 
-        Without a count the ranks fix it, or the whole run goes to an empty column. In a longer reply, the last
-        "Answer:" line, <answer> tag or \\boxed{} counts. Other text raises IllegalMove.
+        Without a count the ranks fix it, or the whole run goes to an empty column. The text may be a language model's
+        whole reply: its reasoning is skipped, and its last marked answer counts. Other text raises `IllegalMove`.
         """
-        numbers = read_move(text)
-        move: AnyMove = DEAL
-        if numbers is not None:
-            src, dst, count = numbers
-            move = Move(src, dst, 1 if count is None else count)
-            encode(move)  # Refuses columns that do not exist.
-            if count is None:
-                run = max(self.movable[src], 1)
-                move = MOVES.get(calls.to_move(self._state, COLUMNS * src + dst), Move(src, dst, run))
-        if not calls.is_legal(self._state, encode(move)):
-            raise refuse_move(self._state, move)
-        return move
+        return replies.parse_move(self._state, text)
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, View) and self._state.tobytes() == other._state.tobytes()

@@ -1,7 +1,9 @@
-"""Moves as users write them, and their codes in the kernel."""
+"""A move in its three forms: a `Move` for users, a code for the kernel, and an action for a policy.
+
+The kernel alone decides what is legal. The refusals here only put its verdict into words.
+"""
 
 import enum
-import re
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -12,8 +14,6 @@ from spider_gym.core import calls, rules
 from spider_gym.core.actions import ACTION_SETS, BLOCK, DEAL_ACTION, FIRST_SPLIT, action_parts
 from spider_gym.core.state import COLUMNS, NAMES, RANKS, RUN, RUNS, StateBytes, fields
 from spider_gym.formats.record import face_up_cards
-
-# Moves as users write them, and their codes in the kernel.
 
 
 class IllegalMove(UsageError):
@@ -42,7 +42,9 @@ class Command(enum.StrEnum):
 
 
 DEAL = Command.DEAL
+"""The move that deals a card from the stock to each column."""
 UNDO = Command.UNDO
+"""The move that takes back the latest move that still stands."""
 AnyMove: TypeAlias = Move | Command
 
 _COMMANDS: dict[str, int] = {DEAL: rules.DEAL_CODE, UNDO: rules.UNDO_CODE}
@@ -53,6 +55,11 @@ MOVES: dict[int, AnyMove] = {rules.DEAL_CODE: DEAL} | {
     for count in range(1, RUN)
 }
 _CODES = {move: code for code, move in MOVES.items()}
+
+_PARTS = np.dtype([(name, np.int64) for name in ("src", "dst", "count")])
+ACTIONS = np.array([*map(action_parts, range(ACTION_SETS["compact"]))], _PARTS).view(np.recarray)
+"""The compact actions' `src`, `dst` and `count`, each int64 `[211]`; -1 where the position decides, and for a deal."""
+ACTIONS.flags.writeable = False
 
 
 def encode(move: Any) -> int:
@@ -79,16 +86,37 @@ def decode(entry: int) -> AnyMove:
     return UNDO if entry & rules.UNDO_CODE else MOVES[entry & rules.MOVE_BITS]
 
 
-# Words for why the kernel refused a move or an action. Nothing here decides what is legal.
+def action_to_move(state_bytes: StateBytes, action: int, size: int, undo: bool = False) -> AnyMove:
+    """The move for an action of a set of `size`, which `undo` extends by one. IllegalMove if the rules mask it."""
+    action = checks.action(action, size + undo)
+    if action == size:
+        return UNDO
+    code = calls.to_move(state_bytes, action)
+    if code == rules.NO_MOVE:
+        raise refuse_action(state_bytes, action)
+    return MOVES[code]
 
-_RANK_RULES = (
-    "a king goes only to an empty column",
-    "nothing goes on an ace",
-    "a card goes on one that is one rank higher",
-)
+
+def move_to_action(state_bytes: StateBytes, move: AnyMove, size: int, undo: bool = False) -> int:
+    """The inverse of `action_to_move`."""
+    code = encode(move)
+    if code == rules.UNDO_CODE:
+        if not undo:
+            raise UsageError("UNDO has an action only in an environment made with undo=True")
+        return size
+    if not calls.is_legal(state_bytes, code):
+        raise refuse_move(state_bytes, move)
+    action = calls.to_action(state_bytes, code)
+    if action >= size:
+        raise UsageError(
+            f"{MOVES[code]} has no compact action: send part of a run to the leftmost empty column,"
+            ' or use actions="full"'
+        )
+    return action
 
 
 def refuse_move(state_bytes: StateBytes, move: Any) -> IllegalMove:
+    """The error for a move that the kernel has refused."""
     state, code = fields(state_bytes), encode(move)
     if code == rules.UNDO_CODE:
         return IllegalMove("cannot undo: there is no move to take back")
@@ -106,7 +134,12 @@ def refuse_move(state_bytes: StateBytes, move: Any) -> IllegalMove:
         case rules.NOT_A_RUN:
             return IllegalMove(f"{what}: {_why_no_run(state, src, count)}")
     base, top = NAMES[face_up_cards(state, src)[-count]], NAMES[face_up_cards(state, dst)[-1]]
-    rule = _RANK_RULES[0 if base[0] == "K" else 1 if top[0] == "A" else 2]
+    if base[0] == "K":
+        rule = "a king goes only to an empty column"
+    elif top[0] == "A":
+        rule = "nothing goes on an ace"
+    else:
+        rule = "a card goes on one that is one rank higher"
     return IllegalMove(f"cannot put {base} from column {src} on {top} in column {dst}: {rule}")
 
 
@@ -119,6 +152,7 @@ def _why_no_run(state: Any, column: int, count: int) -> str:
 
 
 def refuse_action(state_bytes: StateBytes, action: int) -> IllegalMove:
+    """The error for an action that the kernel has masked."""
     state, (src, dst, count) = fields(state_bytes), action_parts(action)
     if action == DEAL_ACTION:
         reason = str(refuse_move(state_bytes, DEAL))
@@ -132,93 +166,3 @@ def refuse_action(state_bytes: StateBytes, action: int) -> IllegalMove:
             else f"a split takes less than the whole run, which has {state['movable'][src]}"
         )
     return IllegalMove(f"action {action} is masked: {reason}")
-
-
-# Between moves and the integers of an action space.
-
-_PARTS = np.dtype([(name, np.int64) for name in ("src", "dst", "count")])
-# The compact actions' sources, targets and counts; -1 where the position decides, or it does not apply.
-ACTIONS = np.array([*map(action_parts, range(ACTION_SETS["compact"]))], _PARTS).view(np.recarray)
-ACTIONS.flags.writeable = False
-
-
-def action_to_move(state_bytes: StateBytes, action: int, size: int, undo: bool = False) -> AnyMove:
-    """The move for an action of a set of `size`, which `undo` extends by one. IllegalMove if the rules mask it."""
-    action = checks.action(action, size + undo)
-    if action == size:
-        return UNDO
-    code = calls.to_move(state_bytes, action)
-    if code == rules.NO_MOVE:
-        raise refuse_action(state_bytes, action)
-    return MOVES[code]
-
-
-def move_to_action(state_bytes: StateBytes, move: AnyMove, size: int, undo: bool = False) -> int:
-    code = encode(move)
-    if code == rules.UNDO_CODE:
-        if not undo:
-            raise UsageError("UNDO has an action only in an environment made with undo=True")
-        return size
-    if not calls.is_legal(state_bytes, code):
-        raise refuse_move(state_bytes, move)
-    action = calls.to_action(state_bytes, code)
-    if action >= size:
-        raise UsageError(
-            f"{MOVES[code]} has no compact action: send part of a run to the leftmost empty column,"
-            ' or use actions="full"'
-        )
-    return action
-
-
-# Moves as people and language models write them.
-
-MAX_MOVE_TEXT_LENGTH = 1000
-MAX_REPLY_LENGTH = 1_000_000
-# The forms match a text's words and numbers alone, less the filler.
-_FILLER = {"move", "column", "col", "card", "cards", "count", "x"}
-_FORMS = [
-    re.compile(form, re.ASCII)
-    for form in (
-        r"(?:from )?(?P<src>\d+)(?: to)? (?P<dst>\d+)(?: (?P<count>\d+))?",
-        r"(?P<count>\d+) from (?P<src>\d+)(?: to)? (?P<dst>\d+)",
-        r"src (?P<src>\d+) dst (?P<dst>\d+)(?: (?P<count>\d+))?",
-    )
-]
-_COUNT_FIRST = re.compile(r"(?P<count>\d+)(?: from)? (?P<src>\d+)(?: to)? (?P<dst>\d+)", re.ASCII)
-_STARTS_WITH_COUNT = re.compile(r"\D*?(?:(?:x|count)\W*\d|\d+\s*(?:x|card))")
-# Punctuation is dropped, so that which would change the meaning is refused: back arrows, minus signs and decimals.
-_MEANINGFUL_PUNCTUATION = re.compile(r"<[-=]|[←⇐⟵↔]|(?<![\d\s])\s*-\d|\d\.\d")
-# Where a reply marks its answer. Each form is bounded, so that a long reply takes linear time.
-_MARKED = [
-    re.compile(form, re.DOTALL)
-    for form in (
-        r"<answer>((?:(?!<answer>).){0,1000}?)</answer>",
-        r"\\boxed ?\{((?:[^{}]|\{[^{}]{0,100}\}){0,100})\}",
-        r"\banswer(?: is)?[* ]{0,4}:[*\s]{0,20}([^\n]{0,1000})(?![^\n])",
-    )
-]
-_TIMES = re.compile(r"\\times|\N{MULTIPLICATION SIGN}")
-_MARKUP = re.compile(r"</answer>|\\(?:(?:long)?rightarrow|text(?:tt|bf)?|math(?:rm|tt|bf))(?![a-z])")
-
-
-def _answer(reply: str) -> str:
-    """The last answer that a reply marks, after any thinking; or all of the reply if it marks none."""
-    reply = reply.lower().rpartition("</think>")[2]
-    marks = [mark for form in _MARKED for mark in form.finditer(reply)]
-    answer = max(marks, key=re.Match.start)[1] if marks else reply
-    return _MARKUP.sub(" ", _TIMES.sub(" x", answer))
-
-
-def read_move(text: Any) -> tuple[int, int, int | None] | None:
-    """The source, target and count that a text names, or None for a deal. The count is None if it is left out."""
-    answer = _answer(text) if isinstance(text, str) and len(text) <= MAX_REPLY_LENGTH else ""
-    if len(answer) <= MAX_MOVE_TEXT_LENGTH and not _MEANINGFUL_PUNCTUATION.search(answer):
-        plain = " ".join(word for word in re.findall(r"[^\W\d_]+|\d+", answer) if word not in _FILLER)
-        if plain == DEAL:
-            return None
-        for form in [_COUNT_FIRST] if _STARTS_WITH_COUNT.match(answer) else _FORMS:
-            if match := form.fullmatch(plain):
-                return int(match["src"]), int(match["dst"]), int(match["count"]) if match["count"] else None
-    raise IllegalMove(
-        f'cannot read {checks.show(text)} as a move: write "2->7", "2->7 x3" or "deal", alone or after "Answer:"'
-    )

@@ -45,12 +45,18 @@ def test_a_bad_reply_is_sent_back_with_the_reason(bad):
     assert len(prompts[1]) < len(prompts[0]) + 300
 
 
+def test_a_draft_in_reasoning_that_was_cut_off_is_sent_back():
+    move, prompts = converse(r"<think>Maybe \boxed{1->2}. Instead I should", "1->0")
+    assert move == Move(1, 0, 1)
+    assert "stops in the middle of its reasoning" in prompts[1]
+
+
 def test_it_gives_up_after_three_bad_replies():
     move, prompts = converse("a", "b", "c", "1->0")
     assert (move, len(prompts)) == (None, 3)
 
 
-def test_an_own_prompt_may_hold_other_braces():
+def test_a_custom_prompt_may_hold_other_braces():
     assert converse("1->0", prompt="{view} \\boxed{} {latest}")[1][0].endswith(" \\boxed{} none")
 
 

@@ -2,14 +2,14 @@
 
 import collections
 import copy
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterable
 from typing import Any, Self, TypeAlias
 
 from spider_agents.agent import shortened
 from spider_agents.workers import resolved
 from spider_gym import IllegalMove, View, checks
 from spider_gym.checks import UsageError
-from spider_gym.moves import AnyMove, read_move
+from spider_gym.moves import AnyMove
 
 Model: TypeAlias = Callable[[str], str | Awaitable[str | None] | None]
 
@@ -37,11 +37,33 @@ _LATEST_MOVES = 10
 _REMARK_LENGTH = 1000
 
 
-class TextAgent:
-    """`model(prompt)` gives a language model's reply. It may be async, and concurrent games share it.
+def build_prompt(view: View, latest: Iterable[str] = (), template: str = PROMPT) -> str:
+    """The prompt for a position, after the `latest` moves. `view.parse_move` reads the reply to it."""
+    fields = {
+        "{view}": str(view),
+        "{moves}": ", ".join(map(str, view.legal_moves())),
+        "{latest}": ", ".join(latest) or "none",
+    }
+    for field, text in fields.items():  # Not `format`: a template may hold other braces, as in \boxed{}.
+        template = template.replace(field, text)
+    return template
 
-    A reply that names no legal move is sent back with the reason, and after `tries` replies the agent gives up.
-    `prompt` is filled in with {view}, {latest} and {moves}.
+
+def retry_prompt(prompt: str, refusal: IllegalMove) -> str:
+    """The prompt to send after a reply was refused."""
+    return f"{prompt}\nYour answer was refused: {refusal}. Try again."
+
+
+class TextAgent:
+    """An agent that asks a language model for each move, and reads the reply with `View.parse_move`.
+
+    A reply that names no legal move is sent back with the reason. A replay keeps up to 1,000 characters of each reply.
+
+    Args:
+        model: A function from a prompt to the reply's text, plain or async. Concurrent games share it.
+        name: The agent's name in results and replays.
+        tries: How many replies the model gets for one move before the agent gives up.
+        prompt: Text in which `{view}`, `{latest}` (the last ten moves) and `{moves}` (the legal ones) are filled in.
     """
 
     def __init__(self, model: Model, *, name: str = "text", tries: int = 3, prompt: str = PROMPT) -> None:
@@ -53,27 +75,28 @@ class TextAgent:
         self.reset(0)
 
     def __deepcopy__(self, memo: object) -> Self:
+        """Copies share the model, which may hold a client or weights."""
         twin = copy.copy(self)
         twin._latest = self._latest.copy()
         return twin
 
     def reset(self, seed: int) -> None:
+        """Forget the moves of the last game."""
         self._latest: collections.deque[str] = collections.deque(maxlen=_LATEST_MOVES)
         self.annotation: dict[str, Any] | None = None
 
     def act(self, view: View) -> AnyMove | None:
-        if not (moves := view.legal_moves()):
+        """The move that the model chooses, or None if no move is legal or it has used up its tries."""
+        if not view.legal_moves():
             return None
-        prompt = self._prompt  # Not `format`: a prompt may hold other braces, as in \boxed{}.
-        prompt = prompt.replace("{view}", str(view)).replace("{moves}", ", ".join(map(str, moves)))
-        prompt = prompt.replace("{latest}", ", ".join(self._latest) or "none")
+        prompt = build_prompt(view, self._latest, self._prompt)
         for _ in range(self._tries):
             reply = self._ask(prompt)
             self.annotation = {"text": shortened(reply, _REMARK_LENGTH)}
             try:
-                move = view.parse_move(_answer(reply))
+                move = view.parse_move(reply)
             except IllegalMove as error:
-                prompt += f"\nYour answer was refused: {error}. Try again."
+                prompt = retry_prompt(prompt, error)
             else:
                 self._latest.append(str(move))
                 return move
@@ -84,12 +107,3 @@ class TextAgent:
         if not isinstance(reply, str | None):
             raise UsageError(f"the model must return its reply's text, not {checks.show(reply)}")
         return reply or ""
-
-
-def _answer(reply: str) -> str:
-    """The whole reply if it is a move or marks one, and otherwise its last line."""
-    try:
-        read_move(reply)
-    except IllegalMove:
-        return reply.strip().rpartition("\n")[2]
-    return reply
