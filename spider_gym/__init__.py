@@ -8,13 +8,14 @@ import gymnasium
 from spider_gym import wrappers
 from spider_gym.checks import UsageError
 from spider_gym.env import SpiderEnv
-from spider_gym.game import Game, Games, Scoring, View, Views
-from spider_gym.moves import ACTIONS, DEAL, UNDO, IllegalMove, Move
+from spider_gym.game import Game, Games, Outcome, Replay, View, Views
+from spider_gym.moves import ACTIONS, DEAL, UNDO, Command, IllegalMove, Move
 from spider_gym.observations import Observation, split_observation
 from spider_gym.options import STEP_LIMIT
 from spider_gym.positions import read_positions
-from spider_gym.replay import Replay
-from spider_gym.rewards import Transition, potential
+from spider_gym.replay import SideBySide
+from spider_gym.rewards import Potential, Transition, potential
+from spider_gym.scoring import Scoring
 from spider_gym.vector import SpiderVectorEnv
 
 __version__ = "0.1.0"
@@ -22,13 +23,17 @@ __all__ = [
     "ACTIONS",
     "DEAL",
     "UNDO",
+    "Command",
     "Game",
     "Games",
     "IllegalMove",
     "Move",
     "Observation",
+    "Outcome",
+    "Potential",
     "Replay",
     "Scoring",
+    "SideBySide",
     "SpiderEnv",
     "SpiderVectorEnv",
     "Transition",
@@ -40,6 +45,11 @@ __all__ = [
     "split_observation",
     "wrappers",
 ]
+
+# A pickle names each class by its `__module__`. The public path stays the same when a class moves between modules.
+for _public in map(globals().get, __all__):
+    if isinstance(_public, type):
+        _public.__module__ = __name__
 
 for _name, _suits in (("", 1), ("-1Suit", 1), ("-2Suit", 2), ("-4Suit", 4)):
     gymnasium.register(

@@ -1,4 +1,4 @@
-"""Checks of users' arguments. Compiled code checks nothing, so everything passes here first."""
+"""Checks of users' arguments and of optional dependencies. Compiled code checks nothing, so input passes here first."""
 
 import contextlib
 import dataclasses
@@ -10,8 +10,6 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-
-# Checks of users' arguments. Compiled code checks nothing, so everything passes here first.
 
 SUIT_COUNTS = (1, 2, 4)
 
@@ -82,6 +80,13 @@ def is_list(value: object) -> bool:
     return isinstance(value, list | tuple | range) or (isinstance(value, np.ndarray) and value.ndim == 1)
 
 
+def array(name: str, value: Any) -> NDArray[Any]:
+    try:
+        return np.asarray(value)
+    except (ValueError, TypeError, RuntimeError) as error:  # a ragged list, or a tensor that NumPy cannot read
+        raise UsageError(f"{name} must be an array, and NumPy cannot read {show(value)} as one: {error}") from None
+
+
 def action(value: Any, count: int) -> int:
     """One action of a space of `count`. A NumPy array of no dimensions counts as its number."""
     return integer("an action", value[()] if isinstance(value, np.ndarray) else value, 0, count - 1)
@@ -89,7 +94,7 @@ def action(value: Any, count: int) -> int:
 
 def actions(values: Any, size: int, count: int, used: NDArray[np.bool_] | None = None) -> NDArray[np.int64]:
     """An action for each of `size` games. A row that is not `used` may hold any whole number."""
-    given = np.asarray(values)
+    given = array("actions", values)
     if given.shape != (size,) or (size and given.dtype.kind not in "iu"):
         raise UsageError(f"actions must be whole numbers of shape ({size},), not {given.dtype} of shape {given.shape}")
     checked = np.array(given, np.int64)  # a copy, which no other thread can change after the check
@@ -104,9 +109,6 @@ def generator(needed_by: str, value: Any) -> np.random.Generator:
     if not isinstance(value, np.random.Generator):
         raise UsageError(f"{needed_by} needs a generator, as from numpy.random.default_rng(0), not {show(value)}")
     return value
-
-
-# Optional dependencies.
 
 
 class MissingExtra(ModuleNotFoundError):

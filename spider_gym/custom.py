@@ -1,11 +1,11 @@
-"""Calls a user's function, so that whatever goes wrong names it."""
+"""Users' code: loads it by a name such as "my_module:reward", names it, and calls it so that a failure names it."""
 
 import functools
 import importlib
 import sys
 import traceback
 from collections.abc import Callable
-from importlib.machinery import PathFinder
+from importlib.machinery import BuiltinImporter, FrozenImporter, PathFinder
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from spider_gym import checks
 from spider_gym.checks import UsageError
 
-# Rewards and observations by name: "shaped" is built in, and "my_module:reward" is a user's.
+_OUR_FOLDER = Path(__file__).parent
 
 
 def is_custom(name: object) -> bool:
@@ -61,14 +61,19 @@ def _prefer_current_folder(package: str) -> None:
     folder = str(Path.cwd())
     if (local := PathFinder.find_spec(package, [folder])) is None:
         return
-    if local.origin is not None and package in sys.modules:
-        imported = getattr(sys.modules[package], "__file__", None)
-        if imported is None or Path(imported).resolve() != Path(local.origin).resolve():
-            raise UsageError(
-                f"cannot import {local.origin}: Python has already imported another module named {package}"
-                f" ({imported or 'a built-in one'}). Rename yours"
-            )
+    if local.origin is not None and (rival := _rival(package, Path(local.origin))):
+        raise UsageError(
+            f"cannot import {local.origin}: Python already has another module named {package} ({rival}). Rename yours"
+        )
     sys.path[:] = [folder, *(entry for entry in sys.path if entry != folder)]
+
+
+def _rival(package: str, file: Path) -> str | None:
+    """The module that `import package` gives in place of `file`, wherever the file is on the path."""
+    if package not in sys.modules:
+        return "a built-in one" if BuiltinImporter.find_spec(package) or FrozenImporter.find_spec(package) else None
+    imported: str | None = getattr(sys.modules[package], "__file__", None)
+    return None if imported and Path(imported).resolve() == file.resolve() else imported or "a built-in one"
 
 
 def importable_name(thing: object) -> str | None:
@@ -84,8 +89,8 @@ def name_of(thing: object) -> str:
     if isinstance(thing, str):
         return thing
     function = _function_of(thing)
-    own = getattr(function, "__qualname__", type(function).__qualname__)
-    wrapped = own if function is thing else f"{type(thing).__name__}({own})"
+    name = getattr(function, "__qualname__", type(function).__qualname__)
+    wrapped = name if function is thing else f"{type(thing).__name__}({name})"
     return importable_name(thing) or f"{_module_of(thing)}:{wrapped}"
 
 
@@ -97,19 +102,16 @@ def _module_of(thing: object) -> str:
     return str(getattr(_function_of(thing), "__module__", None))
 
 
-# Calls a user's function, so that whatever goes wrong names it.
-
-_OURS = Path(__file__).parent
-
-
 def call(label: str, function: Callable[..., object], *arguments: object) -> object:
-    """`label` reads as "the reward my_module:reward"."""
+    """Call a user's function. `label` reads as "the reward my_module:reward".
+
+    A failure is a bug in that function, so it is no UsageError, and the command shows its traceback.
+    """
     try:
         return function(*arguments)
     except Exception as error:
-        frames = [
-            frame for frame in traceback.extract_tb(error.__traceback__) if _OURS not in Path(frame.filename).parents
-        ]
+        stack = traceback.extract_tb(error.__traceback__)
+        frames = [frame for frame in stack if _OUR_FOLDER not in Path(frame.filename).parents]
         place = f" ({frames[0].filename}, line {frames[0].lineno})" if frames else ""
         raise ValueError(f"{label} raised {type(error).__name__}: {error}{place}") from error
 
@@ -122,5 +124,5 @@ def numbers(label: str, returned: object, shape: tuple[int, ...]) -> NDArray[Any
         array = np.asarray(None)
     if array.shape != shape or array.dtype.kind not in "biuf":
         found = f"{array.dtype} of shape {array.shape}" if array.ndim else checks.show(returned)
-        raise UsageError(f"{label} must return numbers of shape {shape}, a row for each game, not {found}")
+        raise ValueError(f"{label} must return numbers of shape {shape}, a row for each game, not {found}")
     return array

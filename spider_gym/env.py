@@ -16,11 +16,10 @@ from numpy.typing import ArrayLike, NDArray
 
 from spider_gym import checks, custom, observations
 from spider_gym.episodes import Episodes, episodes_for
-from spider_gym.game import Game, Games, View, Views
+from spider_gym.game import Game, Games, Replay, View, Views
 from spider_gym.moves import AnyMove, action_to_move, move_to_action
 from spider_gym.observations import Observation
 from spider_gym.options import RENDER_MODES, Keywords, Options, Suits, shows_options
-from spider_gym.replay import Replay
 from spider_gym.starts import StartList
 
 # An environment's Gymnasium spec, whose arguments can be written as JSON.
@@ -187,7 +186,7 @@ class SpiderEnv(GymnasiumAdapter, gymnasium.Env[Any, Any]):
     def _make_buffers(self) -> None:
         self._action, self._out = np.zeros(1, np.int64), self._episodes.new_outputs()
         self._flat: list[Any] = [array.ravel() for array in self._out[1:]]
-        self._native_observation = None if self._options.observer.own else self._out.observations[0]
+        self._native_observation = None if self._options.observer.from_views else self._out.observations[0]
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)

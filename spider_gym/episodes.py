@@ -47,13 +47,13 @@ from spider_gym.core.episodes import (
 )
 from spider_gym.core.state import MAX_BATCH, STATE, StateBytes
 from spider_gym.formats.record import to_record
-from spider_gym.game import Game, Outcome, Scoring, Views, set_points
+from spider_gym.game import Game, Outcome, Replay, Views
 from spider_gym.moves import UNDO, IllegalMove, action_to_move, refuse_move
 from spider_gym.observations import as_batch
 from spider_gym.options import Options, Suits, suit_choices
 from spider_gym.render import text
-from spider_gym.replay import Replay
 from spider_gym.rewards import Potential, Transition, pay_own, payer
+from spider_gym.scoring import Scoring, set_points
 from spider_gym.starts import RowStarts, StartList, StartReader
 
 # The memory of a batch of episodes: made, grown, and read by field.
@@ -525,7 +525,7 @@ class Rollback:
 
 
 def episodes_for(options: Options) -> type[Episodes]:
-    return Episodes if options.custom_reward is None and options.observer.own is None else OwnEpisodes
+    return Episodes if options.custom_reward is None and options.observer.from_views is None else OwnEpisodes
 
 
 class OwnEpisodes(Episodes):
@@ -551,7 +551,7 @@ class OwnEpisodes(Episodes):
         try:
             super().reset(self._for_kernel(out), seeds, starts, chosen)
             self._views = Views._of(self.batch.states, self.options.scoring)
-            if self.options.observer.own:
+            if self.options.observer.from_views:
                 self.options.observer.write(self._views, out.observations)
         except BaseException:
             self._take_back()
@@ -571,7 +571,7 @@ class OwnEpisodes(Episodes):
                 pay_own(name, reward.change, before, self._views, to=out.rewards, idle=idle)
             elif reward is not None:
                 pay_own(name, reward, _transition(before, self._views, actions, out, idle), to=out.rewards, idle=idle)
-            if options.observer.own:
+            if options.observer.from_views:
                 options.observer.write(self._views, out.observations)
         except BaseException:
             self._take_back()
@@ -584,7 +584,7 @@ class OwnEpisodes(Episodes):
             super().restart(rows, self._for_kernel(out))
             new = Views._of(self.batch.states[rows], self.options.scoring)
             self._views = _replaced(self._views, rows, new._packed)
-            if self.options.observer.own:
+            if self.options.observer.from_views:
                 self.options.observer.write(new, out.observations, rows)
         except BaseException:
             self._take_back()
@@ -593,7 +593,7 @@ class OwnEpisodes(Episodes):
     def _for_kernel(self, out: Outputs) -> Outputs:
         """`out`, with somewhere else for the native observation to go if it is not the one asked for."""
         observer = self.options.observer
-        if not observer.own:
+        if not observer.from_views:
             return out
         return Outputs(np.empty((self.size, observer.encoding.high.size), np.int8), *out[1:])
 
@@ -646,7 +646,7 @@ class LiveEpisodes:
 
     def observations(self) -> Any:
         observer = self._episodes.options.observer
-        return as_batch(observer(self.views())) if observer.own else self._out.observations[self.rows]
+        return as_batch(observer(self.views())) if observer.from_views else self._out.observations[self.rows]
 
     def masks(self) -> NDArray[np.bool_]:
         return self._out.masks[self.rows].view(np.bool_)

@@ -1,6 +1,7 @@
 """What an agent is shown. The native step writes "cards", "pieces" and "features"; the others are made from Views."""
 
 import copy
+import functools
 import string
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -15,53 +16,33 @@ from spider_gym.checks import UsageError
 from spider_gym.core import calls
 from spider_gym.core.observations import ENCODINGS
 from spider_gym.core.state import COLUMNS, DEALS, PACK, RUN
-from spider_gym.game import Classes, View, Views
 
-# The "grid" observation: planes for a convolutional network, [plane, depth, column], with top cards at depth 0.
-
-# The ranks and the suits take a plane each, from these.
-RANK, SUIT = 0, RUN
-FACE_DOWN, MOVABLE, DEALS_LEFT = range(SUIT + 4, SUIT + 7)
-SHAPE = (DEALS_LEFT + 1, PACK, COLUMNS)  # A column can hold the whole pack, so no card is ever cut off.
-
-
-def space() -> spaces.Box:
-    high = np.ones(SHAPE, np.int8)
-    high[DEALS_LEFT] = DEALS
-    return spaces.Box(0, high, dtype=np.int8)
-
-
-def planes(views: Views) -> NDArray[np.int8]:
-    grid = np.zeros((len(views), *SHAPE), np.int8)
-    tallest = views.height.max(initial=0)
-    game, column, index = np.nonzero(views.cards[:, :, :tallest])
-    card, depth = views.cards[game, column, index], views.height[game, column] - 1 - index
-    face_up = card > 0
-    grid[game, np.where(face_up, RANK + card % 16 - 1, FACE_DOWN), depth, column] = 1
-    grid[game, np.where(face_up, SUIT + card // 16, FACE_DOWN), depth, column] = 1
-    grid[game, MOVABLE, depth, column] = depth < views.movable[game, column]
-    grid[:, DEALS_LEFT] = views.deals_left[:, None, None]
-    return grid
-
-
-# What an agent is shown. The native step writes "cards", "pieces" and "features"; the others are made from Views.
-
+AnyViews: TypeAlias = Any  # a `spider_gym.Views`, whose `observe` is built on this module
 # The observations of a batch: an array with a row for each game, or a dict of such. Text is an array of objects.
 Observations: TypeAlias = "NDArray[Any] | dict[str, Observations]"
 Index: TypeAlias = slice | NDArray[np.int64]
 
-_LEAVES = (spaces.Box, spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary, spaces.Text)
+_LEAF_SPACES = (spaces.Box, spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary, spaces.Text)
 _MAX_NESTING = 16
+
+# The planes of "grid", whose axes are plane, depth and column. Each rank and each suit has a plane.
+_RANK_PLANES, _SUIT_PLANES = 0, RUN
+_FACE_DOWN_PLANE, _MOVABLE_PLANE, _DEALS_PLANE = range(RUN + 4, RUN + 7)
+_GRID_SHAPE = (_DEALS_PLANE + 1, PACK, COLUMNS)  # A column can hold the whole pack, so no card is ever cut off.
 
 
 @dataclass(frozen=True, eq=False)
 class Observation:
-    """An observation of your own: a function from `Views` of B games to their observations, and one game's space.
+    """A custom observation: a function from the `Views` of B games to their observations, and one game's space.
 
-    For a Box, the function returns an array of the shape [B, *space.shape]. For a Dict, it returns a dict of such.
+    For a `Box`, the function returns an array of shape `[B, *space.shape]`. For a `Dict`, nested up to 16 levels, it
+    returns a dict of such arrays. B varies, since an autoreset observes the new games alone.
+
+    The values are converted to the space's dtype. A value outside the space, NaN, infinity, and a float for an integer
+    space each raise a `ValueError` that names the function.
     """
 
-    function: Callable[[Views], Any]
+    function: Callable[[AnyViews], Any]
     space: spaces.Space[Any]
 
     def __post_init__(self) -> None:
@@ -70,7 +51,7 @@ class Observation:
         _check_space(self.space, 0)
 
     def __deepcopy__(self, memo: object) -> Self:
-        return self  # as for a function: Gymnasium copies a spec's arguments, and a copy would have no name
+        return self  # Gymnasium copies a spec's arguments, and a copy would have no importable name.
 
 
 def _check_space(space: object, depth: int) -> None:
@@ -79,25 +60,96 @@ def _check_space(space: object, depth: int) -> None:
     if isinstance(space, spaces.Dict):
         for part in space.values():
             _check_space(part, depth + 1)
-    elif not isinstance(space, _LEAVES):
+    elif not isinstance(space, _LEAF_SPACES):
         raise UsageError(f"an Observation's space must be a Gymnasium Box, or a Dict of them, not {checks.show(space)}")
 
 
-def _text(views: Views) -> list[str]:
+def _grid(views: AnyViews) -> NDArray[np.int8]:
+    """Planes for a convolutional network, with each column's top card at depth 0."""
+    grid = np.zeros((len(views), *_GRID_SHAPE), np.int8)
+    tallest = views.height.max(initial=0)
+    game, column, index = np.nonzero(views.cards[:, :, :tallest])
+    card, depth = views.cards[game, column, index], views.height[game, column] - 1 - index
+    face_up = card > 0
+    grid[game, np.where(face_up, _RANK_PLANES + card % 16 - 1, _FACE_DOWN_PLANE), depth, column] = 1
+    grid[game, np.where(face_up, _SUIT_PLANES + card // 16, _FACE_DOWN_PLANE), depth, column] = 1
+    grid[game, _MOVABLE_PLANE, depth, column] = depth < views.movable[game, column]
+    grid[:, _DEALS_PLANE] = views.deals_left[:, None, None]
+    return grid
+
+
+def _grid_space() -> spaces.Box:
+    high = np.ones(_GRID_SHAPE, np.int8)
+    high[_DEALS_PLANE] = DEALS
+    return spaces.Box(0, high, dtype=np.int8)
+
+
+def _text(views: AnyViews) -> list[str]:
     return [str(view) for view in views]
 
 
-_FROM_VIEWS = {
-    "grid": Observation(planes, space()),
+_BUILT_IN = {
+    "grid": Observation(_grid, _grid_space()),
     "text": Observation(_text, spaces.Text(1024, charset=string.ascii_letters + string.digits + " \n|/:?()-")),
 }
-OBSERVATIONS = (*ENCODINGS, *_FROM_VIEWS)
+OBSERVATIONS = (*ENCODINGS, *_BUILT_IN)
 
 
-def from_views(observation: object) -> Observation | None:
-    """The Observation that the option `observation` gives or names; None for one that the native step writes."""
+class Observer:
+    """Makes the observations that the option `observation` asks for."""
+
+    def __init__(self, observation: str | Observation, open_cards: bool = False) -> None:
+        self.from_views = _resolve(observation)  # None for an observation that the native step writes
+        self.name = custom.name_of(observation)
+        if self.from_views and open_cards:
+            raise UsageError(
+                f"open_cards cannot go with the observation {self.name}, which is made from Views, and those hold no"
+                ' hidden card: use "cards", "pieces" or "features"'
+            )
+        # The native step always writes an observation, and "cards" costs it least.
+        self.encoding = ENCODINGS["cards" if self.from_views else self.name][open_cards]
+
+    def space(self) -> spaces.Space[Any]:
+        """A new space, for one game."""
+        if self.from_views:
+            return copy.deepcopy(self.from_views.space)
+        high = self.encoding.high
+        return spaces.Box(np.zeros_like(high), high.copy(), dtype=high.dtype.type)
+
+    def empty(self, size: int) -> Observations:
+        high = self.encoding.high
+        return _empty(self.from_views.space, size) if self.from_views else np.empty((size, high.size), high.dtype)
+
+    def write(self, views: AnyViews, observations: Any, rows: Index = slice(None)) -> None:
+        """Put the observations of `views` in those rows. Only a user's function has its result checked."""
+        assert self.from_views
+        if self.name in _BUILT_IN:
+            observations[rows] = self.from_views.function(views)
+        else:
+            writer = self._writer
+            writer.write(custom.call(writer.label, self.from_views.function, views), observations, rows, len(views))
+
+    @functools.cached_property
+    def _writer(self) -> "_Writer":
+        assert self.from_views
+        return _writer_for(f"the observation {self.name}", self.from_views.space)
+
+    def __call__(self, views: AnyViews) -> Observations:
+        """The observations of `views`, which cannot show open cards."""
+        observations = self.empty(len(views))
+        if self.from_views:
+            self.write(views, observations)
+        else:
+            assert isinstance(observations, np.ndarray)
+            observe = calls.observer(self.name)
+            for state, out in zip(views._states(), observations, strict=True):
+                observe(state, out)
+        return observations
+
+
+def _resolve(observation: object) -> Observation | None:
     if isinstance(observation, str) and observation in OBSERVATIONS:
-        return _FROM_VIEWS.get(observation)
+        return _BUILT_IN.get(observation)
     found = custom.load(str(observation)) if custom.is_custom(observation) else observation
     if isinstance(found, Observation):
         return found
@@ -112,83 +164,88 @@ def from_views(observation: object) -> Observation | None:
     )
 
 
-class Observer:
-    """Makes the observations that the option `observation` asks for, and checks what a user's function returns."""
-
-    def __init__(self, observation: str | Observation, open_cards: bool = False) -> None:
-        self.own = from_views(observation)
-        self.name = custom.name_of(observation)
-        if self.own and open_cards:
-            raise UsageError(
-                f"open_cards cannot go with the observation {self.name}, which is made from Views, and those hold no"
-                ' hidden card: use "cards", "pieces" or "features"'
-            )
-        # The native step always writes an observation, and "cards" costs it least.
-        self.encoding = ENCODINGS["cards" if self.own else self.name][open_cards]
-
-    def space(self) -> spaces.Space[Any]:
-        """A new space, for one game."""
-        if self.own:
-            return copy.deepcopy(self.own.space)
-        high = self.encoding.high
-        return spaces.Box(np.zeros_like(high), high.copy(), dtype=high.dtype.type)
-
-    def empty(self, size: int) -> Observations:
-        high = self.encoding.high
-        return _empty(self.own.space, size) if self.own else np.empty((size, high.size), high.dtype)
-
-    def write(self, views: Views, observations: Observations, rows: Index = slice(None)) -> None:
-        """Put the observations of `views` in those rows."""
-        assert self.own
-        label = f"the observation {self.name}"
-        _write(label, self.own.space, custom.call(label, self.own.function, views), observations, rows, len(views))
-
-    def __call__(self, views: Views) -> Observations:
-        """The observations of `views`, which cannot show open cards."""
-        observations = self.empty(len(views))
-        if self.own:
-            self.write(views, observations)
-        else:
-            assert isinstance(observations, np.ndarray)
-            observe = calls.observer(self.name)
-            for state, out in zip(views._states(), observations, strict=True):
-                observe(state, out)
-        return observations
-
-
 def _empty(space: spaces.Space[Any], size: int) -> Observations:
     if isinstance(space, spaces.Dict):
         return {key: _empty(part, size) for key, part in space.items()}
     return np.empty(size, object) if space.shape is None else np.empty((size, *space.shape), space.dtype)
 
 
-def _write(label: str, space: spaces.Space[Any], returned: object, target: Any, rows: Index, size: int) -> None:
-    if isinstance(space, spaces.Dict):
-        if not isinstance(returned, Mapping) or set(returned) != set(space.spaces):
+class _DictWriter:
+    """Each writer checks what a user's function returned for `size` games against a space, and stores it in `rows`."""
+
+    def __init__(self, label: str, space: spaces.Dict) -> None:
+        self.label = label
+        self._parts = {key: _writer_for(f"{label}, at {key!r},", part) for key, part in space.items()}
+
+    def write(self, returned: Any, target: Any, rows: Index, size: int) -> None:
+        if not isinstance(returned, Mapping) or returned.keys() != self._parts.keys():
             found = list(returned) if isinstance(returned, Mapping) else f"a {type(returned).__name__}"
-            raise UsageError(f"{label} must return a dict with the keys {list(space.spaces)}, not {found}")
-        for key, part in space.items():
-            _write(f"{label}, at {key!r},", part, returned[key], target[key], rows, size)
-    elif space.shape is None:
-        texts: Any = returned
-        if not checks.is_list(texts) or len(texts) != size or not all(isinstance(text, str) for text in texts):
-            raise UsageError(f"{label} must return a list of {size} strings, not {checks.show(returned)}")
-        target[rows] = texts
-    else:
-        target[rows] = _cast(label, custom.numbers(label, returned, (size, *space.shape)), target.dtype)
+            raise ValueError(f"{self.label} must return a dict with the keys {list(self._parts)}, not {found}")
+        for key, part in self._parts.items():
+            part.write(returned[key], target[key], rows, size)
 
 
-def _cast(label: str, array: NDArray[Any], dtype: np.dtype[Any]) -> NDArray[Any]:
-    """An array in its space's dtype. Nothing may be lost but the precision of floats."""
-    if array.dtype.kind == "f" and dtype.kind != "f":
-        raise UsageError(f"{label} returned {array.dtype}, and its space has the dtype {dtype}: change one of them")
-    cast = array.astype(dtype, copy=False)
-    if dtype.kind == "f":
-        if np.isnan(cast).any():
-            raise UsageError(f"{label} returned NaN")
-    elif not np.can_cast(array.dtype, dtype) and (cast != array).any():
-        raise UsageError(f"{label} returned {array[cast != array][0]}, which its space's dtype, {dtype}, cannot hold")
-    return cast
+class _TextWriter:
+    def __init__(self, label: str, space: spaces.Text) -> None:
+        self.label, self._space = label, space
+
+    def write(self, returned: Any, target: Any, rows: Index, size: int) -> None:
+        if not checks.is_list(returned) or len(returned) != size:
+            raise ValueError(f"{self.label} must return a list of {size} strings, not {checks.show(returned)}")
+        for text in returned:
+            if text not in self._space:
+                raise ValueError(f"{self.label} returned {checks.show(text)}, which is outside its space {self._space}")
+        target[rows] = returned
+
+
+class _ArrayWriter:
+    def __init__(self, label: str, space: Any) -> None:
+        self.label, self._shape = label, space.shape
+        self._low, self._high = (np.broadcast_to(bound, space.shape) for bound in _bounds(space))
+        # Values in this range fit every entry, which spares most calls the comparison entry by entry.
+        self._safe = max(self._low.ravel().tolist(), default=0), min(self._high.ravel().tolist(), default=0)
+
+    def write(self, returned: Any, target: Any, rows: Index, size: int) -> None:
+        values, dtype = custom.numbers(self.label, returned, (size, *self._shape)), target.dtype
+        if dtype.kind == "f":
+            values = values.astype(dtype, copy=False)  # Rounded as the bounds were.
+        elif values.dtype.kind == "f":
+            raise ValueError(f"{self.label} returned {values.dtype}, and its space has the dtype {dtype}: change one")
+        flat, (low, high) = values.ravel("K"), self._safe
+        if flat.size and not (low <= flat.item(flat.argmin()) and flat.item(flat.argmax()) <= high):
+            self._check_each(values)
+        target[rows] = values
+
+    def _check_each(self, values: NDArray[Any]) -> None:
+        inside = (values >= self._low) & (values <= self._high)
+        if inside.all():
+            return
+        place = tuple(np.argwhere(~inside)[0].tolist())
+        value, entry = values[place], place[1:]
+        found = f"{self.label} returned {value}" + f" at {list(entry)}" * bool(entry)
+        if not np.isfinite(value):
+            raise ValueError(f"{found}: an observation must be finite, with no NaN")
+        raise ValueError(
+            f"{found}, where its space allows {self._low[entry]} to {self._high[entry]}: widen the space, or clip"
+        )
+
+
+_Writer: TypeAlias = _DictWriter | _TextWriter | _ArrayWriter
+
+
+def _writer_for(label: str, space: spaces.Space[Any]) -> _Writer:
+    if isinstance(space, spaces.Dict):
+        return _DictWriter(label, space)
+    return _TextWriter(label, space) if isinstance(space, spaces.Text) else _ArrayWriter(label, space)
+
+
+def _bounds(space: Any) -> tuple[Any, Any]:
+    """The lowest and the highest finite value of each entry."""
+    if isinstance(space, spaces.Box):
+        return np.nan_to_num(space.low), np.nan_to_num(space.high)
+    if isinstance(space, spaces.MultiBinary):
+        return 0, 1
+    return space.start, space.start + ((space.n if isinstance(space, spaces.Discrete) else space.nvec) - 1)
 
 
 def one(observations: Observations, row: int) -> Any:
@@ -206,28 +263,13 @@ def as_batch(observations: Observations) -> Any:
     return tuple(observations) if observations.dtype.hasobject else observations
 
 
-def _observe_view(view: View, observation: Any) -> Any:
-    return one(Observer(observation)(Views.of([view])), 0)
-
-
-def _observe_views(views: Views, observation: Any) -> Any:
-    return as_batch(Observer(observation)(views))
-
-
-Classes.observe, Classes.observe_batch = _observe_view, _observe_views
-
-
-# From flat observations to their named parts.
-
-
 def split_observation(observation: ArrayLike) -> dict[str, NDArray[Any]]:
-    """The named parts of an observation, or of a batch of them. They are views: they share its memory.
+    """The named parts of a `"cards"`, `"pieces"` or `"features"` observation, or of a batch of them.
 
-    "cards" gives `cards`, `face_up`, `face_down`, `deals_left`, `suits` and `foundations`. "pieces" gives `pieces`,
-    `count`, `deals_left`, `suits`, `completed` and `unseen`. "features" gives `columns` and `table`. The fields of
-    `pieces`, `columns` and `table` have names too. `open_cards` adds `hidden` and `stock`.
+    The parts share the observation's memory and dtype. A card is `16 * suit + rank`, with suits 0 to 3 for `SHDC` and
+    ranks 1 to 13; 0 is no card.
     """
-    array = np.asarray(observation)
+    array = checks.array("an observation", observation)
     for kinds in ENCODINGS.values():
         for kind in kinds:
             if array.shape[-1:] == kind.high.shape:

@@ -15,9 +15,9 @@ from spider_gym import checks, custom
 from spider_gym.checks import UsageError
 from spider_gym.core.actions import ACTION_SETS
 from spider_gym.core.episodes import MAX_SUIT_CHOICES, NEVER
-from spider_gym.game import DEFAULT_SCORING, Scoring, as_scoring
 from spider_gym.observations import Observation, Observer
 from spider_gym.rewards import Reward, custom_reward
+from spider_gym.scoring import DEFAULT_SCORING, Scoring, as_scoring
 from spider_gym.starts import MAX_STARTS, StartList, check_list
 
 STEP_LIMIT = 1000

@@ -15,10 +15,9 @@ from spider_gym.core.episodes import COMPLETED, ILLEGAL, SCORE, SUITS, TERMINATE
 from spider_gym.core.state import RUNS
 from spider_gym.env import METADATA, Adapter
 from spider_gym.episodes import check_seeds, episodes_for
-from spider_gym.game import Game
+from spider_gym.game import Game, Replay
 from spider_gym.observations import one
 from spider_gym.options import STEP_LIMIT, Keywords, Options, shows_options
-from spider_gym.replay import Replay
 
 with extra("train"):
     from stable_baselines3.common.monitor import Monitor

@@ -13,7 +13,8 @@ from spider_gym.core.actions import ACTION_SETS
 from spider_gym.core.episodes import POSITION_BYTES, Starts, store_position
 from spider_gym.core.state import UNKNOWN
 from spider_gym.formats import files
-from spider_gym.game import Game, Games, Scoring, View, Views
+from spider_gym.game import Game, Games, View, Views
+from spider_gym.scoring import Scoring
 
 MAX_STARTS = 10_000_000
 _RESET_OPTIONS = ("deal", "game", "minari_autoseed")

@@ -12,10 +12,9 @@ from spider_gym.checks import UsageError
 from spider_gym.core.episodes import TERMINATED, TRUNCATED, Outputs
 from spider_gym.env import METADATA, GymnasiumAdapter
 from spider_gym.episodes import INFO_KEYS, check_seeds, episodes_for, infos_of, set_step_limit
-from spider_gym.game import Game
+from spider_gym.game import Game, Replay
 from spider_gym.observations import as_batch, one
 from spider_gym.options import STEP_LIMIT, Keywords, Options, shows_options
-from spider_gym.replay import Replay
 
 Array = NDArray[Any]
 

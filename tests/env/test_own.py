@@ -8,7 +8,7 @@ import sys
 import gymnasium
 import numpy as np
 import pytest
-from gymnasium.spaces import Box, Dict, Discrete, Graph
+from gymnasium.spaces import Box, Dict, Discrete, Graph, MultiBinary, MultiDiscrete, Text
 from gymnasium.utils.env_checker import check_env
 
 from envs import make, make_vec, plainly, random_actions
@@ -137,6 +137,11 @@ class TestObservation:
             *((observations["hidden"][1], new["hidden"]) if observation is NESTED else (observations[1], new))
         )
 
+    def test_values_may_reach_bounds_that_differ_from_entry_to_entry(self):
+        high = np.array([0.5] * 4 + [0.4] * 6, np.float32)
+        observation = Observation(lambda views: views.hidden / 10, Box(0, high))
+        assert make(observation=observation).reset(seed=0)[0].tolist() == high.tolist()
+
     def test_each_call_returns_fresh_arrays(self):
         env = make(observation=TOPS)
         first = env.reset(seed=0)[0]
@@ -177,8 +182,15 @@ def broken(views):
         ({"observation": Observation(broken, TOPS_SPACE)}, r"Observation\(broken\) raised ZeroDivisionError"),
         ({"observation": Observation(lambda v: v.top[0], TOPS_SPACE)}, r"shape \(2, 10\).* shape \(10,\)"),
         ({"observation": Observation(lambda v: v.top / 2, TOPS_SPACE)}, "float64, and its space has the dtype int8"),
-        ({"observation": Observation(lambda v: v.score, Box(0, 9, (), np.int8))}, "500, which .* int8, cannot hold"),
-        ({"observation": Observation(lambda v: v.top * np.nan, Box(0, 1, (10,)))}, "returned NaN"),
+        ({"observation": Observation(lambda v: v.score, Box(0, 9, (), np.int8))}, "500, where its space allows 0 to 9"),
+        ({"observation": Observation(lambda v: v.hidden, Box(0, 4, (10,)))}, r"5.0 at \[0\], where .* 0.0 to 4.0"),
+        ({"observation": Observation(lambda v: -v.hidden, TOPS_SPACE)}, r"-5 at \[0\], where .* 0 to 127"),
+        ({"observation": Observation(lambda v: v.top * np.inf, Box(0, np.inf, (10,)))}, "inf at .* must be finite"),
+        ({"observation": Observation(lambda v: v.deals_left, Discrete(5))}, "5, where its space allows 0 to 4"),
+        ({"observation": Observation(lambda v: v.hidden, MultiDiscrete([6] * 9 + [4]))}, r"4 at \[9\], .* 0 to 3"),
+        ({"observation": Observation(lambda v: v.hidden, MultiBinary(10))}, "allows 0 to 1"),
+        ({"observation": Observation(lambda v: ["long", "a"], Text(3))}, "'long', which is outside its space"),
+        ({"observation": Observation(lambda v: v.top * np.nan, Box(0, 1, (10,)))}, "returned nan at .* no NaN"),
         ({"observation": Observation(lambda v: {"hidden": v.top}, NESTED.space)}, r"keys \['hidden', 'more'\]"),
         ({"observation": Observation(lambda v: {"a": v.score}, Dict(a=TOPS_SPACE))}, "at 'a', must return"),
     ],

@@ -64,9 +64,17 @@ def test_views_never_change():
             getattr(pickle.loads(pickle.dumps(views)), name)[0] = 0
 
 
+def test_ordinary_arithmetic_on_the_arrays_does_not_wrap(games):
+    views = Games.of(games).views()
+    for name in ARRAYS[:-1]:
+        values = getattr(views, name)
+        assert np.array_equal(-1000 * values**2, -1000 * values.astype(float) ** 2), name
+
+
 def test_sums_of_the_arrays_can_be_negated_and_scaled():
     views = Views.of([Game(1, 10_000).view(), endgame("KS..2S", "AS").view()])
     assert (-views.hidden.sum(1)).tolist() == [-44, 0]
+    assert (30 * views.hidden)[0].tolist() == [150] * 4 + [120] * 6
     assert (100 * views.completed).tolist() == [0, 700]
 
 
@@ -124,7 +132,7 @@ def test_a_random_playout_draws_evenly_from_the_legal_actions(games):
         batch = Games.of([game]).take([0] * expected.total())
         batch.playout(1, rng())
         _, first, counts = np.unique(
-            batch.views().cards.reshape(len(batch), -1).view("V1040"), return_index=True, return_counts=True
+            batch.views().cards.reshape(len(batch), -1).view("V4160"), return_index=True, return_counts=True
         )
         found = {batch[row].view(): count for row, count in zip(first, counts, strict=True)}
         assert found.keys() == expected.keys()
