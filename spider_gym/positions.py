@@ -11,7 +11,7 @@ from spider_gym.formats.files import FilePath
 from spider_gym.formats.foreign import PILES, is_printed, printed_documents, solvitaire_record
 from spider_gym.formats.record import Record
 from spider_gym.formats.text import text_record
-from spider_gym.game import View
+from spider_gym.game import Replay, View
 
 MAX_POSITIONS = 10_000
 _JSON = re.compile(r"\s*(\{|\[\s*(?:[\[{]|\]\s*$))")
@@ -83,7 +83,7 @@ def _documents(text: str) -> Iterator[tuple[str, Any]]:
 def _record(document: Any, replay_time: int) -> Record:
     keys = document if isinstance(document, dict) else {}
     if keys.get("format") == replay.FORMAT:
-        return replay.Replay.from_dict(document).at(replay_time).to_dict()
+        return Replay.from_dict(document).at(replay_time).to_dict()
     if PILES not in keys and "columns" not in keys:
         raise UsageError(
             f'{checks.show(document)} is not a position: a record has "columns", and a deal of Solvitaire "{PILES}"'

@@ -33,8 +33,8 @@ from spider_app.play.saves import AGENT, Saves, archive, file_name, records, rep
 from spider_gym import DEAL, Game, checks
 from spider_gym.checks import UsageError
 from spider_gym.formats import files
+from spider_gym.game import latest_step
 from spider_gym.render import player
-from spider_gym.replay import latest_step
 
 # Keeps other web sites away from the server.
 

@@ -11,10 +11,11 @@ from jax.typing import ArrayLike
 
 from spider_gym import checks
 from spider_gym.checks import UsageError
-from spider_gym.game import Game, Scoring, as_scoring
+from spider_gym.game import Game
 from spider_gym.jax import rules
 from spider_gym.jax.rules import COLUMNS, DEAL, PACK, RUN, RUNS, STOCK, Moves, Table, top
 from spider_gym.moves import ACTIONS
+from spider_gym.scoring import Scoring, as_scoring
 
 # Hashes of positions, for `avoid_repeats`. Each is two uint32, as JAX has no 64-bit integers by default.
 #

@@ -30,8 +30,8 @@ from spider_gym import DEAL, UNDO, Game, Move, Replay, Scoring, checks, custom
 from spider_gym.checks import UsageError
 from spider_gym.formats import files
 from spider_gym.formats.files import FilePath
-from spider_gym.game import as_scoring
 from spider_gym.moves import MOVES
+from spider_gym.scoring import as_scoring
 
 FORMAT = "spider-gym-results"
 VERSION = 1

@@ -19,10 +19,10 @@ from spider_agents.workers import OUR_PACKAGES, describe, is_installed, resolved
 from spider_gym import UNDO, Game, IllegalMove, Replay
 from spider_gym.core import rules
 from spider_gym.episodes import LiveEpisodes, StepCounter
-from spider_gym.game import as_scoring
 from spider_gym.moves import encode
 from spider_gym.options import Options
 from spider_gym.replay import FIELDS, MAX_TEXT_LENGTH
+from spider_gym.scoring import as_scoring
 from spider_gym.starts import StartReader
 
 # Makes each failure of a user's code say whose it is and where it happened.
