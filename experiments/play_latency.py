@@ -34,9 +34,8 @@ PAUSE = 0.1  # seconds between moves: a very quick player
 WINDOW = 1280, 720
 
 _PREPARE = """async () => {
-  const { ask } = await import("/api.js");
   const { board } = await import("/board.js");
-  const { game } = await import("/game.js");
+  const { ask, game } = await import("/game.js");
   await ask("planner");
   let released, shown;
   addEventListener("pointerup", (event) => (released = event.timeStamp), { capture: true });

@@ -569,12 +569,12 @@ class Replay(Watchable):
 
     def save_gif(self, path: FilePath, *, fps: float = 6, open_cards: bool = False, four_colour: bool = False) -> None:
         """Write an animation with a frame for each position."""
-        from spider_gym.render.frames import MAX_FRAMES, gif_bytes  # Pillow is slow to import.
+        from spider_gym.render.frames import MAX_FRAMES, save_gif  # Pillow is slow to import.
 
         if self._final.move_count >= MAX_FRAMES:
             raise UsageError(f"a GIF holds at most {MAX_FRAMES:,} frames: use save_html, or replay.at(t).replay()")
         records = (game.to_dict() for game in self._positions())
-        files.write_atomically(path, gif_bytes(records, fps=fps, open_cards=open_cards, four_colour=four_colour))
+        save_gif(path, records, fps=fps, open_cards=open_cards, four_colour=four_colour)
 
     def beside(self, other: "Replay") -> SideBySide:
         """This replay and another of the same deal, in one player."""

@@ -10,7 +10,6 @@ from typing import Any, TypeAlias
 
 from spider_gym import checks
 from spider_gym.checks import UsageError
-from spider_gym.formats import files
 from spider_gym.formats.files import FilePath
 from spider_gym.moves import AnyMove, Move
 from spider_gym.render import player
@@ -111,8 +110,7 @@ class Watchable:
 
     def save_html(self, path: FilePath, *, open_cards: bool = False, four_colour: bool = False) -> None:
         """Write the player as one page that needs no network. The options set its switches at the start."""
-        page = player.page(self._playbacks(), open_cards=open_cards, four_colour=four_colour)
-        files.write_atomically(path, page.encode(errors="replace"))
+        player.save_html(path, self._playbacks(), open_cards=open_cards, four_colour=four_colour)
 
     def _repr_html_(self) -> str:
         return player.embed(self._playbacks())

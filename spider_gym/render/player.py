@@ -1,17 +1,19 @@
-"""The replay player as HTML: a whole page, or a fragment for a notebook. Its scripts and styles are in `static/`."""
+"""The replay player as HTML: a whole page, or a fragment for a notebook. Its scripts and styles are in `static/`.
+
+It takes a game as a `Playback`, which says everything that happened. The words for an ending and the largest falls in
+value are worked out here, so that the terminal says the same as the player.
+"""
 
 import itertools
 import json
-import math
 from collections.abc import Mapping, Sequence
 from html import escape
 from string import Template
 from typing import Any, Literal, NamedTuple, NotRequired, TypeAlias, TypedDict
 
-from spider_gym.checks import UsageError
-from spider_gym.render.deck import DECK, static
-
-# A game as plain data, and what the replay player and the terminal both say about it.
+from spider_gym.formats import files
+from spider_gym.formats.files import FilePath
+from spider_gym.render import check_suffix, read_static
 
 PlainMove: TypeAlias = Sequence[int] | str  # (src, dst, count), "deal" or "undo"
 
@@ -22,6 +24,12 @@ _LOSSES = {
     "step limit": "reached the step limit",
     "illegal": "illegal move",
 }
+_FALLS_SHOWN = 3
+
+# A sandboxed iframe cannot ask for a height, so the page fits itself to these. Below 700px two games are stacked;
+# the steep middle term makes `clamp` a switch at that width.
+_ONE_GAME = "max-width:900px", "height:620px;height:clamp(540px,78cqw,660px)"
+_TWO_GAMES = "max-width:1500px", "height:620px;height:clamp(620px,(700px - 100cqw)*9999,900px)"
 
 
 class Step(TypedDict):
@@ -35,6 +43,8 @@ class Step(TypedDict):
 
 
 class Annotation(TypedDict):
+    """What is said of one position."""
+
     value: float | None
     text: str | None
     moves: NotRequired[Sequence[tuple[PlainMove, float]]]  # a policy's likeliest, with their probabilities
@@ -45,7 +55,7 @@ class Playback(TypedDict):
     """A game as the player shows it."""
 
     agent: str | None
-    explained_by: str | None
+    explained_by: str | None  # whose values and probabilities the annotations hold, if not the agent's own
     deal: int | None
     ending: str | None
     start: Mapping[str, Any]  # a position record
@@ -61,69 +71,57 @@ class Fall(NamedTuple):
     after: float
 
 
-def finite(value: float | None) -> float | None:
-    """JSON has no NaN or infinity, and a curve has no place for them."""
-    return float(value) if value is not None and math.isfinite(value) else None
-
-
-def largest_falls(playback: Playback, count: int = 3) -> list[Fall]:
+def largest_falls(playback: Playback) -> list[Fall]:
     """Where the value fell most, the largest fall first.
 
     A fall across a completed run is left out: a value that predicts future reward falls whenever the reward is paid.
     """
     steps, annotations = playback["steps"], sorted(playback["annotations"].items())
-    values = [(t, value) for t, note in annotations if (value := finite(note["value"])) is not None]
+    values = [(t, value) for t, note in annotations if (value := note["value"]) is not None]
     falls = [
         Fall(t, before, after)
         for (t, before), (later, after) in itertools.pairwise(values)
         if after < before and not any(step["lifted"] and not step["undo"] for step in steps[t:later])
     ]
-    return sorted(falls, key=lambda fall: fall.after - fall.before)[:count]
+    return sorted(falls, key=lambda fall: fall.after - fall.before)[:_FALLS_SHOWN]
 
 
 def ending_words(ending: str | None) -> str:
-    """An ending for a reader who does not know the environment's terms. An ending of the user's own stays as it is."""
+    """An ending in words that need no knowledge of the environment. A custom ending stays as it is."""
     return f"lost ({_LOSSES[ending]})" if ending in _LOSSES else ending or "unfinished"
 
 
-# The replay player as HTML: a whole page, or a fragment for a notebook. Its scripts and styles are in `static/`.
-
-_STYLES = ("table.css", "player.css")
-_SCRIPTS = ("cards.js", "table.js", "playback.js", "timeline.js", "choices.js", "seat.js", "player.js")
-
-# A sandboxed iframe cannot ask for a height, so the page fits itself to these. Below 700px two games are stacked;
-# the steep middle term makes `clamp` a switch at that width.
-_ONE_GAME = "max-width:900px", "height:620px;height:clamp(540px,78cqw,660px)"
-_TWO_GAMES = "max-width:1500px", "height:620px;height:clamp(620px,(700px - 100cqw)*9999,900px)"
+def save_html(path: FilePath, playbacks: Sequence[Playback], *, open_cards: bool, four_colour: bool) -> None:
+    """Write `page` to a file."""
+    check_suffix(path, "HTML")
+    files.write_atomically(path, page(playbacks, open_cards=open_cards, four_colour=four_colour).encode())
 
 
 def page(playbacks: Sequence[Playback], *, four_colour: bool = False, open_cards: bool = False) -> str:
     """A standalone HTML file that plays one game, or two games of the same deal side by side."""
-    _check(playbacks)
     data = {
-        "deck": DECK,
+        "deck": json.loads(read_static("deck.json")),
         "switches": {"colours": bool(four_colour), "open": bool(open_cards)},
         "playbacks": [_for_script(game) for game in playbacks],
     }
-    html = Template(static("player.html")).substitute(
+    html = Template(read_static("player.html")).substitute(
         title=escape(" and ".join(map(_title, playbacks)) + ": " + _about(playbacks[0])),
         summary=escape(_summary(playbacks)),
-        styles="\n".join(map(static, _STYLES)),
-        scripts="\n".join(map(static, _SCRIPTS)),
+        styles=read_static("table.css") + read_static("player.css"),
+        scripts=read_static("table.js") + read_static("player.js"),
         # With no "<" in it, no text can close its script element or open a comment.
         data=json.dumps(data, separators=(",", ":")).replace("<", "\\u003c"),
     )
     return _ascii(html)
 
 
-def embed(playbacks: Sequence[Playback], *, four_colour: bool = False) -> str:
+def embed(playbacks: Sequence[Playback]) -> str:
     """The page in a sandboxed iframe, for `_repr_html_`, over a caption that is left where iframes are stripped."""
     width, height = _ONE_GAME if len(playbacks) == 1 else _TWO_GAMES
     iframe = (
         f'<iframe title="Spider Solitaire replay" sandbox="allow-scripts" '
         f'style="display:block;width:100%;{height};border:0;border-radius:8px" '
-        f"onload={_attribute(static('notebook.js'))} srcdoc={_attribute(page(playbacks, four_colour=four_colour))}>"
-        "</iframe>"
+        f"onload={_attribute(read_static('notebook.js'))} srcdoc={_attribute(page(playbacks))}></iframe>"
     )
     return _ascii(
         # The classes keep MathJax from reading dollar signs in the caption.
@@ -136,7 +134,7 @@ def embed(playbacks: Sequence[Playback], *, four_colour: bool = False) -> str:
 
 
 def _attribute(text: str) -> str:
-    """Double quotes abound in the page and single ones do not, so an attribute takes single ones."""
+    """Text as an attribute's value. Single quotes need less escaping, as the page is full of double ones."""
     return "'" + escape(text, quote=False).replace("'", "&#39;") + "'"
 
 
@@ -148,14 +146,6 @@ def _only_where_scripts_run(html: str) -> str:
     """
     marker = '<span class="lm-Widget lm-mod-hidden"><noscript>{}</noscript></span>'
     return marker.format("<!--") + html + marker.format("-->")
-
-
-def _check(playbacks: Sequence[Playback]) -> None:
-    if len(playbacks) not in (1, 2):
-        raise UsageError(f"the player shows one game or two, not {len(playbacks)}")
-    first, last = playbacks[0]["start"], playbacks[-1]["start"]
-    if any(first[pile] != last[pile] for pile in ("columns", "stock")):
-        raise UsageError("games side by side must be of the same deal, and these two start from different positions")
 
 
 def _ascii(html: str) -> str:
@@ -172,7 +162,7 @@ def _title(playback: Playback) -> str:
 
 
 def _about(playback: Playback) -> str:
-    """Also how the deal number reaches the page: as text, since JavaScript rounds numbers past 2**53."""
+    """The suit count and the deal number. The page gets them as text, since JavaScript rounds numbers past 2**53."""
     suits = _count(playback["start"]["suits"], "suit")
     return suits if playback["deal"] is None else f"{suits}, deal {playback['deal']}"
 
@@ -210,7 +200,7 @@ def _for_script(playback: Playback) -> dict[str, Any]:
 def _annotation_for_script(note: Annotation) -> dict[str, Any]:
     """The fields that the annotation has."""
     fields = {
-        "value": finite(note["value"]),
+        "value": note["value"],
         "text": note["text"] or None,
         "moves": [(move, round(probability, 3)) for move, probability in note.get("moves", ())] or None,
         "advice": note.get("advice"),

@@ -1,6 +1,10 @@
 """Read a card table the way a person does: from where the cards lie and what is printed on them."""
 
-from spider_gym.render.deck import DECK
+import json
+
+from spider_gym.render import read_static
+
+DECK = json.loads(read_static("deck.json"))
 
 _READ = """(table, suits) => {
   const box = (element) => element.getBoundingClientRect();

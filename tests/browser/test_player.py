@@ -5,8 +5,8 @@ import json
 import pytest
 from playwright.sync_api import expect
 
-from browser.reading import seen, visible
-from spider_gym.render.deck import DECK, static
+from browser.reading import DECK, seen, visible
+from spider_gym.render import read_static
 from spider_gym.render.player import embed
 from spider_gym.render.player import page as player_page
 
@@ -185,7 +185,7 @@ def test_clicking_a_mark_on_the_timeline_goes_to_its_move(visit):
 
 
 def test_annotations_make_a_curve_and_show_at_their_move(visit):
-    notes = {1: note(0.25, "a run"), 2: note(float("nan")), 3: note(0.75), 4: note(text="lucky")}
+    notes = {1: note(0.25, "a run"), 3: note(0.75), 4: note(text="lucky")}
     page = visit(player_page([playback(annotations=notes)]))
     expect(page.locator(".mark.remark")).to_have_count(2)
     curve = page.locator("polyline").evaluate("line => [...line.points].map(({ x, y }) => [x, y])")
@@ -372,8 +372,8 @@ def test_a_tall_column_compresses_and_then_scrolls(visit, height, scrolls):
 
 def test_the_card_table_stands_alone_and_learns_a_card_when_it_flips(visit):
     page = visit(
-        f"<!doctype html><style>{static('table.css')}</style><div id=box style='height:500px'></div>"
-        f"<script>{static('cards.js')}{static('table.js')}"
+        f"<!doctype html><style>{read_static('table.css')}</style><div id=box style='height:500px'></div>"
+        f"<script>{read_static('table.js')}"
         f"const table = new CardTable(box, {json.dumps(DECK)})</script>"
     )
     show = "card => table.show({ columns: [[card], ...Array(9).fill([])], stock: [], foundations: [] })"
@@ -391,11 +391,3 @@ def test_the_caption_tells_the_result_where_the_iframe_is_stripped(visit):
     assert page.locator("body").inner_text().startswith("Ada")
     page.locator("iframe").evaluate("iframe => iframe.remove()")
     expect(page.locator("body")).to_contain_text("Ada (4 suits, deal 7): lost (gave up), 5 moves, 2 runs, score 695.")
-
-
-def test_only_one_game_or_two_of_the_same_deal_are_taken():
-    for count in (0, 3):
-        with pytest.raises(ValueError, match="one game or two"):
-            player_page([playback()] * count)
-    with pytest.raises(ValueError, match="same deal"):
-        embed([playback(), playback(start={**START, "stock": START["stock"][::-1]})])

@@ -1,6 +1,5 @@
 """Frames, GIFs and video."""
 
-import io
 import itertools
 import random
 import subprocess
@@ -13,9 +12,8 @@ import pytest
 from moviepy import VideoFileClip
 from PIL import Image, ImageSequence
 
-from spider_gym import DEAL, Game
-from spider_gym.render import frames as gif
-from spider_gym.render.frames import FRAME_SHAPE, MAX_FRAMES, draw, gif_bytes
+from spider_gym import DEAL, UNDO, Game, UsageError
+from spider_gym.render.frames import FRAME_SHAPE, draw, save_gif
 
 PACK = [rank + suit for suit in "SHDC" for rank in "KQJT98765432A"]
 
@@ -109,65 +107,67 @@ def test_four_colours_change_only_diamonds_and_clubs():
         assert np.array_equal(draw(position), draw(position, four_colour=True)) == (suit in "SH")
 
 
-def frames_of(data):
-    with Image.open(io.BytesIO(data)) as image:
-        return [(np.array(frame.convert("RGB")), frame.info["duration"]) for frame in ImageSequence.Iterator(image)]
+def dealt_and_undone(times):
+    game = Game(suits=4, deal=7)
+    for move in [DEAL, UNDO] * times:
+        game.play(move)
+    return game.replay()
 
 
 @pytest.mark.parametrize("options", [{}, {"open_cards": True, "four_colour": True}])
-def test_a_gif_shows_each_position_in_turn(options):
-    records = [opening(0), opening(1), opening(1), record(PACK, foundations="HD", score=-3), record()]
-    frames = frames_of(gif_bytes(iter(records), fps=4, **options))
+def test_a_gif_shows_each_position_in_turn_and_loops(tmp_path, options):
+    replay = dealt_and_undone(2)
+    replay.save_gif(tmp_path / "game.gif", fps=4, **options)
+    with Image.open(tmp_path / "game.gif") as gif:
+        assert gif.info["loop"] == 0
+        frames = [(np.array(frame.convert("RGB")), frame.info["duration"]) for frame in ImageSequence.Iterator(gif)]
     assert [duration for _, duration in frames] == [250, 250, 250, 250, 2000]
-    for (pixels, _), position in zip(frames, records, strict=True):
-        error = np.abs(pixels.astype(int) - draw(position, **options))
+    for t, (pixels, _) in enumerate(frames):
+        error = np.abs(pixels.astype(int) - draw(replay.at(t).to_dict(), **options))
         assert error.mean() < 1.5  # only the palette's rounding
         assert error.max() < 80
 
 
-def test_a_gif_loops():
-    assert Image.open(io.BytesIO(gif_bytes([record()]))).info["loop"] == 0
+def test_a_gif_stores_only_what_changes_and_keeps_no_frames(tmp_path):
+    def size(scores):
+        records = ({**opening(0), "score": score} for score in scores)
+        save_gif(tmp_path / "game.gif", records, fps=6, open_cards=False, four_colour=False)
+        return (tmp_path / "game.gif").stat().st_size
 
-
-def test_a_gif_stores_only_what_changes_and_keeps_no_frames():
-    first = len(gif_bytes([opening(0)]))
+    first = size([0])
     tracemalloc.start()
     try:
-        data = gif_bytes({**opening(0), "score": score} for score in range(100))
+        assert size([0, *range(99)]) < first + 100 * 500
         _, peak = tracemalloc.get_traced_memory()
     finally:
         tracemalloc.stop()
-    assert len(data) < first + 100 * 500
     assert peak < 10 * np.prod(FRAME_SHAPE)
 
 
-def test_a_gif_has_a_limit_on_frames(monkeypatch):
-    with pytest.raises(ValueError, match="at most 5,000 frames"):
-        gif_bytes([record()] * (MAX_FRAMES + 1))
-    monkeypatch.setattr(gif, "MAX_FRAMES", 3)
-    assert len(frames_of(gif_bytes([record()] * 3))) == 3
-    with pytest.raises(ValueError, match="at most 3 frames"):
-        gif_bytes(itertools.repeat(record()))
+def test_a_gif_has_a_limit_on_frames(tmp_path):
+    with pytest.raises(UsageError, match="at most 5,000 frames"):
+        dealt_and_undone(2500).save_gif(tmp_path / "game.gif")
 
 
-def test_a_gif_needs_a_position():
-    with pytest.raises(ValueError, match="at least one position"):
-        gif_bytes([])
+@pytest.mark.parametrize("fps", [0, -1, 51, float("nan"), "6"])
+def test_a_gif_refuses_a_rate_it_cannot_hold(tmp_path, fps):
+    with pytest.raises(UsageError, match=r"fps must be a number .* 0\.01 .* 50"):
+        dealt_and_undone(0).save_gif(tmp_path / "game.gif", fps=fps)
 
 
-@pytest.mark.parametrize("fps", [0, -1, 51, float("nan")])
-def test_a_gif_refuses_a_rate_it_cannot_hold(fps):
-    with pytest.raises(ValueError, match="frames a second"):
-        gif_bytes([record()], fps=fps)
-
-
-def test_a_replay_saves_a_gif_with_a_frame_for_each_position(tmp_path):
-    game = Game(suits=4, deal=7)
-    game.play(DEAL)
-    game.undo()
-    replay, options = game.replay(), {"fps": 2, "open_cards": True, "four_colour": True}
-    replay.save_gif(tmp_path / "game.gif", **options)
-    assert (tmp_path / "game.gif").read_bytes() == gif_bytes([replay.at(t).to_dict() for t in range(3)], **options)
+@pytest.mark.parametrize(
+    ("method", "suffix", "wrong"),
+    [("save_gif", ".gif", ".mp4"), ("save_gif", ".gif", ".html"), ("save_html", ".html", ".json")],
+)
+def test_a_picture_is_never_written_under_the_suffix_of_another_format(tmp_path, method, suffix, wrong):
+    save, kept = getattr(dealt_and_undone(0), method), tmp_path / f"game{wrong}"
+    kept.write_text("mine")
+    with pytest.raises(UsageError, match=f"to a {wrong} file: .* ends in {suffix}"):
+        save(kept)
+    assert kept.read_text() == "mine"
+    for name in (f"GAME{suffix.upper()}", "no-suffix"):
+        save(tmp_path / name)
+        assert (tmp_path / name).stat().st_size
 
 
 def test_record_video_films_an_episode(tmp_path):

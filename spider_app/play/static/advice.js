@@ -1,15 +1,14 @@
-// Help with the next move: the classic hint, the planner's deep hint, and the planner playing on its own.
+// Help from the server: the classic hint, the planner's deep hint, the planner taking over, and questions about a deal.
 
-import { ask } from "./api.js";
 import { board } from "./board.js";
-import { game } from "./game.js";
-import { putBack } from "./keyboard.js";
-import { ui } from "./page.js";
-import { rest, say } from "./status.js";
-import { moveWords, sameMove } from "./words.js";
+import { ask, game } from "./game.js";
+import { putBack } from "./input.js";
+import { rest, say, showAnswer, ui } from "./page.js";
+import { count, moveWords, sameMove, sentence } from "./words.js";
 
 const AGENT_MS = 330; // from one of the planner's moves to the next
 export const WARMING = "The planner is warming up. The first time, that takes up to a minute.";
+const SEARCHING = "The solver is searching. The first time takes longer, as it has to be compiled.";
 
 let hints = null; // { moves, shown }: the classic hints for this position
 let plan = null; // { moves, shown, chance }: a deep hint, kept for as long as the player follows it
@@ -152,3 +151,50 @@ export function followUp({ step, agent }) {
 game.on("refusal", () => agentPlays && callOff());
 document.addEventListener("covered", () => agentPlays && callOff());
 board.controls.root.addEventListener("pointerdown", () => agentPlays && callOff());
+
+// Two questions about a deal: how the planner does on it, and whether the solver can win it.
+
+function agentWords({ won, runs, score, length }) {
+  if (won) return `The planner won, in ${count(length, "move")}, with a score of ${score}.`;
+  return `The planner lost, with ${runs} of 8 runs after ${count(length, "move")}.`;
+}
+
+function solverWords({ length, seconds, stuck, unwinnable }, here) {
+  if (stuck) return "No: no useful move is left in this position.";
+  const where = here ? "from this position" : "from the start";
+  if (unwinnable) return `No. Seeing all cards, the solver proves that no series of moves wins ${where}.`;
+  if (length !== null) return `Yes. Seeing all cards, the solver wins ${where} in ${count(length, "move")}.`;
+  return `Unknown. Seeing all cards, the solver found no win ${where} within ${seconds} seconds. There may still be one.`;
+}
+
+function watchLink(id, other) {
+  const link = document.createElement("a");
+  return Object.assign(link, { textContent: "Watch it beside your game", href: `games/${id}?with=${other}`, target: "_blank" });
+}
+
+/** Fill `parent` with the questions about a saved game. Only a game that is over may be watched beside the answer. */
+export function addQuestions(parent, { id, ending }) {
+  parent.replaceChildren(ui.questions.content.cloneNode(true));
+  parent.querySelector(".marks").hidden = parent.querySelector("[data-here]").hidden = Boolean(ending);
+  parent.querySelector("[data-ask=solver]").hidden = ending === "won";
+  for (const section of parent.querySelectorAll(".question")) {
+    const [question, answer] = [section.dataset.ask, section.querySelector(".answer")];
+    let waiting = false;
+    const put = async (here) => {
+      const forAgent = question === "agent";
+      showAnswer(answer, !forAgent ? SEARCHING : isWarm() ? "The planner is playing." : WARMING);
+      const reply = await ask(question, { game: id, here });
+      game.noteAssists(reply);
+      const link = ending && reply.length !== null ? watchLink(id, forAgent ? "planner" : "solver") : "";
+      showAnswer(answer, forAgent ? agentWords(reply) : solverWords(reply, here), " ", link);
+    };
+    for (const button of section.querySelectorAll("button")) {
+      button.onclick = async () => {
+        if (waiting) return;
+        waiting = true;
+        await put("here" in button.dataset).catch((error) => showAnswer(answer, sentence(error.message)));
+        waiting = false;
+      };
+    }
+  }
+}

@@ -1,13 +1,89 @@
-// This page's copy of the game, and the changes that it asks the server for. It holds no rules.
-//
-// Events: "change", with { step, agent } after a move, { fresh } after a new deal, or nothing after catching up;
-// "refusal", with the error and the cards that could not move; and "assists".
+// This page's copy of the game, its clock, and the requests that keep it in step with the server. It holds no rules.
 
-import { Refusal, ask } from "./api.js";
-import { clock, seconds, setClock } from "./clock.js";
+import { openDialog, ui } from "./page.js";
+import { duration } from "./words.js";
 
 const RETRY_MS = 1500;
 
+// Requests
+
+/** The server's refusal, or its silence. `state` is set if this page was behind the game. */
+class Refusal extends Error {
+  constructor(message, { state, offline = false } = {}) {
+    super(message);
+    Object.assign(this, { state, offline });
+  }
+}
+
+/** The headers and content of a successful response, with the content read as "text" or as a "blob". */
+async function request(url, options, form) {
+  let response, content;
+  try {
+    const send = () => fetch(url, options);
+    // A second try is safe: a change names the position that it is for, so it cannot be made twice.
+    response = await send().catch(send);
+    content = await response[response.ok ? form : "text"]();
+  } catch {
+    throw new Refusal("the server has stopped: run spider-gym play again", { offline: true });
+  }
+  if (response.ok) return { headers: response.headers, content };
+  if (response.headers.get("Content-Type") !== "application/json") {
+    throw new Refusal(`the server answered ${response.status}: its terminal may say why`);
+  }
+  const answer = JSON.parse(content);
+  throw new Refusal(answer.error, answer);
+}
+
+export async function ask(question, body = {}, options = {}) {
+  const post = { method: "POST", headers: { "Content-Type": "application/json" }, body: JSON.stringify(body) };
+  const { content } = await request(`api/${question}`, { ...post, ...options }, "text");
+  return JSON.parse(content);
+}
+
+/** A File with the name that the server gives it. */
+export async function fetchFile(url) {
+  const { headers, content } = await request(url, {}, "blob");
+  const [, name] = headers.get("Content-Disposition").match(/filename="(.+)"/);
+  return new File([content], name, { type: content.type });
+}
+
+// The clock. It runs from the first move to the last, while the table is in sight.
+
+let banked = 0;
+let since = null; // set while it runs
+let playing = false;
+
+const seconds = () => banked + (since === null ? 0 : (performance.now() - since) / 1000);
+
+/** Sends "save" at each new second and when the clock stops, so that no time is lost with the tab or the server. */
+const clock = new EventTarget();
+
+function update() {
+  const wasRunning = since !== null;
+  banked = seconds();
+  since = playing && !document.hidden && !openDialog() ? performance.now() : null;
+  const text = duration(banked);
+  const ticked = ui.time.textContent !== text;
+  if (ticked) ui.time.textContent = text;
+  if (wasRunning && (ticked || since === null)) clock.dispatchEvent(new Event("save"));
+}
+
+function setClock(time, running) {
+  [banked, since, playing] = [time, null, running];
+  update();
+}
+
+setInterval(update, 250);
+document.addEventListener("visibilitychange", update);
+document.addEventListener("covered", update);
+addEventListener("pagehide", () => playing && clock.dispatchEvent(new Event("save")));
+
+// The game
+
+/**
+ * Events: "change", with { step, agent } after a move, { fresh } after a new deal, or nothing after catching up;
+ * "refusal", with the error and the cards that could not move; and "assists".
+ */
 class Game extends EventTarget {
   state = null;
   #queue = Promise.resolve();

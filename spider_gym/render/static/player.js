@@ -1,8 +1,278 @@
 "use strict";
-// The replay player: one or two games, each on its own card table, under one set of controls.
+// The replay player: one or two games, each on its own card table, under one set of controls. It needs table.js.
+// A playback's steps say everything that happened, so there are no rules here.
 
 const MOVE_MS = 520; // from one move to the next, at 1x
 const GLIDE_MS = 300;
+const LEAST_DRAWN = 0.01; // a less likely move is listed, and gets no arrow
+const LABEL_HEIGHT = 16;
+
+// Moments: a game after each of its moves
+
+/** A card, or a run by its two ends. */
+function runWords(cards) {
+  const sign = ({ name }) => (name ? name[0].replace("T", "10") + SUIT_SIGNS[name[1]] : "a card");
+  return cards.length > 1 ? `${sign(cards[0])}\u2013${sign(cards.at(-1))}` : sign(cards[0]);
+}
+
+function stepWords({ move, lifted, undo }, moved) {
+  const words = move === "deal" ? move : `${runWords(moved)} from ${move[0]} to ${move[1]}`;
+  if (undo) return `undo ${words}`;
+  return words + (lifted.length > 1 ? `, ${lifted.length} runs complete` : lifted.length ? ", run complete" : "");
+}
+
+/** One moment for the start and one after each step. `midway` is set where a step is worth showing in two parts. */
+function momentsOf({ start, steps }) {
+  const dealer = new Dealer(startPosition(start));
+  const moments = [{ position: dealer.position(), score: start.score, words: "start", moved: [], runs: [] }];
+  for (const sparse of steps) {
+    const step = { lifted: [], revealed: [], undo: false, ...sparse };
+    const before = dealer.foundations.length;
+    const { moved, midway } = step.undo ? dealer.backward(step) : dealer.forward(step);
+    moments.push({
+      position: dealer.position(),
+      midway: step.lifted.length ? midway : null,
+      score: step.score,
+      words: stepWords(step, moved),
+      move: step.undo ? "undo" : step.move,
+      moved: moved.map(({ id }) => id),
+      marked: step.move !== "deal",
+      deal: step.move === "deal" && !step.undo,
+      runs: dealer.foundations.slice(before).map(([king]) => king.name[1]),
+    });
+  }
+  return moments;
+}
+
+// Choices: a policy's likeliest moves and the planner's advice, as words and as arrows on the table.
+// A choice is { kind, move, label, weight, played }, where `kind` is "likely" or "advice".
+
+/** An annotation's choices that are switched on. `played` is the move that the game went on with. */
+function choicesOf({ moves = [], advice } = {}, switches, played) {
+  const percent = (share) => (share < 0.01 ? "<1%" : share > 0.99 && moves.length > 1 ? ">99%" : `${Math.round(100 * share)}%`);
+  const choices = switches.likely ? moves.map(([move, weight]) => ({ kind: "likely", move, label: percent(weight), weight })) : [];
+  // Second in the list, where a narrow row still shows it beside the likeliest move.
+  if (switches.advice && advice) choices.splice(1, 0, { kind: "advice", move: advice, label: "planner", weight: 0.25 });
+  return choices.map((choice) => ({ ...choice, played: String(choice.move) === String(played) }));
+}
+
+const isDrawn = ({ move, weight }) => move !== "undo" && weight >= LEAST_DRAWN;
+
+/** The ids of the cards at the two ends of a choice's arrow. */
+function endsOf({ move }, { columns, stock }) {
+  const cards = move === "deal" ? [stock[0]] : [columns[move[0]].at(-move[2]), columns[move[1]].at(-1)];
+  return cards.filter(Boolean).map(({ id }) => id);
+}
+
+function listChoices(parent, choices, { columns }) {
+  parent.replaceChildren();
+  for (const { kind, move, label, played } of choices) {
+    const item = addElement(parent, "span", kind);
+    const words = Array.isArray(move) ? `${runWords(columns[move[0]].slice(-move[2]))} ${move[0]}\u2192${move[1]}` : move;
+    addElement(item, "b", "", label);
+    item.append(` ${words}${played ? " (played)" : ""}`.replaceAll(" ", "\u00a0"));
+    parent.append(" ");
+  }
+}
+
+/** An arrow's start, control point and end. `lane` from 0 to 1 keeps the planner's arrow off the policy's. */
+function arrowPoints(move, lane, { columns, card, stock }) {
+  if (move === "deal") {
+    const [x, y] = [stock.x + stock.width / 2, stock.y + stock.height * lane];
+    return [0, 0.5, 1].map((part) => [x + part * (stock.width / 2 + Math.max(1.5 * card.width, 80)), y]);
+  }
+  const [from, to] = [columns[move[0]], columns[move[1]]];
+  const [top, next] = from.tops.slice(-move[2]);
+  const start = [from.x + card.width * lane, next === undefined ? top + card.height * lane : (top + next) / 2];
+  const end = [to.x + card.width * lane, to.tops.length ? to.tops.at(-1) + card.height * (0.55 + lane / 2) : to.y + card.height * lane];
+  const sag = card.height * lane + 0.12 * Math.abs(end[0] - start[0]);
+  return [start, [(start[0] + end[0]) / 2, Math.max(start[1], end[1]) + sag], end];
+}
+
+/** Fill `svg`, which covers the table's cloth, with a labelled arrow for each choice. `boxes` are the table's. */
+function drawChoices(svg, choices, boxes) {
+  svg.replaceChildren();
+  const [arrows, labels] = [addSvg(svg, "g", {}), addSvg(svg, "g", {})];
+  const taken = [];
+  for (const { kind, move, label, weight } of choices.filter(isDrawn)) {
+    const [start, control, end] = arrowPoints(move, kind === "advice" ? 0.66 : 0.4, boxes);
+    control[1] = Math.min(control[1], Math.max(svg.clientHeight, start[1], end[1]));
+    const along = (k) => start.map((from, axis) => (1 - k) ** 2 * from + 2 * k * (1 - k) * control[axis] + k ** 2 * end[axis]);
+
+    const thickness = 1.5 + weight * Math.min(5, boxes.card.width / 10);
+    const degrees = (Math.atan2(end[1] - control[1], end[0] - control[0]) * 180) / Math.PI;
+    const arrow = addSvg(arrows, "g", { class: `arrow ${kind}` });
+    addSvg(arrow, "path", { class: "shaft", d: `M${start}Q${control} ${end}`, "stroke-width": thickness });
+    const transform = `translate(${end}) rotate(${degrees}) scale(${3 + thickness * 0.8})`;
+    addSvg(arrow, "path", { class: "head", d: "M1.2 0L-1 1.1V-1.1z", transform });
+    arrows.prepend(arrow); // the likeliest lies on top
+
+    // A label takes the first place along its arrow, or else under it, that no earlier label covers.
+    const width = 10 + 7.5 * label.length;
+    const spots = [0.5, 0.35, 0.65, 0.2, 0.8].map(along);
+    for (const rows of [1, 2, 3]) spots.push([spots[0][0], spots[0][1] + rows * (LABEL_HEIGHT + 1)]);
+    const clear = ([x, y]) => taken.every(([u, v, other]) => Math.abs(x - u) > (width + other) / 2 || Math.abs(y - v) > LABEL_HEIGHT);
+    const [x, y] = spots.find(clear) ?? spots[0];
+    taken.push([x, y, width]);
+    const pill = addSvg(labels, "g", { class: kind, transform: `translate(${x} ${y})` });
+    addSvg(pill, "rect", { x: -width / 2, y: -LABEL_HEIGHT / 2, width, height: LABEL_HEIGHT, rx: LABEL_HEIGHT / 2 });
+    addSvg(pill, "text", {}).textContent = label;
+  }
+}
+
+// The timeline: a lane for each game, with its deals and runs, its values and remarks, and the falls in value
+
+/** The range that the value curves share: 0 to 1 if that holds them all, as it does for chances to win. */
+function valueRange(playbacks) {
+  const values = playbacks.flatMap(({ annotations }) => annotations.map(({ value }) => value)).filter(Number.isFinite);
+  const low = values.reduce((a, b) => Math.min(a, b), Infinity);
+  const high = values.reduce((a, b) => Math.max(a, b), -Infinity);
+  if (low >= 0 && high <= 1) return [0, 1];
+  return low < high ? [low, high] : [low - 1, high + 1];
+}
+
+/** Append a lane to `parent`. `length` is the number of moves that the whole timeline spans. */
+function addLane(parent, deck, { moments, annotations, falls }, length, [low, high]) {
+  const lane = addElement(parent, "div", "lane");
+  const percent = (t) => (100 * t) / (length || 1);
+  const valued = annotations.filter(({ value }) => value !== undefined);
+  if (valued.length) {
+    const curve = addSvg(lane, "svg", { class: "curve", viewBox: "0 0 100 100", preserveAspectRatio: "none" });
+    const points = valued.map(({ t, value }) => `${percent(t)},${94 - (88 * (value - low)) / (high - low)}`);
+    const area = [`${percent(valued[0].t)},100`, ...points, `${percent(valued.at(-1).t)},100`];
+    addSvg(curve, "polygon", { points: area.join(" ") });
+    addSvg(curve, "polyline", { points: [points[0], ...points].join(" ") }); // twice, so that a lone value is a dot
+  }
+  const track = addElement(lane, "div", "track");
+  track.style.setProperty("--end", `${length ? percent(moments.length - 1) : 100}%`);
+  const addMark = (kind, t) => {
+    const mark = addElement(track, "div", `mark ${kind}`);
+    mark.style.left = `${percent(t)}%`;
+    return mark;
+  };
+  for (const { t, text } of annotations) if (text) addMark("remark", t);
+  moments.forEach(({ deal, runs }, t) => {
+    if (deal) addMark("deal", t);
+    for (const suit of runs) addSuitIcon(addMark("run", t), deck, suit);
+  });
+  for (const { t } of falls) addMark("fall", t);
+}
+
+// The player
+
+/** One game: its table, with the heading above and the annotations below. */
+class Seat {
+  #root;
+  #table;
+  #arrows;
+  #timer;
+  #t = 0;
+  #switches = {};
+  #glide = 0; // of the layout in progress; 0 for one that a change of size causes
+
+  constructor(parent, deck, playback) {
+    this.annotations = playback.annotations;
+    this.falls = playback.falls;
+    this.moments = momentsOf(playback);
+    this.#root = parent.appendChild(document.querySelector("#seat").content.firstElementChild.cloneNode(true));
+    this.#root.setAttribute("aria-label", playback.title);
+    this.#table = new CardTable(this.#part("table"), deck, { onShow: (boxes, position) => this.#onShow(boxes, position) });
+    this.#arrows = addSvg(this.#part("cloth"), "svg", { class: "arrows", "aria-hidden": "true" });
+    this.#part("title").textContent = this.#part("title").title = playback.title;
+    this.#part("about").textContent = this.#part("about").title = playback.about;
+    this.#part("ending").textContent = this.#part("ending").title = playback.ending;
+    this.#part("ending").classList.toggle("lost", playback.ending.startsWith("lost"));
+    const has = (...fields) => this.annotations.some((note) => fields.some((field) => field in note));
+    this.#part("note").classList.toggle("used", has("value", "text"));
+    this.#part("choices").classList.toggle("used", has("moves", "advice"));
+    for (const unused of this.#root.querySelectorAll(".row:not(.used) > div")) unused.removeAttribute("tabindex");
+  }
+
+  #part(name) {
+    return this.#root.querySelector(`.${name}`);
+  }
+
+  setSwitches(switches, glide) {
+    this.#switches = switches;
+    this.#table.setFourColour(switches.colours);
+    this.#gliding(glide, () => this.#table.setOpen(switches.open, glide));
+    this.#showAnnotations();
+  }
+
+  /** Show the game after `t` moves, or its end if it is shorter. Returns how many glides that takes. */
+  show(t, glide) {
+    const last = this.moments.length - 1;
+    t = Math.min(t, last);
+    if (t === this.#t && glide) return 0;
+    const { position, moved, marked, score, words } = this.moments[t];
+    const crossed = Math.abs(t - this.#t) === 1 ? this.moments[Math.max(t, this.#t)] : {};
+    const midway = glide && crossed.midway;
+    const first = crossed.deal ? 2 : 1;
+    const wait = glide * (t < this.#t ? 2 : first);
+    const won = position.foundations.length === 8;
+    this.#t = t;
+
+    clearTimeout(this.#timer);
+    const lay = (shown, outlined) => {
+      this.#gliding(glide, () => this.#table.show(shown, glide));
+      this.#table.highlight(outlined);
+    };
+    const settle = () => lay(position, marked && !won ? moved : []);
+    if (midway) {
+      lay(midway, []);
+      this.#timer = setTimeout(settle, wait);
+    } else {
+      settle();
+    }
+    this.#part("score").textContent = score;
+    this.#part("runs").textContent = `${position.foundations.length}/8`;
+    this.#part("words").textContent = t ? `${t}. ${words}` : words;
+    this.#root.classList.toggle("over", t === last);
+    this.#root.classList.toggle("cleared", won);
+    this.#showAnnotations();
+    return first + (midway ? 2 : 0);
+  }
+
+  #gliding(glide, layOut) {
+    this.#glide = glide;
+    layOut();
+    this.#glide = 0;
+  }
+
+  #choices() {
+    const annotation = this.annotations.find(({ t }) => t === this.#t);
+    return choicesOf(annotation, this.#switches, this.moments[this.#t + 1]?.move);
+  }
+
+  /** After each layout: draw the arrows, and bring into view the cards just moved and then the arrows' ends. */
+  #onShow(boxes, position) {
+    const moment = this.moments[this.#t];
+    const choices = position === moment.position ? this.#choices() : [];
+    drawChoices(this.#arrows, choices, boxes);
+    // The arrows belong to the cards' new places, so they wait for the cards.
+    if (this.#glide) this.#arrows.animate({ opacity: [0, 0, 1] }, 1.2 * this.#glide);
+    const ends = choices.filter(isDrawn).flatMap((choice) => endsOf(choice, position));
+    this.#table.scrollTo([...moment.moved, ...ends], this.#glide);
+  }
+
+  /** The latest value and the latest remark, each dimmed and dated if it belongs to an earlier move. */
+  #showAnnotations() {
+    const t = this.#t;
+    const fill = (field, words) => {
+      const annotation = this.annotations.findLast((note) => note.t <= t && field in note);
+      const stale = annotation !== undefined && annotation.t < t;
+      const date = stale ? ` (move ${annotation.t})` : "";
+      this.#part(field).textContent = annotation ? words(annotation[field]) + date : "";
+      this.#part(field).classList.toggle("stale", stale);
+    };
+    const round = (value) => (Math.abs(value) < 100 ? Number(value.toPrecision(3)) : Math.round(value));
+    fill("value", (value) => `value ${round(value)}`);
+    fill("text", (text) => text);
+    const fall = this.falls.find((fall) => fall.t === t);
+    this.#part("drop").textContent = fall ? `next falls to ${round(fall.after)}` : "";
+    listChoices(this.#part("choices").firstElementChild, this.#choices(), this.moments[t].position);
+  }
+}
 
 class Player {
   #seats;

@@ -1,10 +1,14 @@
 "use strict";
-// The card table: lays a position out in any box and glides the cards from one position to the next.
-// It knows no rules and has no controls. It needs cards.js and table.css.
+// The card table, which the replay player and the browser game share. It lays a position out in any box, and glides the
+// cards from one position to the next. It knows no rules and has no controls. Its styles are in table.css.
 //
 // A position is { columns: [[card] x10], stock: [card], foundations: [[card]] }, each pile from the bottom up and the
-// stock in dealing order. A card is { id, name, up }: the id follows it from position to position, and the name is
-// null for as long as the card is unknown.
+// stock in dealing order. A card is { id, name, up }: the id follows it from position to position, and the name is a
+// rank and a suit, such as "QH", or null for as long as the card is unknown. `deck` is the content of deck.json.
+
+const RANK_WORDS = { A: "ace", T: "10", J: "jack", Q: "queen", K: "king" };
+const SUIT_WORDS = { S: "spades", H: "hearts", D: "diamonds", C: "clubs" };
+const SUIT_SIGNS = { S: "\u2660", H: "\u2665", D: "\u2666", C: "\u2663" };
 
 const CARD_SHAPE = 1.4; // height over width
 const TRAY_SCALE = 0.62; // the stock and the foundations are small, to leave room for the columns
@@ -12,6 +16,117 @@ const LEAST_INDEX = 11; // pixels; when a column cannot show this much of each c
 const FLYING = 1000; // added to the z-index of a card on its way
 const MARGIN = 6; // pixels kept above a card that is scrolled to
 const SMOOTH_MS = 250; // after a quicker glide, the browser's smooth scrolling would lag behind the cards
+
+// Cards
+
+function cardWords([rank, suit]) {
+  return `${RANK_WORDS[rank] ?? rank} of ${SUIT_WORDS[suit]}`;
+}
+
+/** Append a new element to `parent`. Strings are only ever set as text, never parsed as markup. */
+function addElement(parent, tag, className, text = "") {
+  const element = parent.appendChild(document.createElement(tag));
+  element.className = className;
+  element.textContent = text;
+  return element;
+}
+
+function addSvg(parent, tag, attributes) {
+  const element = parent.appendChild(document.createElementNS("http://www.w3.org/2000/svg", tag));
+  for (const [name, value] of Object.entries(attributes)) element.setAttribute(name, value);
+  return element;
+}
+
+function addSuitIcon(parent, deck, suit) {
+  const icon = addSvg(parent, "svg", { class: "suit", viewBox: "0 0 100 100", fill: "currentColor" });
+  addSvg(icon, "path", { d: deck.suits[suit] });
+}
+
+/** Print the card `name` on the empty element `face`. */
+function printFace(face, deck, [rank, suit]) {
+  const art = addSvg(face, "svg", { class: "art", viewBox: "0 0 100 140", fill: "currentColor" });
+  const addPip = ([x, y, size], attributes, upsideDown = false) => {
+    const transform = `translate(${x} ${y}) scale(${(upsideDown ? -size : size) / 100}) translate(-50 -50)`;
+    addSvg(art, "path", { d: deck.suits[suit], transform, ...attributes });
+  };
+  if (deck.courts[rank]) {
+    for (const [colour, d] of deck.courts[rank]) addSvg(art, "path", { d, fill: deck.colours[colour] ?? "currentColor" });
+    addPip(deck.emblem, { fill: deck.colours.paper });
+  } else {
+    for (const pip of deck.pips[rank]) addPip(pip, { class: "pip" }, pip[1] > 90);
+    addPip(deck.pips.A[0], { class: "lone-pip" });
+  }
+  const index = addElement(face, "div", "index");
+  addElement(index, "span", "rank", rank === "T" ? "10" : rank);
+  addSuitIcon(index, deck, suit);
+  face.style.color = `var(--ink-${suit})`;
+}
+
+// Positions
+
+/** The position of a record. */
+function startPosition({ columns, stock, foundations }) {
+  let id = 0;
+  const card = (text, up) => ({ id: id++, name: text === "??" ? null : text.toUpperCase(), up });
+  return {
+    columns: columns.map((column) => column.map((text) => card(text, text !== text.toLowerCase()))),
+    stock: stock.map((text) => card(text, false)),
+    foundations: foundations.map((suit) => [..."KQJT98765432A"].map((rank) => card(rank + suit, true))),
+  };
+}
+
+/** A position being changed. Piles are replaced, never edited, so that positions share the piles that they can. */
+class Dealer {
+  constructor({ columns, stock, foundations }) {
+    Object.assign(this, { columns: [...columns], stock, foundations });
+  }
+
+  position() {
+    return { columns: [...this.columns], stock: this.stock, foundations: this.foundations };
+  }
+
+  take(column, count) {
+    const cards = this.columns[column];
+    this.columns[column] = cards.slice(0, -count);
+    return cards.slice(-count);
+  }
+
+  give(column, cards, up = true) {
+    this.columns[column] = [...this.columns[column], ...cards.map((card) => ({ ...card, up }))];
+    return cards;
+  }
+
+  /** Play a step. Returns the cards moved, and the position between the move and what followed from it. */
+  forward({ move, lifted, revealed }) {
+    let moved;
+    if (move === "deal") {
+      moved = this.stock.slice(0, 10).flatMap((card, column) => this.give(column, [card]));
+      this.stock = this.stock.slice(10);
+    } else {
+      moved = this.give(move[1], this.take(move[0], move[2]));
+    }
+    const midway = this.position();
+    for (const column of lifted) this.foundations = [...this.foundations, this.take(column, 13)];
+    for (const column of revealed) this.give(column, this.take(column, 1));
+    return { moved, midway };
+  }
+
+  /** Take a step back, and return the same as `forward`. */
+  backward({ move, lifted, revealed }) {
+    for (const column of revealed) this.give(column, this.take(column, 1), false);
+    for (const column of [...lifted].reverse()) {
+      this.give(column, this.foundations.at(-1));
+      this.foundations = this.foundations.slice(0, -1);
+    }
+    const midway = this.position();
+    if (move !== "deal") return { moved: this.give(move[0], this.take(move[1], move[2])), midway };
+    const moved = midway.columns.map((_, column) => ({ ...this.take(column, 1)[0], up: false }));
+    this.stock = [...moved, ...this.stock];
+    return { moved, midway };
+  }
+}
+
+// The table
 
 class CardTable {
   #root;

@@ -1,12 +1,88 @@
-// Play by mouse, finger or pen: drag a run, or tap it.
+// Moving cards: by keyboard, and by mouse, finger or pen.
 
 import { board } from "./board.js";
 import { game } from "./game.js";
-import { holding, putBack, takeOrDrop } from "./keyboard.js";
+import { openDialog, rest, say } from "./page.js";
 
 const SLOP = 6; // pixels that a tap may wander
 const LIFTED = 2000; // z-index
-const { root, stock } = board.controls;
+const { controls } = board;
+const { root, stock } = controls;
+
+// The keyboard picks a run up, goes to another column, and drops it.
+
+let held = null; // { src, count, cards, loose }; `loose` lets a drop take as much of the run as fits
+
+export const holding = () => held !== null;
+
+export function putBack() {
+  if (!held) return;
+  for (const card of held.cards) card.classList.remove("held");
+  held = null;
+  controls.mark([]);
+  rest();
+}
+
+const choices = ({ src, count, loose }) => game.movesFrom(src).filter((move) => loose || move[2] === count);
+
+function pickUp(src, count, loose) {
+  if (count === 0) return say(`Column ${src} is empty: pick up a run first.`, { tone: "refused" });
+  if (count > game.state.movable[src] || game.state.ending) return game.sendToBestSpot(src, count); // to hear why not
+  board.unmark();
+  held = { src, count, loose, cards: board.cards(src, count) };
+  for (const card of held.cards) card.classList.add("held");
+  const open = [...new Set(choices(held).map((move) => move[1]))];
+  controls.mark(open);
+  const name = cardWords(board.position.columns[src].at(-count).name);
+  const where = open.length ? `It can go to column ${open.join(" or ")}.` : "No column takes it now.";
+  say(`Holding the ${name}${count > 1 ? ` and ${count - 1} more` : ""}. ${where}`, {
+    aside: "Go to a column and press Enter, or press its number. Esc puts it back.",
+  });
+}
+
+async function drop(dst) {
+  const { src, count } = held;
+  const move = choices(held).findLast((move) => move[1] === dst) ?? [src, dst, count];
+  putBack();
+  if (dst !== src && (await game.play(move)) && controls.cardsAt(document.activeElement)?.src === dst) {
+    controls.button(dst).focus({ preventScroll: true });
+  }
+}
+
+function takeOrDrop(column, count, loose = false) {
+  return held ? drop(column) : pickUp(column, count, loose);
+}
+
+/** A digit stands for its column's run. It waits for the move before it, which may have changed that run. */
+export function pressColumn(column) {
+  game.inTurn(() => {
+    board.settle();
+    controls.button(column).focus();
+    takeOrDrop(column, game.state.movable[column], true);
+  });
+}
+
+// From anywhere but a card, an arrow enters the table as it would from the stock.
+document.addEventListener("keydown", (event) => {
+  if (!board.position || openDialog()) return;
+  const { src, count } = controls.cardsAt(event.target) ?? { src: null };
+  const faces = src === null ? 0 : board.position.columns[src].filter(({ up }) => up).length;
+  const target = {
+    ArrowLeft: () => controls.button(((src ?? 0) + 9) % 10),
+    ArrowRight: () => controls.button(((src ?? 9) + 1) % 10),
+    ArrowUp: () => (count < faces ? controls.button(src, count + 1) : controls.stock),
+    ArrowDown: () => controls.button(src ?? 0, Math.max(count - 1, 1)),
+  }[event.key];
+  if (!target || event.altKey || event.ctrlKey || event.metaKey) return;
+  event.preventDefault();
+  board.settle();
+  target().focus();
+});
+
+controls.root.addEventListener("keydown", () => board.settle(), { capture: true });
+game.on("change", putBack);
+
+// A pointer drags a run, or taps it.
 
 let press = null; // { pointerId, x, y, src, count }, and `cards` once they are lifted
 let dragged = false; // whether the click that ends this press is really a drop
@@ -51,7 +127,7 @@ function release() {
   press = null;
   if (!ended?.cards) return null;
   root.classList.remove("dragging");
-  board.controls.mark([]);
+  controls.mark([]);
   ended.cards.forEach((card, k) => {
     card.classList.remove("dragged");
     card.animate({ zIndex: [LIFTED + k, LIFTED + k] }, 200);
@@ -63,7 +139,7 @@ function release() {
 root.addEventListener("mousedown", (event) => event.preventDefault());
 
 root.addEventListener("pointerdown", (event) => {
-  const cards = board.controls.cardsAt(event.target);
+  const cards = controls.cardsAt(event.target);
   if (press?.cards || event.button !== 0) return;
   dragged = false;
   if (!cards?.count) return;
@@ -82,7 +158,7 @@ root.addEventListener("pointermove", (event) => {
     card.style.zIndex = LIFTED + k;
   });
   const target = aim(press, dx, dy);
-  board.controls.mark(press.open, press.open.includes(target) ? target : null);
+  controls.mark(press.open, press.open.includes(target) ? target : null);
 });
 
 // Or Chromium takes a quick drag for a fling, and spends the next tap on stopping it.
@@ -108,7 +184,7 @@ root.addEventListener("click", (event) => {
   // A double click is one wish: its second half would move the card underneath, or deal again.
   if (!byKey && (dragged || event.detail === 2)) return;
   if (stock.contains(event.target)) return game.play("deal");
-  const cards = board.controls.cardsAt(event.target);
+  const cards = controls.cardsAt(event.target);
   if (!cards) return;
   if (byKey || holding()) takeOrDrop(cards.src, cards.count);
   else if (cards.count) game.sendToBestSpot(cards.src, cards.count);
