@@ -19,20 +19,20 @@ GAMES["planner@strong"] = 500
 BANDS = 5
 
 
-def calibration(chances: Any, wins: Any, games: Any) -> Iterator[dict[str, float]]:
+def calibration(probabilities: Any, wins: Any, games: Any) -> Iterator[dict[str, float]]:
     """For each fifth of the scale: its estimates' mean, the share that ended in a win, and the gap's standard error.
 
     The estimates of one game share its result, so the error is clustered by game.
     """
-    bands = np.minimum(chances * BANDS, BANDS - 1).astype(int)
+    bands = np.minimum(probabilities * BANDS, BANDS - 1).astype(int)
     for band in np.unique(bands).tolist():
         inside = bands == band
-        gaps = (wins - chances)[inside]
+        gaps = (wins - probabilities)[inside]
         by_game = np.bincount(games[inside].astype(int), gaps - gaps.mean())
         yield {
             "band": band,
             "games": len(np.unique(games[inside])),
-            "mean": chances[inside].mean(),
+            "mean": probabilities[inside].mean(),
             "won": wins[inside].mean(),
             "error": float(np.linalg.norm(by_game)) / len(gaps),
         }

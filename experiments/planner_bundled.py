@@ -20,7 +20,6 @@ from spider_agents.planner import checkpoints
 from spider_agents.planner.checkpoints import saturation
 from spider_agents.planner.nnue.network import FlatWeights
 from spider_agents.planner.workspace import search_params
-from spider_agents.training.checkpoint import CHECKPOINT
 
 DEALS = VALIDATION_DEALS[5000:]  # not those that a run validates on
 GAMES = {300: 2000, 2500: 5000, 35_000: 700}  # by budget; a fit to 600 games alone can be 8 points off
@@ -47,23 +46,23 @@ def calibrate(weights: FlatWeights, suits: int) -> list[float]:
     inputs, outcomes = [], []
     for budget, games in GAMES.items():
         agent = planner.Planner(weights, search_params(budget))
-        chances, wins, _ = store.estimates(evaluate(agent, suits, DEALS[:games], workers=store.cores()))
-        open_ = (chances > 0) & (chances < 1)
-        platt = np.stack([np.log(chances[open_] / (1 - chances[open_])), np.ones(open_.sum())], 1)
+        probabilities, wins, _ = store.estimates(evaluate(agent, suits, DEALS[:games], workers=store.cores()))
+        open_ = (probabilities > 0) & (probabilities < 1)
+        platt = np.stack([np.log(probabilities[open_] / (1 - probabilities[open_])), np.ones(open_.sum())], 1)
         inputs.append(np.hstack([platt, platt * saturation(budget)]))
         outcomes.append(wins[open_])
     return fit(np.concatenate(inputs), np.concatenate(outcomes))
 
 
 def main(folder: Path | None) -> None:
-    weights, _, metadata = checkpoints.read(folder / CHECKPOINT if folder else BUNDLED)
+    weights, _, metadata = checkpoints.read(folder / tensors.CHECKPOINT if folder else BUNDLED)
     record = metadata.pop("run") if folder else store.load("planner_bundled")
     if folder:
         metadata["training"] = {part: record[part] for part in ("trainer", "settings", "versions")}
     fitted = np.array([calibrate(weights, suits) for suits in (1, 2, 4)], np.float32)
     calibration = {"calibration": fitted[:, :2], "calibration_gain": fitted[:, 2:]}
     tensors.save(BUNDLED, checkpoints.named(weights) | calibration, metadata)
-    kept = {part: record[part] for part in ("settings", "steps", "games", "seconds", "validation", "curve")}
+    kept = {part: record[part] for part in ("settings", "steps", "games", "seconds", "validation")}
     store.save("planner_bundled", kept | {name: tensor.tolist() for name, tensor in calibration.items()})
 
 

@@ -1,6 +1,5 @@
 """Where the experiments keep their results, and how they measure an agent."""
 
-import hashlib
 import json
 import os
 from pathlib import Path
@@ -9,17 +8,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from spider_agents import Agent, Evaluation, evaluate
-from spider_agents.evaluation.evaluate import BENCHMARK_DEALS
-from spider_agents.tensors import BUNDLED
+from spider_agents import Evaluation
 from spider_app.speed import machine
 from spider_gym.formats.files import write_atomically
 
 ROOT = Path(__file__).parent.parent
 RESULTS = ROOT / "experiments" / "results"
 RUNS = ROOT / "runs"
-# SB3 gives game i of a batch the seed `seed + i`, so runs whose seeds are close would share their deals.
-SEEDS = (0, 1000, 2000)
 
 
 def cores() -> int:
@@ -29,10 +24,6 @@ def cores() -> int:
 
 def hardware() -> dict[str, Any]:
     return machine() | {"cores_used": cores()}
-
-
-def planner_hash() -> str:
-    return hashlib.sha256((BUNDLED / "planner.safetensors").read_bytes()).hexdigest()
 
 
 def load(name: str) -> dict[str, Any]:
@@ -60,12 +51,8 @@ def wins(result: Evaluation) -> str:
     return "".join(str(int(game.won)) for game in result.games)
 
 
-def measure(agent: Agent, suit_counts: tuple[int, ...], deals: range = BENCHMARK_DEALS[:1000]) -> dict[str, Any]:
-    return {str(suits): figures(evaluate(agent, suits, deals)) for suits in suit_counts}
-
-
 def estimates(result: Evaluation) -> NDArray[np.float64]:
-    """Three rows: each chance to win that an agent noted in its replays, whether it won that game, and which game."""
+    """Three rows: each win probability that an agent noted in its replays, whether it won that game, and which game."""
     noted = [
         (note["value"], game.won, index)
         for index, game in enumerate(result.games)

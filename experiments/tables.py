@@ -1,10 +1,24 @@
 """The published tables, each a function of the stored results. Its name marks its place in the docs."""
 
+import dataclasses
+import json
+import math
+import typing
 from collections.abc import Callable, Iterable, Sequence
+from itertools import pairwise
 from typing import Any
+
+import numpy as np
 
 import store
 from bundled_agents import GAMES
+from ppo_bundled import SETTINGS as BUNDLED_RUN
+from spider_agents.evaluation.statistics import difference_over_seeds
+from spider_agents.policy.network import SIZES
+from spider_agents.solver.search import PATH as VERDICTS
+from spider_agents.training.policy_runs import PolicySettings
+from spider_agents.training.run import RunSettings
+from spider_app.cli.train import default_text, settings_of
 
 SUITS = {"1": "1 suit", "2": "2 suits", "4": "4 suits"}
 TABLES: dict[str, Callable[[], str]] = {}
@@ -25,6 +39,10 @@ def _rate(summary: dict[str, Any] | None) -> str:
         return ""
     low, high = summary["interval"]
     return f"{summary['win_rate']:.1%} ({100 * low:.1f} to {100 * high:.1f})"
+
+
+def _points(difference: float, interval: Sequence[float]) -> str:
+    return f"{100 * difference:+.1f} ({100 * interval[0]:+.1f} to {100 * interval[1]:+.1f})"
 
 
 def _whole(value: float | None) -> str:
@@ -73,29 +91,50 @@ def speed_paths() -> str:
 
 
 @published
-def speed_curve() -> str:
+def speed_custom() -> str:
+    stored = store.load("env_speed")
     rows = [
-        [*map(_whole, (row["games"], row["one_thread"], row["threaded"])), f"{row['threaded'] / row['one_thread']:.2f}"]
-        for row in store.load("env_speed")["curve"]
+        [each["case"], _whole(each["steps_per_second"]), f"{each['share']:.2f}"]
+        for each in stored.get("custom") or stored["own"]
     ]
-    return _table(["games", "one thread", "two threads", "gain"], rows)
+    memory = f"A game in a batch holds {stored['memory']['bytes_a_game']:,.0f} bytes, outputs aside."
+    return _table(["1,024 games with", "steps a second", "share of built in"], rows) + f"\n\n{memory}"
+
+
+@published
+def first_use() -> str:
+    uses = {"step": "import, make and a first step", "planner": "import and the planner's first move"}
+    rows = [
+        [uses[name], f"{seconds['first']:.1f} s", f"{seconds['compiled']:.2f} s"]
+        for name, seconds in store.load("first_use").items()
+    ]
+    return _table(["from starting Python to the end of", "with an empty cache", "once compiled"], rows)
+
+
+@published
+def jax_speed() -> str:
+    rows = [
+        [device, name, _whole(result["games"]), _whole(rate)]
+        for device, result in store.load("jax_speed").items()
+        for name, rate in result["rates"].items()
+    ]
+    return _table(["device", "environment", "games", "steps a second"], rows)
+
+
+@published
+def train_speed() -> str:
+    rows = [
+        [*key.split("/"), row["trainer"], _whole(row["steps_per_second"]), f"{row['times_maskable_ppo']:.1f}"]
+        for key, result in store.load("train_speed").items()
+        for row in result["trainers"]
+    ]
+    return _table(["device", "size", "trainer", "steps a second", "times MaskablePPO"], rows)
 
 
 @published
 def speed_calls() -> str:
     rows = [[f"`{row['call']}`", f"{row['microseconds']:,.1f}"] for row in store.load("env_speed")["calls"]]
     return _table(["call", "microseconds"], rows)
-
-
-@published
-def batch_memory() -> str:
-    memory = store.load("env_speed")["memory"]
-    first, *_, last = memory["peak_megabytes"]
-    rows = [
-        ["memory held for a game in a batch of 4,096, outputs aside", f"{memory['bytes_a_game']:,.0f} bytes"],
-        [f"peak memory after a tenth of {memory['steps']:,} steps, and after all", f"{first:.1f} MB, {last:.1f} MB"],
-    ]
-    return _table(["measure", "figure"], rows)
 
 
 @published
@@ -118,48 +157,115 @@ def agents() -> str:
     return _table(headings, rows)
 
 
-@published
-def planner_budgets() -> str:
-    rows = [
-        [
-            name,
-            f"{int(budget):,}",
-            *(f"{_rate(each)}, {1000 * each['seconds_per_game']:.0f} ms" for each in point.values()),
-        ]
-        for name, variant in store.load("planner_budgets").items()
-        for budget, point in variant["budgets"].items()
-    ]
-    return _table(["variant", "budget", *SUITS.values()], rows)
+def _gain(agent: str, baseline: str) -> str:
+    """From two agents' results, as a digit for each deal. The baseline may have played more."""
+    ours, theirs = (np.array([list(wins[: len(agent)])]) == "1" for wins in (agent, baseline))
+    return _points(ours.mean() - theirs.mean(), difference_over_seeds(ours, theirs))
 
 
 @published
-def planner_tao() -> str:
+def planner_gains() -> str:
+    wins = {budget: store.load("agents")[f"planner@{budget}"]["wins"] for budget in ("fast", "default", "strong")}
     rows = [
-        [
-            f"`{name}`",
-            f"{each['wins']} of {each['games']}",
-            f"{each['mean_runs']:.2f}",
-            f"{each['peak_bytes'] / 1e6:.0f} MB",
-        ]
-        for name, each in store.load("planner_tao").items()
+        [f"`{larger}` over `{smaller}`", f"{len(wins[larger]['4']):,}"]
+        + [_gain(wins[larger][suits], wins[smaller][suits]) for suits in SUITS]
+        for smaller, larger in pairwise(wins)
     ]
-    return _table(["budget", "won", "runs", "peak memory"], rows)
+    return _table(["points of win rate", "deals", *SUITS.values()], rows)
+
+
+@published
+def planner_calibration() -> str:
+    cells = {
+        (suits, row["band"]): f"{row['mean']:.1%} said, {row['won']:.1%} ± {196 * row['error']:.1f} won"
+        for suits, bands in store.load("agents")["planner@fast"]["calibration"].items()
+        for row in bands
+    }
+    rows = [[f"{20 * n} to {20 * n + 20}%", *(cells.get((suits, n), "") for suits in SUITS)] for n in range(5)]
+    return _table(["estimate", *SUITS.values()], rows)
 
 
 @published
 def solver() -> str:
-    rows = [
-        [suits, f"{each['solved']} of {each['games']}", f"{each['median_seconds']:.2f}", _whole(each["median_moves"])]
-        for suits, each in store.load("solver").items()
-    ]
-    return _table(["suits", "solved", "median seconds", "median moves"], rows)
+    rows, verdicts = [], json.loads(VERDICTS.read_bytes())["suits"]
+    for suits, each in store.load("solver").items():
+        deals, unsolved = verdicts[suits]["deals"], verdicts[suits]["unwinnable"] + verdicts[suits]["not found"]
+        timed = f"{each['solved']:,} of {each['games']:,}", f"{each['median_seconds']:.2f}", each["median_moves"]
+        rows.append([suits, *timed[:2], _whole(timed[2]), f"{deals - len(unsolved):,} of {deals:,}"])
+    return _table(["suits", "won in 10 s", "median seconds", "median moves", "won in 60 s"], rows)
 
 
 @published
-def play_latency() -> str:
-    stored = store.load("play_latency")
+def ppo_bundled() -> str:
+    run = store.load("ppo_bundled")
+    flags = " ".join(
+        f"--{name.replace('_', '-')} {' '.join(map(str, value)) if isinstance(value, list) else value}"
+        for name, value in BUNDLED_RUN.items()
+    )
+    return (
+        f"```sh\nspider-gym train ppo {flags}\n```\n\nThe run made {run['steps']:,} steps in"
+        f" {run['seconds'] / 60:.0f} minutes on two cores. The bundled weights are its best in validation, from step"
+        f" {run['best']['steps']:,}."
+    )
+
+
+@published
+def one_minute() -> str:
     rows = [
-        [name.replace("_", " "), stored[name]["samples"], stored[name]["median_ms"], stored[name]["p95_ms"]]
-        for name in ("idle", "during_deep_hint")
+        [seed, _whole(run["steps"]), _rate(run["won"]), _points(run["gain"], run["gain_interval"])]
+        for seed, run in store.load("one_minute").items()
     ]
-    return _table([stored["browser"], "moves", "median ms", "95th percentile"], rows)
+    return _table(["seed", "steps", "won", "points over `heuristic`"], rows)
+
+
+def _settings(kind: Any, base: Any = None) -> str:
+    """The settings that `kind` adds to `base`, or declares otherwise."""
+    inherited = dataclasses.fields(base) if base else ()
+    rows = [
+        [
+            f"`--{field.name.replace('_', '-')}`" + " †" * (field.name in kind.ADJUSTABLE),
+            default_text(field.default),
+            typing.get_args(field.type)[1],
+        ]
+        for field in dataclasses.fields(kind)
+        if field not in inherited
+    ]
+    return _table(["option", "default", "meaning"], rows)
+
+
+@published
+def run_settings() -> str:
+    return _settings(RunSettings)
+
+
+@published
+def policy_settings() -> str:
+    return _settings(PolicySettings, RunSettings)
+
+
+@published
+def ppo_settings() -> str:
+    return _settings(settings_of("ppo"), PolicySettings)
+
+
+@published
+def sb3_settings() -> str:
+    return _settings(settings_of("sb3"), PolicySettings)
+
+
+@published
+def planner_settings() -> str:
+    return _settings(settings_of("planner"), RunSettings)
+
+
+@published
+def ppo_sizes() -> str:
+    given = {f"`{size}`": {"size": size} for size in SIZES} | {"other networks": {"observation": "features"}}
+    columns = [settings_of("ppo").new(each) for each in given.values()]
+    weights = [_whole(sum(map(math.prod, each.architecture.weight_shapes().values()))) for each in columns[:-1]]
+    rows = [
+        [f"`--{name.replace('_', '-')}`", *(default_text(value or 0) for value in values)]
+        for name in vars(columns[0])
+        if name not in ("size", "observation", "suits") and len(set(values := [vars(c)[name] for c in columns])) > 1
+    ]
+    return _table(["", *given], [["weights", *weights, ""], *rows])

@@ -219,7 +219,7 @@ def machine() -> dict[str, Any]:
 
 # The first two make the same updates from the same number of steps.
 TRAINERS: dict[str, dict[str, Any]] = {
-    "MaskablePPO": {"policy": "SpiderPolicy"},
+    "MaskablePPO": {"train": "train_sb3"},
     "train ppo, with MaskablePPO's settings": {"optimizer": "adam", "keep": 1.0},
     "train ppo": {},
 }
@@ -229,7 +229,7 @@ class _TimeIsUp(Exception):
     pass
 
 
-def _steps_per_second(seconds: float, **settings: Any) -> float:
+def _steps_per_second(seconds: float, train: str = "train_ppo", **settings: Any) -> float:
     """From the end of a new run's first update, which warms it up, to the end of a later one."""
     updates: list[tuple[float, int]] = []
 
@@ -240,7 +240,7 @@ def _steps_per_second(seconds: float, **settings: Any) -> float:
 
     endless: dict[str, Any] = {"steps": 2**60, "validate_steps": 2**60, "checkpoint_every": 1e9}
     with tempfile.TemporaryDirectory() as folder, contextlib.suppress(_TimeIsUp):
-        training.train_ppo(folder, suits=SUITS, report=report, **endless, **settings)
+        getattr(training, train)(folder, suits=SUITS, report=report, **endless, **settings)
     (began, first), (ended, last) = updates[0], updates[-1]
     return (last - first) / (ended - began)
 

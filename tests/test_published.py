@@ -30,7 +30,7 @@ def test_a_changed_result_is_noticed_in_tables_and_plots(tmp_path):
     shutil.copy(ROOT / "README.md", tmp_path)
     path = tmp_path / "experiments/results/env_speed.json"
     results = json.loads(path.read_text())
-    results["curve"][0]["one_thread"] *= 2
+    results["paths"][0]["steps_per_second"] *= 2
     path.write_text(json.dumps(results))
     assert "results.md, speed.png" in check(tmp_path).stderr
 
@@ -39,21 +39,6 @@ def test_a_changed_result_is_noticed_in_tables_and_plots(tmp_path):
 def test_the_published_figures_are_those_of_the_bundled_weights(name):
     measured = json.loads((ROOT / "experiments/results/agents.json").read_text())[name]["source"]
     assert measured == hashlib.sha256((BUNDLED / f"{name.split('@')[0]}.safetensors").read_bytes()).hexdigest()
-
-
-@pytest.mark.parametrize(
-    "experiment", ["planner_budgets", "planner_tao", "planner_losses", "planner_targets", "planner_continued"]
-)
-def test_the_planners_other_figures_are_too(experiment):
-    results = json.loads((ROOT / f"experiments/results/{experiment}.json").read_text())
-    bundled = hashlib.sha256((BUNDLED / "planner.safetensors").read_bytes()).hexdigest()
-    assert {result["weights"] for result in results.values()} == {bundled}
-
-
-def test_the_imitation_figures_are_those_of_the_bundled_teacher():
-    stages = json.loads((ROOT / "experiments/results/imitate.json").read_text())
-    bundled = hashlib.sha256((BUNDLED / "planner.safetensors").read_bytes()).hexdigest()
-    assert {stage["teacher"] for stage in stages.values()} == {bundled}
 
 
 @pytest.mark.parametrize(

@@ -18,7 +18,7 @@ from spider_gym.formats.files import FilePath
 
 Tensors: TypeAlias = dict[str, NDArray[Any]]
 BUNDLED = Path(__file__).parent / "weights"
-BEST = "best.safetensors"  # in a run folder
+BEST, CHECKPOINT = "best.safetensors", "checkpoint.safetensors"  # in a run folder
 MAX_BYTES = 2**31
 _KEY = "spider-gym"
 
@@ -67,15 +67,26 @@ def has_format(path: FilePath, name: str) -> bool:
     return read_metadata(path).get("format") == name
 
 
+def training_settings(metadata: Mapping[str, Any]) -> dict[str, Any]:
+    """The settings of the run that wrote a file, if the file has them."""
+    run = metadata.get("training", metadata.get("run"))
+    settings = run.get("settings") if isinstance(run, dict) else None
+    return settings if isinstance(settings, dict) else {}
+
+
 def locate(path: FilePath | None, bundled: str) -> Path:
-    """The file of weights that a user means: the bundled one for None, and the best one for a run folder."""
+    """The file of weights that a user means: the bundled one for None, and the best one for a run folder.
+
+    A run that has not been validated yet has no best weights, and gives its latest.
+    """
     if path is None:
         return BUNDLED / bundled
     if not Path(path).is_dir():
         return Path(path)
-    if not (Path(path) / BEST).exists():
-        raise UsageError(f"{path} has no {BEST}: give a run folder that has been validated once, or a file of weights")
-    return Path(path) / BEST
+    for name in (BEST, CHECKPOINT):
+        if (Path(path) / name).exists():
+            return Path(path) / name
+    raise UsageError(f"{path} has no {BEST} and no {CHECKPOINT}: give a run folder, or a file of weights")
 
 
 def select(tensors: Tensors, shapes: Mapping[str, tuple[int, ...]], prefix: str = "") -> Tensors:

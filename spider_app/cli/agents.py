@@ -22,7 +22,7 @@ from spider_agents import planner, registry, tensors
 from spider_agents.agent import Agent, as_agent
 from spider_agents.evaluation.runner import Attribution, own_line
 from spider_agents.planner import checkpoints
-from spider_agents.policy.own_code import modules_named
+from spider_agents.policy.weights import modules_named
 from spider_agents.registry import AGENTS
 from spider_agents.workers import resolved
 from spider_gym.checks import SUIT_COUNTS, UsageError
@@ -159,11 +159,7 @@ def _weights(name: str) -> Path | None:
 
 def _training_setting(name: str, key: str) -> Any:
     """A setting of the run that wrote an agent's weights, or None if their file does not say."""
-    metadata = tensors.read_metadata(file) if (file := _weights(name)) else {}
-    found: Any = metadata.get("training", metadata.get("run"))
-    for part in ("settings", key):
-        found = found.get(part) if isinstance(found, dict) else None
-    return found
+    return tensors.training_settings(tensors.read_metadata(file)).get(key) if (file := _weights(name)) else None
 
 
 def training_seed(name: str) -> int | None:

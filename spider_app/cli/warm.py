@@ -63,7 +63,7 @@ def _environment(open_cards: bool = False) -> None:
 
 def _agents() -> None:
     make = spider_agents.make
-    for agent in (make("heuristic"), make("ppo"), make("ppo", observation="features")):
+    for agent in (make("heuristic"), make("ppo")):
         agent.reset(0)
         agent.act(_game().view())
         spider_agents.evaluate(agent, deals=[_game()], max_steps=1)

@@ -2,7 +2,7 @@ import json
 
 import numpy as np
 
-from spider_agents.training.settings.ppo import SIZES
+from spider_agents.training.policy_runs import SIZE_DEFAULTS
 from spider_app import speed
 from spider_app.cli import main
 
@@ -23,7 +23,7 @@ def test_bench_reports_every_path_beside_cartpole(monkeypatch, capsys):
 
 def test_bench_sets_the_trainer_beside_maskable_ppo(monkeypatch, capsys):
     monkeypatch.setattr(speed, "ROUNDS", 1)
-    monkeypatch.setitem(SIZES, "small", SIZES["small"] | {"width": 8, "num_envs": 8, "n_steps": 4, "batch_size": 16})
+    monkeypatch.setitem(SIZE_DEFAULTS, "small", {"num_envs": 8, "n_steps": 4, "batch_size": 16})
     assert main(["bench", "--train", "--seconds", "0.001", "--json"]) == 0
     sb3, *ours = json.loads(capsys.readouterr().out)["trainers"]
     assert (sb3["trainer"], len(ours)) == ("MaskablePPO", 2)

@@ -15,7 +15,7 @@ from spider_agents.planner.selfplay import ADJUDICATED, LOSS, SAMPLE, TD_PARAMS,
 from spider_agents.planner.workspace import search_params
 from spider_agents.training import train_planner
 
-TINY = {"suits": [2], "games": 4, "budget": 20, "window": 1000, "validation_games": 2, "validation_budget": 20}
+TINY = {"suits": [2], "games": 4, "budget": 20, "buffer_size": 1000, "validation_games": 2, "validation_budget": 20}
 
 
 @pytest.fixture(scope="module")

@@ -12,7 +12,6 @@ import spider_agents
 from positions import endgame, midgame, playable, reshuffled
 from spider_agents import tensors
 from spider_agents.policy import columns, network
-from spider_agents.policy import weights as checkpoints
 from spider_agents.training import SpiderPolicy
 from spider_gym import DEAL, Game
 from spider_gym.sb3 import make_vec_env
@@ -137,7 +136,7 @@ def test_version_1_weights_still_play_the_same_game(pytestconfig):
     ],
 )
 def test_weights_that_do_not_fit_are_refused(tmp_path, change, message):
-    weights, _, metadata = checkpoints.read(tensors.BUNDLED / "ppo.safetensors")
+    weights, metadata = tensors.read(tensors.BUNDLED / "ppo.safetensors")
     weights = {name: array.copy() for name, array in weights.items()}
     change(weights, metadata)
     tensors.save(tmp_path / "p.safetensors", weights, metadata)

@@ -11,9 +11,9 @@ from spider_agents.policy import relational
 from spider_agents.policy.network import Architecture, NumpyNetwork
 from spider_agents.policy.relational_features import MoveFeatures
 from spider_agents.training import SpiderPolicy, load_weights, save_weights
-from spider_agents.training.network import PolicyNetwork, evaluate
+from spider_agents.training.network import PolicyNetwork
 from spider_agents.training.weights import to_arrays
-from spider_gym import DEAL, Game, split_observation
+from spider_gym import DEAL, Game, Move, split_observation
 from spider_gym.core._numba.records import dtype_of
 from spider_gym.sb3 import make_vec_env
 
@@ -45,7 +45,7 @@ def test_numpy_and_torch_agree(layers, actions, undo):
     network, (observations, masks) = random_network(layers), inputs(playable(range(40)), actions)
     masks = np.pad(masks, ((0, 0), (0, int(undo))), constant_values=True)
     logits, values = in_numpy(network)(observations, masks)
-    policy, torch_values = evaluate(network, network.inputs(observations, masks))
+    policy, torch_values = network.policy_and_values(network.inputs(observations, masks))
     assert (np.isfinite(logits) == masks).all()
     torch.testing.assert_close(policy.dense(masks.shape[1]).exp(), torch.tensor(logits).softmax(1))
     torch.testing.assert_close(torch_values, torch.tensor(values))
@@ -56,7 +56,7 @@ def test_the_gradients_are_those_of_torchs_own_sums():
     with torch.no_grad():
         plain = network.inputs(*batch)  # It has no transposed bags, so autograd goes through embedding_bag.
     ours, theirs = (
-        torch.autograd.grad(torch.cat(network(each)).square().sum(), list(network.parameters()))
+        torch.autograd.grad(torch.cat(network._run(each)).square().sum(), list(network.parameters()))
         for each in (network.inputs(*batch), plain)
     )
     torch.testing.assert_close(ours, theirs, rtol=1e-4, atol=1e-5)
@@ -147,14 +147,23 @@ def test_a_spider_policy_on_pieces_plays_from_its_zip_and_from_its_weights(tmp_p
             load_weights(MaskablePPO(SpiderPolicy, env, policy_kwargs={"width": 8, "layers": 1}), tmp_path / name)
 
 
-def test_the_bundled_policy_has_weights_for_programs_that_give_it_features():
-    env = make_vec_env(4, seed=0, observation="features", reward="shaped", avoid_repeats=True)
-    observations, masks, model = env.reset(), env.action_masks(), MaskablePPO(SpiderPolicy, env)
-    load_weights(model, "ppo")
-    expected = model.policy.get_distribution(torch.tensor(observations), masks).distribution.probs.numpy(force=True)
-    assert spider_agents.make("ppo").env_options["observation"] == "pieces"
-    for agent in (spider_agents.make("ppo"), spider_agents.make("ppo", observation="features")):
-        np.testing.assert_allclose(agent.predict(observations, masks)[0], expected, atol=1e-5)
+def test_the_bundled_policy_is_one_network():
+    env = make_vec_env(4, seed=0, observation="features")
+    with pytest.raises(ValueError, match='they read observation="pieces"'):
+        load_weights(MaskablePPO(SpiderPolicy, env), "ppo")
+    with pytest.raises(ValueError, match="trained with observation='pieces'"):
+        spider_agents.make("ppo", observation="features")
+    with pytest.raises(ValueError, match="env_options"):
+        spider_agents.make("ppo").predict(env.reset(), env.action_masks())
+
+
+def test_a_won_position_is_worth_nothing_more():
+    game = endgame("KS..2S", "AS")
+    before = inputs([game])
+    game.play(Move(1, 0, 1))
+    values = [spider_agents.make("ppo").predict(*batch)[1][0] for batch in (before, inputs([game]))]
+    assert values[0] > 0.5
+    assert values[1] == 0
 
 
 def test_version_2_weights_still_give_the_same_values(pytestconfig):

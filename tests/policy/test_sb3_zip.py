@@ -166,9 +166,9 @@ def test_a_frame_stack_is_refused_alone_and_followed_game_by_game(normalized):
     assert [note["moves"][0][0] for note in agent.explain(replay).annotations.values()][:20] == replay.moves
 
 
-def test_a_space_with_no_note_is_played_with_a_warning():
+def test_a_space_with_no_note_is_not_played_on_a_guess():
     trained(stack(make_vec_env(1, **OPTIONS)))
-    with pytest.warns(UserWarning, match="does not say if it trained with avoid_repeats"):
+    with pytest.raises(ValueError, match="does not say whether it trained with avoid_repeats"):
         load(wrap=stack)
 
 

@@ -2,44 +2,29 @@
 
 import errno
 import json
-import shutil
 import subprocess
 import sys
 
 import numpy as np
 import pytest
 from filelock import FileLock
-from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import spider_agents
-from spider_agents.policy import weights as checkpoints
-from spider_agents.training import train_ppo
-from spider_agents.training.maskable.env import TrainingEnv
+from spider_agents import tensors
+from spider_agents.training import train_ppo, train_sb3
+from spider_agents.training.sb3 import TrainingEnv
 from spider_app.cli import main
+from spider_gym import Game, Games
 from spider_gym.vector import SpiderVectorEnv
 
-TINY = {"games": 16, "rollout": 8, "batch": 64, "width": 8, "validation_games": 4, "threads": 1}
+TINY = {"num_envs": 16, "n_steps": 8, "batch_size": 64, "width": 8, "validation_games": 4, "threads": 1}
 FLAGS = [word for name, value in TINY.items() for word in (f"--{name.replace('_', '-')}", str(value))]
 UPDATE = 16 * 8
 
 
 def checkpoint(folder):
-    _, stored, metadata = checkpoints.read(folder / "checkpoint.safetensors")
+    stored, metadata = tensors.read(folder / "checkpoint.safetensors")
     return stored, metadata["run"]
-
-
-@pytest.mark.slow
-def test_a_short_run_learns_to_win(tmp_path):
-    record = train_ppo(tmp_path, steps=100_000, width=24, learning_rate=0.004, validation_games=100, threads=1)
-    assert record["best"]["win_rate"]["1"] > 0.4
-    assert (
-        spider_agents.evaluate(spider_agents.make("ppo", path=tmp_path), 1, range(10_000, 10_100)).win_rate
-        == (record["best"]["win_rate"]["1"])
-    )
-    assert json.loads((tmp_path / "run.json").read_text()) == record
-    assert record["versions"]["sb3-contrib"]
-    scalars = EventAccumulator(str(tmp_path)).Reload().Tags()["scalars"]
-    assert {"train/win_rate", "validation/win_rate_1_suit"} <= set(scalars)
 
 
 def test_a_run_by_steps_is_repeatable_and_seeds_differ(tmp_path):
@@ -50,17 +35,17 @@ def test_a_run_by_steps_is_repeatable_and_seeds_differ(tmp_path):
     assert not np.array_equal(a, c)
 
 
-@pytest.mark.parametrize(("kind", "policy"), [(SpiderVectorEnv, None), (TrainingEnv, "SpiderPolicy")])
-def test_a_curriculum_adds_suit_counts_and_never_deals_a_benchmark_game(tmp_path, monkeypatch, kind, policy):
+@pytest.mark.parametrize(("kind", "train"), [(SpiderVectorEnv, train_ppo), (TrainingEnv, train_sb3)])
+def test_a_curriculum_adds_suit_counts_and_never_deals_a_benchmark_game(tmp_path, monkeypatch, kind, train):
     seen, step = [], kind.step
 
     def spy(env, actions):
-        if env.num_envs == TINY["games"]:  # and so not validation's
+        if env.num_envs == TINY["num_envs"]:  # and so not validation's
             seen.append([env.game(row) for row in range(env.num_envs)])
         return step(env, actions)
 
     monkeypatch.setattr(kind, "step", spy)
-    train_ppo(tmp_path, policy=policy, suits=[1, 2, 4], curriculum=True, steps=3 * UPDATE, **TINY)
+    train(tmp_path, suits=[1, 2, 4], curriculum=True, steps=3 * UPDATE, **TINY)
     assert [{game.suits for game in games} for games in seen[::8]] == [{1}, {1, 2}, {1, 2, 4}]
     assert min(game.deal for games in seen for game in games) >= 2**32
 
@@ -75,7 +60,7 @@ def test_stall_ends_training_games_for_good_and_leaves_the_policys_patience(tmp_
         return result
 
     monkeypatch.setattr(TrainingEnv, "step", spy)
-    train_ppo(tmp_path, steps=4 * UPDATE, patience=3, stall=stall, policy="SpiderPolicy", **TINY)
+    train_sb3(tmp_path, steps=4 * UPDATE, patience=3, stall=stall, **TINY)
     assert ended
     assert any(ended) == (stall is None)
     assert spider_agents.make("ppo", path=tmp_path).patience == 3
@@ -91,7 +76,7 @@ def test_ctrl_c_keeps_the_work_and_resume_goes_on(tmp_path):
     assert checkpoint(tmp_path)[1]["steps"] == 2 * UPDATE
     record = train_ppo(tmp_path, resume=True)
     assert [point["steps"] for point in record["curve"]] == [UPDATE * n for n in range(1, 6)]
-    assert checkpoint(tmp_path)[0]["muon_adam.0.step"] == 5 * UPDATE / 2 / TINY["batch"]
+    assert checkpoint(tmp_path)[0]["muon_adam.0.step"] == 5 * UPDATE / 2 / TINY["batch_size"]
 
 
 @pytest.mark.slow
@@ -123,25 +108,12 @@ def test_a_full_disk_is_named_and_the_last_checkpoint_stays(tmp_path, monkeypatc
     assert not list(tmp_path.glob("*.partial"))
 
 
-def test_a_version_1_run_resumes(tmp_path, pytestconfig):
-    shutil.copytree(pytestconfig.rootpath / "tests/fixtures/ppo-run-v1", tmp_path / "run")
-    steps = checkpoint(tmp_path / "run")[1]["steps"]
-    record = train_ppo(tmp_path / "run", resume=True, steps=steps + UPDATE)
-    assert [point["steps"] for point in record["validation"]] == [steps, steps + UPDATE]
-
-
 @pytest.mark.parametrize("more_steps", [0, UPDATE])
 def test_a_run_resumed_from_its_checkpoint_alone_gets_best_weights_again(tmp_path, more_steps):
     train_ppo(tmp_path, steps=UPDATE, **TINY)
     (tmp_path / "best.safetensors").unlink()
     assert main(["train", "ppo", "--resume", str(tmp_path), "--steps", str(UPDATE + more_steps)]) == 0
-    assert checkpoints.read(tmp_path / "best.safetensors")[2]["validation"]["steps"] == UPDATE + more_steps
-
-
-def test_a_run_can_start_from_the_bundled_weights(tmp_path):
-    settings = TINY | {"validation_games": 20, "learning_rate": 1e-5}
-    del settings["width"]
-    assert train_ppo(tmp_path, start_from="ppo", steps=UPDATE, **settings)["best"]["win_rate"]["1"] > 0.5
+    assert tensors.read_metadata(tmp_path / "best.safetensors")["validation"]["steps"] == UPDATE + more_steps
 
 
 def test_a_run_is_never_overwritten_changed_or_shared(tmp_path):
@@ -149,17 +121,72 @@ def test_a_run_is_never_overwritten_changed_or_shared(tmp_path):
     before = (tmp_path / "checkpoint.safetensors").read_bytes()
     with pytest.raises(ValueError, match="--resume"):
         train_ppo(tmp_path, steps=UPDATE, **TINY)
-    with pytest.raises(ValueError, match=r"gamma=0\.99, which a resumed run keeps"):
+    with pytest.raises(ValueError, match=r"gamma=0\.995, which a resumed run keeps"):
         train_ppo(tmp_path, resume=True, gamma=0.5)
     with FileLock(tmp_path / ".lock"), pytest.raises(ValueError, match="another trainer"):
         train_ppo(tmp_path, resume=True)
     assert (tmp_path / "checkpoint.safetensors").read_bytes() == before
 
 
-def test_the_score_reward_turns_avoid_repeats_off_and_warns_if_it_is_forced_on(tmp_path):
+def test_the_score_reward_turns_avoid_repeats_off(tmp_path):
     assert not train_ppo(tmp_path / "a", steps=UPDATE, reward="score", **TINY)["settings"]["avoid_repeats"]
-    with pytest.warns(UserWarning, match="running out of moves"):
-        train_ppo(tmp_path / "b", steps=UPDATE, reward="score", avoid_repeats=True, **TINY)
+
+
+@pytest.mark.parametrize("lost", ["checkpoint.safetensors", "checkpoint.safetensors run.json"])
+def test_what_is_left_of_a_run_is_not_written_over(tmp_path, lost):
+    train_ppo(tmp_path, steps=UPDATE, **TINY)
+    before = (tmp_path / "best.safetensors").read_bytes()
+    for name in lost.split():
+        (tmp_path / name).unlink()
+    with pytest.raises(ValueError, match=r"holds the best\.safetensors"):
+        train_ppo(tmp_path, steps=UPDATE, **TINY)
+    with pytest.raises(ValueError, match="--start-from"):
+        train_ppo(tmp_path, resume=True)
+    assert (tmp_path / "best.safetensors").read_bytes() == before
+
+
+def test_a_run_that_was_never_validated_plays_its_latest_weights(tmp_path):
+    def interrupt(news):
+        raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        train_ppo(tmp_path, report=interrupt, **TINY)
+    assert not (tmp_path / "best.safetensors").exists()
+    assert main(["eval", str(tmp_path), "--games", "2"]) == 0
+
+
+def test_the_command_says_where_it_trains_and_a_report_changes_nothing(tmp_path, capsys):
+    assert main(["train", "ppo", "--out", str(tmp_path / "a"), "--steps", "1", "--precision", "float32", *FLAGS]) == 0
+    assert "training on cpu in float32" in capsys.readouterr().err
+    news = []
+    record = train_ppo(tmp_path / "b", steps=1, precision="float32", report=news.append, **TINY)
+    assert (record["device"], record["precision"]) == ("cpu", "float32")
+    assert [each["steps"] for each in news] == [UPDATE, UPDATE]
+    np.testing.assert_equal(checkpoint(tmp_path / "a")[0], checkpoint(tmp_path / "b")[0])
+
+
+HELD_OUT = Game(2, 10_005)
+
+
+@pytest.mark.parametrize(
+    "start", [10_005, HELD_OUT, HELD_OUT.view(), HELD_OUT.to_dict(), "file", "batch"], ids=lambda s: type(s).__name__
+)
+def test_starts_from_held_out_deals_are_refused(tmp_path, start):
+    (tmp_path / "starts.json").write_text(json.dumps([Game(2, 2**32).to_dict(), HELD_OUT.to_dict()]))
+    whole = {"file": tmp_path / "starts.json", "batch": Games.of([Game(2, 2**32), HELD_OUT])}
+    with pytest.raises(ValueError, match=r"starts\[1\] is from deal 10,005"):
+        train_ppo(tmp_path / "run", starts=whole[start] if isinstance(start, str) else [2**32, start], **TINY)
+    assert not (tmp_path / "run").exists()
+
+
+def test_starts_choose_the_suits_and_cannot_change_on_a_resume(tmp_path):
+    file = tmp_path / "starts.json"
+    file.write_text(json.dumps(Game(4, 2**32).to_dict()))
+    assert list(train_ppo(tmp_path / "run", starts=file, steps=1, **TINY)["best"]["win_rate"]) == ["4"]
+    assert train_ppo(tmp_path / "run", resume=True, steps=2 * UPDATE)["settings"]["starts"] == str(file)
+    file.write_text(json.dumps(Game(4, 2**32 + 1).to_dict()))
+    with pytest.raises(ValueError, match="its starts have changed"):
+        train_ppo(tmp_path / "run", resume=True, steps=3 * UPDATE)
 
 
 @pytest.mark.parametrize(
@@ -168,8 +195,9 @@ def test_the_score_reward_turns_avoid_repeats_off_and_warns_if_it_is_forced_on(t
         (["--suits", "3"], "suits must be 1, 2 or 4"),
         (["--minutes", "0"], "minutes must be a number above 0"),
         (["--minutes", "nan"], "minutes must be a number"),
+        (["--games", "8"], "No such option"),
         (["--reward", "fun"], "reward must be one of"),
-        (["--batch", "500"], "must divide num_envs * n_steps"),
+        (["--batch-size", "500"], "must divide num_envs * n_steps"),
         (["--device", "abacus"], "cannot use the device 'abacus'"),
         (["--start-from", "nowhere.safetensors"], "nowhere.safetensors"),
         (["--resume", "nowhere"], "has no checkpoint.safetensors"),

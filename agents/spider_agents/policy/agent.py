@@ -1,4 +1,4 @@
-"""A function from observations to actions, as an agent."""
+"""Agents that choose actions from observations: a user's function, or a trained network."""
 
 import copy
 import inspect
@@ -21,7 +21,10 @@ from spider_gym.observations import as_batch
 from spider_gym.options import Options
 from spider_gym.replay import MAX_LIKELY_MOVES
 
-# What a policy would be shown along one game, worked out from the positions, with no environment stepping it.
+Masks: TypeAlias = NDArray[np.bool_]  # [B, A]
+GameIndices: TypeAlias = NDArray[np.int64]  # [B]: which game each row is
+Policy: TypeAlias = Callable[..., ArrayLike]  # of observations and masks, and perhaps games
+_MOVES_SHOWN = 3
 
 
 def compact_action(view: View, move: AnyMove) -> int:
@@ -31,7 +34,10 @@ def compact_action(view: View, move: AnyMove) -> int:
 
 
 class Viewer:
-    """Follows one game from its start: call `mask` once at each position, and `played` after each move."""
+    """What a policy would be shown along one game, with no environment stepping it.
+
+    Call `mask` once at each position, and `played` after each move.
+    """
 
     def __init__(self, options: Options) -> None:
         self._options = options
@@ -68,13 +74,6 @@ class Viewer:
         if move == UNDO:
             return self._options.move_actions
         return compact_action(view, move) if self._options.actions == "compact" else view.to_action(move, "full")
-
-
-# A function from observations to actions, as an agent.
-
-Masks: TypeAlias = NDArray[np.bool_]  # [B, A]
-GameIndices: TypeAlias = NDArray[np.int64]  # [B]: which game each row is
-Policy: TypeAlias = Callable[..., ArrayLike]  # of observations and masks, and perhaps games
 
 
 class PolicyAgent:
@@ -156,11 +155,6 @@ def from_policy(fn: Policy, /, **env_options: Any) -> PolicyAgent:
     return PolicyAgent(fn, env_options)
 
 
-# A trained network as an agent, and a look inside it.
-
-_MOVES_SHOWN = 3
-
-
 class Network(Protocol):
     """From observations to logits [B, A] and values [B]. It may remember each game's earlier observations."""
 
@@ -194,9 +188,15 @@ class Chooser:
 
 
 class TrainedPolicy(PolicyAgent):
-    """What `make("ppo", ...)` returns."""
+    """A trained network as an agent: what `make("ppo", ...)` returns.
 
-    learned_from: str | None = None  # "rewards" or "planner"; None where the file does not say
+    Attributes:
+        learned_from: "rewards", "planner", or None where the file does not say.
+        gamma: The discount that its values use, or None where the file does not say.
+    """
+
+    learned_from: str | None = None
+    gamma: float | None = None
 
     def __init__(self, network: Network, env_options: dict[str, Any], deterministic: bool = True) -> None:
         super().__init__(Chooser(network, deterministic), env_options)
@@ -205,7 +205,8 @@ class TrainedPolicy(PolicyAgent):
     def predict(self, observations: Any, masks: ArrayLike) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
         """Each action's probability, [B, A], and each position's value, [B], for a batch from the environment.
 
-        A masked action has probability 0. A policy with memory takes each row for the first position of a game.
+        A masked action has probability 0, and a position with no action has the value 0.
+        A policy with memory takes each row for the first position of a game.
         """
         masks, count = np.asarray(masks), self._options.action_count
         if masks.ndim != 2 or masks.shape[1] != count or not len(masks) or masks.dtype.kind not in "biuf":
@@ -215,7 +216,7 @@ class TrainedPolicy(PolicyAgent):
             )
         batch = _checked_batch(self._options.observation_space(), observations, len(masks))
         logits, values = self._network.fresh()(batch, masks != 0, np.arange(len(masks)))
-        return _probabilities(logits, masks != 0), values
+        return _probabilities(logits, masks != 0), np.where(masks.any(1), values, np.float32(0))
 
     def explain(self, replay: Replay, *, moves: int = _MOVES_SHOWN) -> Replay:
         """A copy of anyone's replay, with the policy's value and its likeliest `moves` at each position.

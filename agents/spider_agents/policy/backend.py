@@ -1,4 +1,7 @@
-"""What each policy network is written in, once: for NumPy, which plays, and for torch, which trains."""
+"""The operations that our policy networks are written in, once: for NumPy, which plays, and for torch, which trains.
+
+Passing messages along a graph's edges takes only sparse sums of rows, which `Bags` describes.
+"""
 
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
@@ -10,7 +13,12 @@ from spider_gym.checks import UsageError
 from spider_gym.core._numba.jit import jit_entry, uint64
 from spider_gym.core.actions import ACTION_SETS
 
-# Sparse sums of rows, which is all that passing messages along a graph's edges takes.
+# The options that give each size of action space.
+ACTION_OPTIONS = {
+    size + undo: {"actions": name, "undo": undo} for name, size in ACTION_SETS.items() for undo in (False, True)
+}
+HEADS = ("move", "command", "value")  # the layers that give a network's outputs
+LEAK = 1 / 16  # A unit that is never above 0 still has this much of a gradient, so it can come back.
 
 
 class Bags(NamedTuple):
@@ -68,16 +76,6 @@ def _add_up(bags: Bags, values: NDArray[Any], out: NDArray[np.float32]) -> None:
             row = values[bags.indices[at]]
             for unit in range(len(total)):
                 total[unit] += row[unit]
-
-
-# What each policy network is written in, once: for NumPy, which plays, and for torch, which trains.
-
-# The options that give each size of action space.
-ACTION_OPTIONS = {
-    size + undo: {"actions": name, "undo": undo} for name, size in ACTION_SETS.items() for undo in (False, True)
-}
-HEADS = ("move", "command", "value")  # the layers that give a network's outputs
-LEAK = 1 / 16  # A unit that is never above 0 still has this much of a gradient, so it can come back.
 
 
 class Backend(NamedTuple):

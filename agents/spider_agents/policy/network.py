@@ -47,10 +47,6 @@ class Architecture:
                 return cls(name, bias.size, 1 + earlier)
         return None
 
-    def __str__(self) -> str:
-        depth = f" and {self.layers} layer{'s' * (self.layers > 1)}" * (self.name == "relational")
-        return f'the network for observation="{self.observation}" with width {self.width}{depth}'
-
     @property
     def observation(self) -> str:
         return OBSERVATIONS[self.name]
@@ -75,6 +71,13 @@ class Architecture:
         if isinstance(inputs, columns.Choices):
             return columns.forward(ops, inputs)
         return relational.forward(ops, inputs, self.layers)
+
+
+SIZES = {
+    "small": Architecture("relational", 64, 1),
+    "medium": Architecture("relational", 96, 1),
+    "large": Architecture("relational", 256, 4),
+}
 
 
 class NumpyNetwork:

@@ -1,4 +1,7 @@
-"""The relational network's layers.
+"""The relational network, which reads the "pieces" observation as a graph.
+
+The nodes are the pieces, and the edges their relations. A batch's positions are packed end to end into one graph, so
+the work grows with the pieces that show and the actions that are legal.
 
 Each layer passes messages between related pieces, and through one vector for the table. The last layer does so for the
 top pieces alone, at twice the width, and its units stand for the columns. A move is scored from its two columns.
@@ -30,10 +33,6 @@ from spider_gym.core.actions import DEAL_ACTION, decode_action
 from spider_gym.core.observations import ENCODINGS, MAX_PIECES, PIECES, Pieces, as_pieces
 from spider_gym.core.state import COLUMNS, KING
 
-# A batch of "pieces" observations as one graph, whose nodes are the pieces and whose edges are their relations.
-#
-# The positions are packed end to end, so the work grows with the pieces that show and the actions that are legal.
-
 # A piece's relations, in order: itself; in its column, the pieces above it, the one beneath it and the rest below; in
 # the other columns, those that it could move onto and those that could move onto it, in another suit and in its own.
 RELATIONS = 8
@@ -43,6 +42,7 @@ PIECE_SIZE, MOVE_SIZE, TABLE_SIZE = (
 MAX_POSITIONS = 2**17  # in one batch, so that the edges can be counted in 32 bits
 _HIGH, _COUNT_AT = ENCODINGS["pieces"][0].high, PIECES["pieces"].itemsize
 _as_piece, _as_move, _as_table = record_view(PieceFeatures), record_view(MoveFeatures), record_view(TableFeatures)
+_PIECES_SCALE, _COLUMNS_SCALE = 1 / 16, 1 / 4  # Sums are scaled to stay near 1.
 
 
 class Graph(NamedTuple):
@@ -215,15 +215,6 @@ def build(observations: NDArray[Any], masks: NDArray[Any], *, relate_buried: boo
         relations=graph.relations.closed(RELATIONS * pieces * relate_buried),
         ends=graph.ends.closed(moves),
     )
-
-
-# The relational network's layers.
-#
-# Each layer passes messages between related pieces, and through one vector for the table. The last layer does so for
-# the
-# top pieces alone, at twice the width, and its units stand for the columns. A move is scored from its two columns.
-
-_PIECES_SCALE, _COLUMNS_SCALE = 1 / 16, 1 / 4  # Sums are scaled to stay near 1.
 
 
 def layer_shapes(width: int, layers: int) -> dict[str, tuple[int, int]]:

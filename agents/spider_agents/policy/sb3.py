@@ -1,4 +1,8 @@
-"""A user's own Stable-Baselines3 model. A .zip keeps no environment, so this works out the one that it trained in."""
+"""Stable-Baselines3 policies as agents: from a model's .zip, or from the weights of `train sb3`.
+
+A policy must see the games as it did in training, so its VecEnv wrappers are put around the games that it plays. A .zip
+keeps no environment, so the options that it trained with are worked out from its spaces.
+"""
 
 import pickle
 import warnings
@@ -25,17 +29,23 @@ from stable_baselines3.dqn.policies import DQNPolicy
 
 from spider_agents.policy.agent import GameIndices, Masks
 from spider_agents.policy.backend import ACTION_OPTIONS
-from spider_agents.policy.own_code import OwnCode
 from spider_agents.tensors import Tensors
 from spider_gym import checks, custom
 from spider_gym.checks import UsageError
 from spider_gym.formats.files import FilePath
 from spider_gym.options import SPACE_NOTE, Options
 
-# A model's VecEnv wrappers, put around games that something else steps, so that it sees them as it did in training.
-
 Wrap: TypeAlias = Callable[[VecEnv], VecEnv]
+_FindObservation: TypeAlias = Callable[[Any, Any], Any]  # from the name that a file holds, and what the user gave
 _STATISTICS = "vecnormalize."  # how the names of their tensors begin
+_POLICY_CLASSES = (MaskableActorCriticPolicy, ActorCriticPolicy, DQNPolicy)
+_NEEDED = ("policy_class", "policy_kwargs", "observation_space", "action_space")
+# Play needs no schedule, so these are not unpickled, and their code may be gone.
+_UNUSED = dict.fromkeys(("learning_rate", "lr_schedule", "clip_range", "clip_range_vf", "exploration_schedule"))
+_BUILT_IN: list[dict[str, Any]] = [
+    *({"observation": name, "open_cards": is_open} for name in ("cards", "features") for is_open in (False, True)),
+    *({"observation": name, "open_cards": False} for name in ("grid", "pieces")),
+]
 
 
 def wrapped(venv: VecEnv, wrap: Wrap | None) -> VecEnv:
@@ -55,14 +65,14 @@ def leaves(tree: Any) -> list[Any]:
     return [leaf for key in sorted(tree.keys()) for leaf in leaves(tree[key])] if is_tree else [tree]
 
 
-def normalizers(venv: Any) -> list[VecNormalize]:
+def _normalizers(venv: Any) -> list[VecNormalize]:
     """The VecNormalize wrappers of a VecEnv, outermost first."""
-    inner = normalizers(venv.venv) if isinstance(venv, VecEnvWrapper) else []
+    inner = _normalizers(venv.venv) if isinstance(venv, VecEnvWrapper) else []
     return [venv, *inner] if isinstance(venv, VecNormalize) else inner
 
 
 def _running_moments(venv: VecEnv) -> Iterator[tuple[str, RunningMeanStd]]:
-    for index, normalizer in enumerate(normalizers(venv)):
+    for index, normalizer in enumerate(_normalizers(venv)):
         yield f"{_STATISTICS}{index}.returns", normalizer.ret_rms
         if normalizer.norm_obs:
             parts = normalizer.obs_rms if isinstance(normalizer.obs_rms, dict) else {"": normalizer.obs_rms}
@@ -91,7 +101,7 @@ def set_statistics(venv: VecEnv, stored: Tensors) -> None:
         moments.count = float(stored[f"{name}.count"])
 
 
-class Feed(VecEnv):
+class _Feed(VecEnv):
     """Stands where the games stood in training, and hands on the observations that it is given."""
 
     def __init__(self, size: int, options: Options) -> None:
@@ -140,24 +150,24 @@ class Wrappers:
     wrap: Wrap | None = None
     learned: Tensors = field(default_factory=dict)
 
-    def around(self, feed: Feed) -> VecEnv:
+    def around(self, feed: _Feed) -> VecEnv:
         venv = wrapped(feed, self.wrap)
         if self.learned:
             set_statistics(venv, self.learned)
-        for normalizer in normalizers(venv):
+        for normalizer in _normalizers(venv):
             normalizer.training = False
         return venv
 
     def sample(self) -> VecEnv:
         """The wrappers around one game, for their spaces."""
-        return self.around(Feed(1, self.options))
+        return self.around(_Feed(1, self.options))
 
 
-class WrappedGames:
+class _WrappedGames:
     """The wrappers around one batch of games. A finished game keeps its row, and its last observation."""
 
     def __init__(self, wrappers: Wrappers, size: int) -> None:
-        self.feed = Feed(size, wrappers.options)
+        self.feed = _Feed(size, wrappers.options)
         self._venv, self._began = wrappers.around(self.feed), False
 
     def observe(self, observations: Any, masks: Masks, rows: NDArray[np.intp]) -> Any:
@@ -179,18 +189,13 @@ def _mapped(function: Callable[[Any], Any], tree: Any) -> Any:
     return {key: _mapped(function, part) for key, part in tree.items()} if isinstance(tree, dict) else function(tree)
 
 
-# A Stable-Baselines3 policy as a `Network`: MaskablePPO's, PPO's, RecurrentPPO's, A2C's or DQN's.
-
-POLICY_CLASSES = (MaskableActorCriticPolicy, ActorCriticPolicy, DQNPolicy)
-
-
 class Sb3Network:
     """Its memory of each game is the state of its wrappers, such as a frame stack, and that of an LSTM."""
 
     def __init__(self, policy: Any, wrappers: Wrappers) -> None:
         self._policy, self._wrappers = policy, wrappers
         self._games: GameIndices | None = None  # those of the first call, which give the rows of the memory
-        self._wrapped: WrappedGames | None = None
+        self._wrapped: _WrappedGames | None = None
         self._lstm = torch.empty(0)  # [actor's h and c, then the critic's; layers; games; units]
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -204,7 +209,7 @@ class Sb3Network:
         if self._games is None:
             self._games = games.copy()
             if self._wrappers.wrap is not None:
-                self._wrapped = WrappedGames(self._wrappers, len(games))
+                self._wrapped = _WrappedGames(self._wrappers, len(games))
             if isinstance(self._policy, RecurrentActorCriticPolicy):
                 layers, _, units = self._policy.lstm_hidden_state_shape
                 self._lstm = torch.zeros(4, layers, len(games), units)
@@ -241,9 +246,6 @@ class Sb3Network:
         return logits, values
 
 
-# The weights of `train_ppo(policy=...)`, put back into the Stable-Baselines3 policy that they came from.
-
-
 def policy_class(policy: Any) -> type[MaskableActorCriticPolicy]:
     """The class that a user gave, or that one of SB3's names stands for."""
     if isinstance(policy, str):
@@ -276,45 +278,36 @@ def rebuild(stored: Tensors, policy: Any, kwargs: Mapping[str, Any], wrap: Wrap 
     return Sb3Network(built, wrappers)
 
 
-# A user's own Stable-Baselines3 model. A .zip keeps no environment, so this works out the one that it trained in.
-
-_NEEDED = ("policy_class", "policy_kwargs", "observation_space", "action_space")
-# Play needs no schedule, so these are not unpickled, and their code may be gone.
-_UNUSED = dict.fromkeys(("learning_rate", "lr_schedule", "clip_range", "clip_range_vf", "exploration_schedule"))
-_BUILT_IN: list[dict[str, Any]] = [
-    *({"observation": name, "open_cards": is_open} for name in ("cards", "features") for is_open in (False, True)),
-    *({"observation": name, "open_cards": False} for name in ("grid", "pieces")),
-]
-
-
 def load_zip(
-    path: Path, code: OwnCode, wrap: Wrap | None, vecnormalize: FilePath | Literal[False] | None, given: dict[str, Any]
-) -> tuple[Sb3Network, dict[str, Any]]:
-    """The model, and the environment options that it trained with. Reading it unpickles the file."""
+    path: Path,
+    find_observation: _FindObservation,
+    wrap: Wrap | None,
+    vecnormalize: FilePath | Literal[False] | None,
+    given: dict[str, Any],
+) -> tuple[Sb3Network, dict[str, Any], float | None]:
+    """The model, the environment options that it trained with, and its discount. Reading it unpickles the file."""
     data, weights = _read(path)
     space, actions = data["observation_space"], data["action_space"]
     if not isinstance(actions, spaces.Discrete) or actions.start or int(actions.n) not in ACTION_OPTIONS:
         raise UsageError(f"{path} was trained on the actions {actions}, which no Spider environment has")
     note = getattr(space, SPACE_NOTE, {})
-    options = _observation_options(path, space, note, code, wrap, given) | ACTION_OPTIONS[int(actions.n)]
+    options = _observation_options(path, space, note, find_observation, wrap, given) | ACTION_OPTIONS[int(actions.n)]
     wrappers = Wrappers(Options.of(options), wrap)
     if vecnormalize:
         wrappers = _normalized(path, data, wrappers, Path(vecnormalize))
     _check_last_observations(path, data, wrappers, sure_of_raw=vecnormalize is False)
     if not note and "avoid_repeats" not in given:
-        warnings.warn(
-            f"{path} does not say if it trained with avoid_repeats, since a wrapper replaced its observation space."
-            " It plays without, unless you give --env avoid_repeats=true (avoid_repeats=True)",
-            stacklevel=4,
+        raise UsageError(
+            f"{path} does not say whether it trained with avoid_repeats, since a wrapper replaced its observation"
+            " space. Say so by avoid_repeats=True or False (--env avoid_repeats=true)"
         )
     policy = data["policy_class"](space, actions, lambda _: 0.0, **data["policy_kwargs"])
     try:
         policy.load_state_dict(weights["policy"])
     except (RuntimeError, KeyError) as error:
         raise UsageError(f"cannot load {path}: its weights no longer fit its policy's class ({error})") from None
-    return Sb3Network(policy, wrappers), {
-        key: note[key] for key in ("avoid_repeats", "patience") if key in note
-    } | options
+    noted = {key: note[key] for key in ("avoid_repeats", "patience") if key in note}
+    return Sb3Network(policy, wrappers), noted | options, data.get("gamma")
 
 
 def _read(path: Path) -> tuple[dict[str, Any], Any]:
@@ -338,7 +331,7 @@ def _read(path: Path) -> tuple[dict[str, Any], Any]:
                 f"cannot load {path}: its {name} needs code that has changed: {reasons[0].splitlines()[-1]}"
             )
     kind = data.get("policy_class")
-    if not data.keys() >= set(_NEEDED) or not isinstance(kind, type) or not issubclass(kind, POLICY_CLASSES):
+    if not data.keys() >= set(_NEEDED) or not isinstance(kind, type) or not issubclass(kind, _POLICY_CLASSES):
         raise UsageError(
             f"cannot load {path}: it is not a MaskablePPO, PPO, RecurrentPPO, A2C or DQN model from model.save()"
         )
@@ -346,12 +339,17 @@ def _read(path: Path) -> tuple[dict[str, Any], Any]:
 
 
 def _observation_options(
-    path: Path, space: spaces.Space[Any], note: dict[str, Any], code: OwnCode, wrap: Wrap | None, given: dict[str, Any]
+    path: Path,
+    space: spaces.Space[Any],
+    note: dict[str, Any],
+    find_observation: _FindObservation,
+    wrap: Wrap | None,
+    given: dict[str, Any],
 ) -> dict[str, Any]:
     """The observation that the space's note names, or else the user; failing that, the built-in one with this space."""
     named = note.get("observation")
     if named is not None:
-        found = code.find_observation(named, given.get("observation"))
+        found = find_observation(named, given.get("observation"))
         candidates = [{"observation": found, "open_cards": note.get("open_cards", False)}]
     else:
         candidates = _BUILT_IN
@@ -405,7 +403,7 @@ def _normalized(path: Path, data: dict[str, Any], wrappers: Wrappers, file: Path
     if not isinstance(saved, VecNormalize):
         raise UsageError(f"cannot load {file}: it is cut short, or is not a file from VecNormalize.save()")
     wrap = wrappers.wrap
-    if not normalizers(wrappers.sample()):
+    if not _normalizers(wrappers.sample()):
         settings = {name: getattr(saved, name) for name in ("norm_obs", "clip_obs", "epsilon", "norm_obs_keys")}
         # With other wrappers, its shape tells whether it was the innermost or the outermost.
         is_inner = _same_space(saved.observation_space, wrappers.options.observation_space(), bounds=False)

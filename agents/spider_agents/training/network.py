@@ -1,24 +1,143 @@
-"""Our policy networks in torch."""
+"""Our policy networks in torch, with their action distribution and their optimizers."""
 
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from llvmlite import binding
 from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.nn import functional
 
+from spider_agents.policy.agent import TrainedPolicy
 from spider_agents.policy.backend import HEADS, LEAK, Backend, Bags
-from spider_agents.policy.network import Architecture
+from spider_agents.policy.network import SIZES, Architecture, NumpyNetwork
+from spider_agents.training.devices import on_device
+from spider_gym import checks
 
-MASKED = -1e8  # as in sb3-contrib
+MASKED = -1e8  # the score of a masked action, as in sb3-contrib. Minus infinity would make an entropy NaN.
+ADAM: dict[str, Any] = {"eps": 1e-5, "fused": True}
 # The gains of orthogonal initialization, by a layer's name without its number. The others have ReLU's.
 _GAINS = {"move": 0.01, "command": 0.01, "value": 0.1, "context": 0.5, "pair": 2.0}
 _GAINS |= {"source": 1.0, "target": 1.0, "ends": 1.0, "relate": 1.0, "spread": 0.3}
 
+_MOMENTUM, _WEIGHT_DECAY = 0.9, 0.05
+_ADAM_STEP = 0.2  # the root mean square of a typical step of Adam's, in learning rates
+_QUINTIC, _ITERATIONS = (3.4445, -4.775, 2.0315), 5  # from Keller Jordan and others, who introduced Muon
 
-class Legal:
+
+class PolicyNetwork(nn.Module):
+    """The layers of either architecture, under the names that a file of weights has.
+
+    The hidden layers compute in `precision`. The weights and the outputs are always float32.
+    """
+
+    learned_from: str | None = "rewards"  # the label that a file of its weights gets; `load_weights` sets it
+
+    def __init__(self, architecture: Architecture, precision: torch.dtype = torch.float32) -> None:
+        super().__init__()
+        self.architecture, self.precision = architecture, precision
+        for name, (outputs, inputs) in architecture.layer_shapes().items():
+            self.add_module(name, layer := nn.Linear(inputs, outputs))
+            nn.init.orthogonal_(layer.weight, _GAINS.get(name.rstrip("_0123456789"), 2**0.5))
+            nn.init.zeros_(layer.bias)
+
+    @property
+    def device(self) -> torch.device:
+        return next(self.parameters()).device
+
+    def forward(self, observations: Tensor | NDArray[Any], masks: Tensor | NDArray[Any]) -> tuple[Tensor, Tensor]:
+        """Each action's score, [B, A], and each position's value, [B], from observations [B, D] and masks [B, A].
+
+        A masked action scores -1e8, so it vanishes in a softmax and loses every argmax.
+        """
+        masks = _as_array(masks)
+        inputs = self.inputs(_as_array(observations), masks)
+        logits, values = self._run(inputs)
+        return logits.new_full(masks.shape, MASKED).index_put_((inputs.rows, inputs.actions), logits), values
+
+    def agent(self, **env_options: Any) -> TrainedPolicy:
+        """An agent that takes the best-scored action under a copy of the present weights.
+
+        `env_options` are those of the environment that the network trained in. `avoid_repeats` is on unless you say.
+        """
+        weights = {name: tensor.numpy(force=True).copy() for name, tensor in self.state_dict().items()}
+        options = {"observation": self.architecture.observation, "avoid_repeats": True} | env_options
+        return TrainedPolicy(NumpyNetwork(weights), options)
+
+    def optimizers(self, learning_rate: float, name: str = "muon") -> dict[str, torch.optim.Optimizer]:
+        """The optimizers of `train ppo`: Muon for the hidden layers' matrices and Adam for the rest, or "adam" alone.
+
+        Step them all. Their keys can name them in `Run.training`.
+        """
+        if checks.one_of("the optimizer", name, ("muon", "adam")) == "adam":
+            return {"adam": torch.optim.Adam(self.parameters(), learning_rate, **ADAM)}
+        hidden, others = list[Tensor](), list[Tensor]()
+        for key, parameter in self.named_parameters():
+            (hidden if parameter.ndim == 2 and key.split(".")[0] not in HEADS else others).append(parameter)
+        muon = Muon(hidden, learning_rate, self.precision)
+        return {"muon": muon, "muon_adam": torch.optim.Adam(others, learning_rate, **ADAM)}
+
+    def inputs(self, observations: NDArray[Any], masks: NDArray[Any]) -> Any:
+        """What `policy_and_values` takes. It is worked out on the CPU with no weights, so another thread may do it.
+
+        With gradients on, it also has what the backward pass needs.
+        """
+        inputs: Any = self.architecture.inputs(observations, masks)
+        return inputs._make(self._converted(part, torch.is_grad_enabled()) for part in inputs)
+
+    def policy_and_values(self, inputs: Any) -> tuple["LegalActions", Tensor]:
+        logits, values = self._run(inputs)
+        return LegalActions(logits, inputs.rows, inputs.actions, len(values)), values
+
+    def _converted(self, part: Any, learning: bool) -> Any:
+        if isinstance(part, Bags):
+            transposed = self._converted(part.transposed(), False) if learning else None
+            return _TorchBags(self._converted(part.indices, False), self._converted(part.offsets, False), transposed)
+        tensor = on_device(part, self.device)
+        return tensor.to(self.precision) if part.dtype == np.float32 else tensor
+
+    def _layer(self, name: str, inputs: Tensor) -> Tensor:
+        layer: Any = self.get_submodule(name)
+        if name in HEADS:  # An advantage is a small difference of values, which bfloat16 would round away.
+            inputs = inputs.float()
+        return functional.linear(inputs, layer.weight.to(inputs.dtype), layer.bias.to(inputs.dtype))
+
+    def _run(self, inputs: Any) -> tuple[Tensor, Tensor]:
+        """The logits of the legal actions, [K], and the values, [B]."""
+        ops = Backend(
+            layer=self._layer,
+            relu=torch.relu_,
+            leaky_relu=lambda values: functional.leaky_relu_(values, LEAK),
+            take=lambda values, index: values.index_select(0, index),
+            join=torch.cat,
+            sums=_TorchBags.sums,
+        )
+        return self.architecture.forward(ops, inputs)
+
+
+class RelationalNetwork(PolicyNetwork):
+    """The network of `train ppo` and of the bundled `ppo`, as a plain torch module for any algorithm.
+
+    ```python
+    network = RelationalNetwork(size="medium")
+    scores, values = network(observations, masks)  # from observation="pieces"
+    ```
+
+    `size` is "small", "medium" or "large"; `width` and `layers` replace that size's own. A run that trains the network
+    is an agent that plays without torch.
+    """
+
+    def __init__(self, size: str = "small", *, width: int | None = None, layers: int | None = None) -> None:
+        shape = SIZES[checks.one_of("size", size, SIZES)]
+        width, layers = shape.width if width is None else width, shape.layers if layers is None else layers
+        super().__init__(Architecture("relational", width, layers))
+
+
+def _as_array(values: Tensor | NDArray[Any]) -> NDArray[Any]:
+    return values.numpy(force=True) if isinstance(values, Tensor) else np.asarray(values)
+
+
+class LegalActions:
     """A distribution over each row's legal actions. A softmax over those few costs a tenth of one over all actions."""
 
     def __init__(self, logits: Tensor, rows: Tensor, actions: Tensor, size: int) -> None:
@@ -87,74 +206,34 @@ class _Sums(torch.autograd.Function):
         return ctx.transposed.sums(gradient.contiguous()), None
 
 
-def on_device(array: NDArray[Any], device: torch.device) -> Tensor:
-    """A copy from pinned memory lets the CPU go on while it travels."""
-    tensor = torch.from_numpy(array)
-    return tensor.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else tensor.to(device)
+class Muon(torch.optim.Optimizer):
+    """Nesterov momentum, with each matrix's step made nearly orthogonal.
 
-
-def precision_for(name: str, device: torch.device) -> torch.dtype:
-    """The name "auto" gives bfloat16 where the hardware has it."""
-    if name == "auto":
-        on_cpu = device.type == "cpu" and binding.get_host_cpu_features().get("avx512bf16")
-        has_it = torch.cuda.is_bf16_supported(False) if device.type == "cuda" else on_cpu
-        name = "bfloat16" if has_it else "float32"
-    return torch.bfloat16 if name == "bfloat16" else torch.float32
-
-
-class PolicyNetwork(nn.ModuleDict):
-    """The layers of an architecture, under the names that a file of weights has.
-
-    The hidden layers compute in `precision`. The weights and the outputs are always float32.
+    `torch.optim.Muon` always works in bfloat16, and on a CPU that lacks it a step costs more than the minibatch does.
     """
 
-    def __init__(self, architecture: Architecture, precision: torch.dtype = torch.float32) -> None:
-        super().__init__()
-        self.architecture, self.precision = architecture, precision
-        for name, (outputs, inputs) in architecture.layer_shapes().items():
-            self[name] = layer = nn.Linear(inputs, outputs)
-            nn.init.orthogonal_(layer.weight, _GAINS.get(name.rstrip("_0123456789"), 2**0.5))
-            nn.init.zeros_(layer.bias)
+    def __init__(self, matrices: list[Tensor], lr: float, precision: torch.dtype) -> None:
+        super().__init__(matrices, {"lr": lr})
+        self._precision = precision
 
-    @property
-    def device(self) -> torch.device:
-        return next(self.parameters()).device
-
-    def inputs(self, observations: NDArray[Any], masks: NDArray[Any]) -> Any:
-        """What `forward` takes. It is worked out on the CPU and needs no weights, so another thread may do it.
-
-        With gradients on, it also has what the backward pass needs.
-        """
-        inputs: Any = self.architecture.inputs(observations, masks)
-        return inputs._make(self._converted(part, torch.is_grad_enabled()) for part in inputs)
-
-    def _converted(self, part: Any, learning: bool) -> Any:
-        if isinstance(part, Bags):
-            transposed = self._converted(part.transposed(), False) if learning else None
-            return _TorchBags(self._converted(part.indices, False), self._converted(part.offsets, False), transposed)
-        tensor = on_device(part, self.device)
-        return tensor.to(self.precision) if part.dtype == np.float32 else tensor
-
-    def _layer(self, name: str, inputs: Tensor) -> Tensor:
-        layer: Any = self[name]
-        if name in HEADS:  # An advantage is a small difference of values, which bfloat16 would round away.
-            inputs = inputs.float()
-        return functional.linear(inputs, layer.weight.to(inputs.dtype), layer.bias.to(inputs.dtype))
-
-    def forward(self, inputs: Any) -> tuple[Tensor, Tensor]:
-        """The logits of the legal actions, [K], and the values, [B]."""
-        ops = Backend(
-            layer=self._layer,
-            relu=torch.relu_,
-            leaky_relu=lambda values: functional.leaky_relu_(values, LEAK),
-            take=lambda values, index: values.index_select(0, index),
-            join=torch.cat,
-            sums=_TorchBags.sums,
-        )
-        return self.architecture.forward(ops, inputs)
+    @torch.no_grad()
+    def step(self, closure: None = None) -> None:  # type: ignore[override]
+        (group,) = self.param_groups
+        for matrix in group["params"]:
+            if not (state := self.state[matrix]):
+                state["momentum"] = torch.zeros_like(matrix)
+            ahead = matrix.grad.lerp(state["momentum"].lerp_(matrix.grad, 1 - _MOMENTUM), _MOMENTUM)
+            size = group["lr"] * _ADAM_STEP * max(matrix.shape) ** 0.5
+            matrix.mul_(1 - group["lr"] * _WEIGHT_DECAY).sub_(_orthogonal(ahead.to(self._precision)), alpha=size)
 
 
-def evaluate(network: nn.Module, inputs: Any) -> tuple[Legal, Tensor]:
-    """The policy and the values, from a `PolicyNetwork` or from a wrapper of one."""
-    logits, values = network(inputs)
-    return Legal(logits, inputs.rows, inputs.actions, len(values)), values
+def _orthogonal(matrix: Tensor) -> Tensor:
+    """Newton-Schulz iterations take every singular value near 1."""
+    if len(matrix) > matrix.shape[1]:
+        return _orthogonal(matrix.T).T
+    linear, cubic, quintic = _QUINTIC
+    matrix = matrix / matrix.norm().clamp(min=1e-7)
+    for _ in range(_ITERATIONS):
+        gram = matrix @ matrix.T
+        matrix = matrix.addmm(gram.addmm(gram, gram, beta=cubic, alpha=quintic), matrix, beta=linear)
+    return matrix

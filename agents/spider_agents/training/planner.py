@@ -2,12 +2,16 @@
 
 import contextlib
 import functools
+import os
 import time
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, NamedTuple, TypeAlias
+from dataclasses import dataclass
+from typing import Annotated, Any, NamedTuple, TypeAlias
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 
 from spider_agents import planner, tensors
 from spider_agents.planner import checkpoints
@@ -17,17 +21,16 @@ from spider_agents.planner.selfplay import GAME, SAMPLE, TD_PARAMS, Records, is_
 from spider_agents.planner.workspace import WIN_WEIGHT, search_params
 from spider_agents.tensors import Tensors
 from spider_agents.training.record import win_rates
-from spider_agents.training.replay_buffer import ReplayBuffer
-from spider_agents.training.run import Report, Run
-from spider_agents.training.settings import PlannerSettings
-from spider_agents.workers import Pool, make_pool
+from spider_agents.training.run import Report, Run, RunSettings
+from spider_agents.workers import MAX_WORKERS, Pool, make_pool
+from spider_gym import checks
 from spider_gym.checks import UsageError
 from spider_gym.core.deals import FIRST_RANDOM_DEAL, LAST_DEAL
 from spider_gym.formats.files import FilePath
 
 _METADATA = {"format": checkpoints.FORMAT, "version": checkpoints.VERSION}
 _AVERAGING = 0.001  # of each update, into the weights that play
-_WARM_UP_UPDATES = 1000  # updates; starting at the full rate undoes what `start_from` has learned
+_WARM_UP_UPDATES = 1000  # Starting at the full rate undoes what `start_from` has learned.
 _ROUNDS_A_POINT = 12
 _REFRESHES = 8  # how often a kept position gets a fresh target
 _MOVE_COST = 0.001
@@ -38,10 +41,53 @@ _SHARES_A_WORKER = 2
 Played: TypeAlias = tuple[Records, Records]  # games, and their samples
 
 
+@dataclass
+class PlannerSettings(RunSettings):
+    TRAINER = "planner"
+    VALIDATE_EVERY = 600.0
+    ADJUSTABLE = RunSettings.ADJUSTABLE | {"suits", "workers", "ray", "budget", "games", "replay_ratio", "batch_size"}
+    ADJUSTABLE |= {"learning_rate", "td_lambda", "gamma", "win_bonus"}
+
+    suits: Annotated[Sequence[int], "Suit counts to play. Repeat a count to weight it."] = (1, 2, 2, 2, 4, 4)
+    validate_every: Annotated[float | None, "Seconds between validations; 600 unless `validate_steps` is given."] = None
+    checkpoint_every: Annotated[float, "Seconds between checkpoints."] = 120.0
+    start_from: Annotated[str | None, "Begin with these weights: a run folder, a file, or `planner`."] = None
+    validation_budget: Annotated[int, "The planner's budget in validation."] = 1000
+    workers: Annotated[int | None, "Threads that play: 1, or with `ray` one a CPU. Results do not depend on it."] = None
+    ray: Annotated[str | None, "Play on a Ray cluster: `HOST:PORT` or `auto`."] = None
+    budget: Annotated[int, "The planner's budget in self-play."] = 150
+    games: Annotated[int, "Games in a round. The network learns from one round while the next is played."] = 128
+    buffer_size: Annotated[int, "Positions in the replay buffer, up to 10,000,000."] = 2_000_000
+    replay_ratio: Annotated[float, "How often a position is learned from, on average."] = 3.0
+    batch_size: Annotated[int, "Positions in a minibatch."] = 1024
+    learning_rate: Annotated[float, "Peak learning rate; decays linearly to 5%. Trained weights need a quarter."] = (
+        0.001
+    )
+    td_lambda: Annotated[float, "The lambda of the TD targets."] = 0.4
+    gamma: Annotated[float, "The discount at each deal."] = 0.85
+    win_bonus: Annotated[float, "What a win adds to the value, as a share of a whole game's progress."] = 0.3
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.start_from = self.start_from and os.fspath(self.start_from)
+        self.check(checks.integer, "validation_budget", "budget", "batch_size", low=1, high=2**20)
+        self.check(checks.integer, "workers", low=1, high=MAX_WORKERS, optional=True)
+        self.check(checks.integer, "games", low=1, high=2**14)
+        self.check(checks.integer, "buffer_size", low=1000, high=10**7)
+        self.check(checks.number, "replay_ratio", low=0, high=100, above=True)
+        self.check(checks.number, "learning_rate", low=0, high=1, above=True)
+        self.check(checks.number, "td_lambda", "gamma", low=0, high=1)
+        self.check(checks.number, "win_bonus", low=0, high=10)
+
+
 def train_planner(
     folder: FilePath, *, resume: bool = False, report: Report | None = None, **settings: Any
 ) -> dict[str, Any]:
-    """Train in a run folder and return what its run.json holds. A step is one position learned from."""
+    """Train the planner's value network by self-play in a run folder, and return what its run.json holds.
+
+    `settings` are the options of `spider-gym train planner`. A step is one position kept for learning.
+    `report` is called with a dict after each update and each validation.
+    """
     run = Run(folder, PlannerSettings, resume=resume, report=report, **settings)
     weights = first_weights(np.random.default_rng(run.seed()))
     if not resume and (source := run.settings.start_from) is not None:
@@ -49,6 +95,8 @@ def train_planner(
     with make_pool(run.settings.workers, run.settings.ray, threads=True) as pool, ThreadPoolExecutor(1) as learner:
         trainer = _Trainer(run, weights, pool, learner)
         with trainer.training():
+            if not resume and run.settings.start_from is not None:
+                run.validate()
             while run.progress < 1:
                 trainer.update()
     return run.record
@@ -156,6 +204,27 @@ class _Trainer:
             adam=self._adam,
             window=_StoredSamples(self._buffer),
         )
+
+
+class ReplayBuffer:
+    """The latest records, in a ring: record n, counting all that were ever added, is at `n % capacity`."""
+
+    def __init__(self, capacity: int, dtype: np.dtype[Any]) -> None:
+        self.capacity = capacity
+        self.ring: NDArray[np.void] = np.zeros(capacity, dtype)
+        self.added = 0
+
+    def __len__(self) -> int:
+        return min(self.added, self.capacity)
+
+    def add(self, records: NDArray[np.void]) -> None:
+        self.ring[np.arange(self.added, self.added + len(records)) % self.capacity] = records
+        self.added += len(records)
+
+    def sample(self, rng: np.random.Generator, count: int, latest: int | None = None) -> NDArray[np.void]:
+        """`count` records, drawn with replacement from all that are held or from the `latest` of them."""
+        ages = rng.integers(len(self) if latest is None else latest, size=count)
+        return self.ring.take((self.added - 1 - ages) % self.capacity)
 
 
 class _StoredWeights(NamedTuple):

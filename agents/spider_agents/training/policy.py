@@ -1,4 +1,4 @@
-"""Our networks as policies for sb3-contrib's MaskablePPO."""
+"""Our networks as policies for sb3-contrib's MaskablePPO. Saved models name this module, so it cannot move."""
 
 from typing import Any
 
@@ -11,7 +11,7 @@ from torch import Tensor
 
 from spider_agents.policy.backend import ACTION_OPTIONS
 from spider_agents.policy.network import OBSERVATIONS, Architecture
-from spider_agents.training.network import Legal, PolicyNetwork, evaluate
+from spider_agents.training.network import LegalActions, PolicyNetwork
 from spider_gym.checks import UsageError
 from spider_gym.core.actions import ACTION_SETS, DEAL_ACTION
 from spider_gym.options import SPACE_NOTE, Options
@@ -20,10 +20,9 @@ from spider_gym.options import SPACE_NOTE, Options
 class SpiderPolicy(MaskableActorCriticPolicy):
     """`MaskablePPO(SpiderPolicy, env)`, on an environment whose observation is "pieces" or "features".
 
-    The observation chooses the network. `policy_kwargs={"width": 64, "layers": 1}` sizes it.
+    With "pieces" it is the relational network, and with "features" the weaker column network.
+    `policy_kwargs={"width": 64, "layers": 1}` sizes it; the defaults are 96 and 1.
     """
-
-    learned_from: str | None = "rewards"  # the label that `save_weights` writes; `load_weights` sets it
 
     def __init__(
         self,
@@ -59,12 +58,13 @@ class SpiderPolicy(MaskableActorCriticPolicy):
     def _get_constructor_parameters(self) -> dict[str, Any]:
         return super()._get_constructor_parameters() | {"width": self.width, "layers": self._architecture.layers}
 
-    def _evaluate(self, obs: Any, masks: Any) -> tuple[Legal, Tensor]:
+    def _evaluate(self, obs: Any, masks: Any) -> tuple[LegalActions, Tensor]:
         """The policy, and the values, [B, 1]."""
         if masks is None:
             masks = np.ones((len(obs), self._action_count), np.bool_)
         masks = masks.cpu().numpy() if isinstance(masks, Tensor) else np.asarray(masks)
-        policy, values = evaluate(self.layers, self.layers.inputs(obs.numpy(force=True), masks.reshape(len(obs), -1)))
+        inputs = self.layers.inputs(obs.numpy(force=True), masks.reshape(len(obs), -1))
+        policy, values = self.layers.policy_and_values(inputs)
         return policy, values[:, None]
 
     def forward(
@@ -77,11 +77,6 @@ class SpiderPolicy(MaskableActorCriticPolicy):
     def evaluate_actions(self, obs: Tensor, actions: Tensor, action_masks: Any = None) -> tuple[Tensor, Tensor, Tensor]:
         policy, values = self._evaluate(obs, action_masks)
         return values, policy.log_prob(actions.long().flatten()), policy.entropy()
-
-    def evaluate_sets(self, obs: Tensor, wanted: Tensor, action_masks: Any) -> tuple[Tensor, Tensor]:
-        """The values [B], and the probability [B] of taking any of the actions marked in `wanted` [B, A]."""
-        policy, values = self._evaluate(obs, action_masks)
-        return values[:, 0], policy.probability_of(wanted)
 
     def get_distribution(self, obs: Any, action_masks: Any = None) -> MaskableDistribution:
         logits = self._evaluate(obs, action_masks)[0].dense(self._action_count)

@@ -11,14 +11,14 @@ from spider_agents.evaluation.statistics import mean_interval
 from spider_gym.checks import UsageError
 from spider_gym.formats import files
 
-# A run's record, which run.json holds: its settings, its progress and its curves. This module loads without torch.
-
 FORMAT = "spider-gym-run"
-VERSION = 1
+VERSION = 2
 RECORD = "run.json"
 MAX_CURVE_POINTS = 1000
+VALIDATION = "validation/"  # how the names of the validation's curves begin
 
 Record: TypeAlias = dict[str, Any]
+Floats: TypeAlias = NDArray[np.float64]
 _FIELDS = {
     "trainer": str,
     "steps": int,
@@ -29,6 +29,22 @@ _FIELDS = {
     "settings": dict,
 }
 
+# The settings that version 1 stored under another name, by trainer.
+_RENAMED = {
+    "ppo": {
+        "games": "num_envs",
+        "rollout": "n_steps",
+        "batch": "batch_size",
+        "epochs": "n_epochs",
+        "entropy": "ent_coef",
+    },
+    "planner": {"window": "buffer_size", "reuse": "replay_ratio", "batch": "batch_size"},
+}
+# What the earliest runs of `train ppo` did, before these were settings.
+_IMPLIED = {"observation": "features", "size": None, "vf_coef": 0.5, "keep": 1.0, "optimizer": "adam"}
+_SB3_ONLY = ("policy", "policy_kwargs", "wrap", "callback")
+_PPO_ONLY = ("keep", "optimizer", "precision", "teacher", "budget", "teach")
+
 
 def new_record(trainer: str) -> Record:
     record = {"format": FORMAT, "version": VERSION, "trainer": trainer, "steps": 0, "seconds": 0.0}
@@ -36,11 +52,25 @@ def new_record(trainer: str) -> Record:
 
 
 def checked_record(record: Any) -> Record:
-    files.check_format(record, FORMAT, VERSION)
+    """A record of any version, as the present one."""
+    version = files.check_format(record, FORMAT, VERSION)
     for name, kind in _FIELDS.items():
         if not isinstance(record.get(name), kind):
             raise UsageError(f'its "{name}" is missing or damaged')
-    return dict(record)
+    return _from_version_1(record) if version == 1 else dict(record)
+
+
+def _from_version_1(record: Record) -> Record:
+    trainer = "custom" if record["trainer"] == "own" else record["trainer"]
+    settings = {_RENAMED.get(trainer, {}).get(name, name): value for name, value in record["settings"].items()}
+    if trainer == "ppo":  # which also stood for MaskablePPO, if the run had parts that are written against SB3
+        settings = _IMPLIED | settings
+        has_sb3_parts = any(settings.get(name) is not None for name in _SB3_ONLY)
+        if has_sb3_parts or settings["observation"] not in ("features", "pieces"):
+            trainer = "sb3"
+        unused = _PPO_ONLY if trainer == "sb3" else _SB3_ONLY
+        settings = {name: value for name, value in settings.items() if name not in unused}
+    return record | {"version": VERSION, "trainer": trainer, "settings": settings}
 
 
 def read_record(path: Path) -> Record:
@@ -50,7 +80,7 @@ def read_record(path: Path) -> Record:
         raise UsageError(f"{path} is not a run folder: it has no {RECORD}")
     try:
         return checked_record(files.parse_json(files.read_bytes(file)))
-    except ValueError as error:
+    except UsageError as error:
         raise UsageError(f"cannot read the run {file}: {error}") from None
 
 
@@ -72,12 +102,6 @@ def win_rates(name: str, suits: ArrayLike, won: ArrayLike) -> dict[str, float]:
     suits, won = np.asarray(suits), np.asarray(won)
     rates = {f"{name}_{count}_suit": float(won[suits == count].mean()) for count in np.unique(suits).tolist()}
     return {name: float(won.mean()), **rates} if len(won) else {}
-
-
-# Learning curves from runs' records, and their mean over seeds. This module loads without torch.
-
-Floats = NDArray[np.float64]
-VALIDATION = "validation/"  # how the names of the validation's curves begin
 
 
 class Curve(NamedTuple):

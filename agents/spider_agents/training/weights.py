@@ -10,10 +10,10 @@ from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.save_util import load_from_zip_file
 
 from spider_agents import tensors
-from spider_agents.policy import weights as checkpoints
+from spider_agents.policy import weights
 from spider_agents.policy.network import Architecture
 from spider_agents.tensors import Tensors
-from spider_agents.training.network import PolicyNetwork
+from spider_agents.training.network import PolicyNetwork, RelationalNetwork
 from spider_agents.training.policy import SpiderPolicy
 from spider_gym import checks
 from spider_gym.checks import UsageError
@@ -30,15 +30,16 @@ class Stateful(Protocol):
     def load_state_dict(self, state: Any, /) -> object: ...
 
 
-def save_weights(model: Any, path: FilePath, *, learned_from: str | None = None) -> None:
+def save_weights(model: Any, path: FilePath, *, learned_from: str | None = None, **env_options: Any) -> None:
     """Write the weights of a torch module, or of an SB3 model's policy, as a .safetensors file.
 
-    The file of a `SpiderPolicy` is an agent, which plays without torch. It is labelled `learned_from`: "rewards" or
-    "planner", and by default as the weights that the policy was loaded with, or else "rewards".
+    The file of a `RelationalNetwork` or a `SpiderPolicy` is an agent, which plays without torch under `env_options`.
+    By default those are the options of a `SpiderPolicy`'s environment, or else `avoid_repeats=True`. `learned_from`
+    labels the file "rewards" or "planner"; the default is the label of the weights last loaded, or else "rewards".
     """
-    metadata = describe(model)
+    metadata = describe(model, env_options)
     if learned_from is not None:
-        metadata["learned_from"] = checks.one_of("learned_from", learned_from, checkpoints.SOURCES)
+        metadata["learned_from"] = checks.one_of("learned_from", learned_from, weights.SOURCES)
     tensors.save(path, to_arrays(stored_part(model, metadata).state_dict()), metadata)
 
 
@@ -47,51 +48,40 @@ def load_weights(model: Any, path: FilePath) -> None:
 
     `path` is a .safetensors file, a run folder (its best weights), an SB3 .zip, or "ppo" for the bundled policy.
     """
-    policy = _policy_of(model)
-    network = policy.layers if isinstance(policy, SpiderPolicy) else policy
-    ours = network.architecture if isinstance(network, PolicyNetwork) else None
-    stored, metadata = read_weights(path, None if ours is None else ours.observation)
-    part = stored_part(model, metadata)
+    policy, network = _policy_of(model), _network_of(model)
+    stored, metadata = read_weights(path)
     try:
-        if ours is not None and (theirs := architecture_in(stored, metadata)) is not None:
-            _check_same(ours, theirs)
-        if isinstance(policy, PolicyNetwork):
+        if network is not None and (theirs := architecture_in(stored, metadata)) is not None:
+            _check_same(network.architecture, theirs, is_sb3=policy is not network)
+        if policy is network:
             stored = {name.removeprefix(_IN_A_ZIP): array for name, array in stored.items()}
-        restore_weights(part, stored)
-    except ValueError as error:
+        restore_weights(stored_part(model, metadata), stored)
+    except UsageError as error:
         raise UsageError(f"the weights of {path} do not fit this {type(policy).__name__}: {error}") from None
-    if isinstance(policy, SpiderPolicy):
-        policy.learned_from = metadata.get("learned_from")
+    if network is not None:
+        network.learned_from = metadata.get("learned_from")
 
 
-def start_from(model: Any, path: FilePath) -> None:
-    """`load_weights` for a trainer, whose error names the options that make the model."""
-    try:
-        load_weights(model, path)
-    except ValueError as error:
-        raise UsageError(f"{error}. Give the policy, observation and wrap that they were trained with") from None
-
-
-def _check_same(ours: Architecture, theirs: Architecture) -> None:
+def _check_same(ours: Architecture, theirs: Architecture, is_sb3: bool) -> None:
     if ours.name != theirs.name:
-        raise UsageError(f'they read observation="{theirs.observation}", so make its environment with that')
+        raise UsageError(f'they read observation="{theirs.observation}", and it reads "{ours.observation}"')
     if size := {name: value for name, value in vars(theirs).items() if value != getattr(ours, name)}:
-        has = " and ".join(f"{name} {value}" for name, value in size.items())
-        raise UsageError(f"they have {has}, so make it with policy_kwargs={json.dumps(size)}")
+        keywords = ", ".join(f"{name}={value}" for name, value in size.items())
+        raise UsageError(f"make it with policy_kwargs={json.dumps(size)}" if is_sb3 else f"make it with {keywords}")
 
 
 def architecture_in(stored: Tensors, metadata: Mapping[str, Any]) -> Architecture | None:
     """Which of our networks these weights are, if any. An SB3 .zip has no metadata, but its tensors tell."""
-    if metadata.get("format") == checkpoints.FORMAT:
-        return checkpoints.architecture_of(metadata)
+    if metadata.get("format") == weights.FORMAT:
+        return weights.architecture_of(metadata)
     return None if metadata else Architecture.of(stored, _IN_A_ZIP)
 
 
-def read_weights(path: FilePath, observation: object = None) -> tuple[Tensors, dict[str, Any]]:
+def read_weights(path: FilePath) -> tuple[Tensors, dict[str, Any]]:
     """The tensors and the metadata of what `load_weights` takes. Another program's file has no metadata."""
-    file = checkpoints.locate(path, observation)
+    file = tensors.locate(None if path == "ppo" else path, weights.BUNDLED)
     if file.suffix.lower() != ".zip":
-        return checkpoints.read_any(file, plain=True)
+        return weights.read(file, plain=True)
     with file.open("rb") as archive:
         try:
             states: Any = load_from_zip_file(archive, load_data=False, device="cpu")[1]
@@ -101,28 +91,37 @@ def read_weights(path: FilePath, observation: object = None) -> tuple[Tensors, d
     return stored, {}
 
 
-def describe(model: Any) -> dict[str, Any]:
-    """The metadata of a file of this model's weights."""
-    policy = _policy_of(model)
-    if type(policy) is not SpiderPolicy:
-        return {"format": checkpoints.TORCH_FORMAT, "version": checkpoints.TORCH_VERSION}
+def describe(model: Any, env_options: Mapping[str, Any]) -> dict[str, Any]:
+    """The metadata of a file of this model's weights. A subclass may compute anything, so its file is no agent."""
+    policy, network = _policy_of(model), _network_of(model)
+    if network is None or type(policy) not in (SpiderPolicy, PolicyNetwork, RelationalNetwork):
+        return {"format": weights.TORCH_FORMAT, "version": weights.TORCH_VERSION}
     if isinstance(model, BaseAlgorithm) and getattr(model.get_vec_normalize_env(), "norm_obs", False):
         raise UsageError("the model sees observations through VecNormalize, which a file of weights would leave out")
-    return checkpoints.metadata(policy.layers.architecture, policy.env_options, policy.learned_from)
+    agent = network.agent(**(policy.env_options if policy is not network else {}) | dict(env_options))
+    metadata = weights.metadata(network.architecture, agent.env_options, network.learned_from)
+    return (
+        metadata | {"gamma": model.gamma} if isinstance(model, BaseAlgorithm) and hasattr(model, "gamma") else metadata
+    )
 
 
 def stored_part(model: Any, metadata: Mapping[str, Any]) -> Stateful:
     """The object whose state a file with this metadata holds."""
-    policy = _policy_of(model)
+    policy, network = _policy_of(model), _network_of(model)
     if not hasattr(policy, "state_dict") or not hasattr(policy, "load_state_dict"):
         raise UsageError(f"the model must be a torch module or an SB3 model, not {checks.show(model)}")
-    is_ours = isinstance(policy, SpiderPolicy) and metadata.get("format") == checkpoints.FORMAT
-    part: Stateful = policy.layers if is_ours else policy
+    part: Stateful = network if network is not None and metadata.get("format") == weights.FORMAT else policy
     return part
 
 
 def _policy_of(model: Any) -> Any:
     return model.policy if isinstance(model, BaseAlgorithm) else model
+
+
+def _network_of(model: Any) -> PolicyNetwork | None:
+    policy = _policy_of(model)
+    network = policy.layers if isinstance(policy, SpiderPolicy) else policy
+    return network if isinstance(network, PolicyNetwork) else None
 
 
 def to_arrays(state: Mapping[str, Any]) -> Tensors:
@@ -141,7 +140,7 @@ def to_arrays(state: Mapping[str, Any]) -> Tensors:
 
 
 def restore_weights(model: Stateful, stored: Tensors, prefix: str = "") -> None:
-    """Load the model's tensors from `stored`, which may hold more. After a ValueError the model is as it was."""
+    """Load the model's tensors from `stored`, which may hold more. After an error the model is as it was."""
     state = to_arrays(model.state_dict())
     for name, array in state.items():
         if (key := prefix + name) not in stored or stored[key].shape != array.shape:
