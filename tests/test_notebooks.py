@@ -1,13 +1,13 @@
-"""The notebooks run, with less training than they ask for, and their stored outputs are fit to publish."""
+"""The notebooks run, with less training than they ask for, and their stored outputs are current and fit to publish."""
 
 import re
-from pathlib import Path
 
 import nbformat
 import pytest
 from nbclient import NotebookClient
 
-NOTEBOOKS = sorted((Path(__file__).parent.parent / "notebooks").glob("*.ipynb"))
+from run_notebooks import NOTEBOOKS, stamp
+
 SMALL = "steps, games, seeds = 8192, 10, [0, 1]"  # goes at the end of a cell that is tagged "parameters"
 each_notebook = pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
 
@@ -22,16 +22,29 @@ def assert_shows_a_picture_and_a_player(notebook):
     assert any("<iframe" in data.get("text/html", "") for data in shown)
 
 
+def percentages(notebook):
+    texts = [output.get("text") or output.get("data", {}).get("text/plain", "") for output in outputs(notebook)]
+    return [float(number) for number in re.findall(r"([\d.]+)%", " ".join(texts))]
+
+
 @pytest.mark.slow
 @each_notebook
 def test_a_notebook_runs(path, tmp_path, monkeypatch):
     monkeypatch.setenv("TMPDIR", str(tmp_path))
     notebook = nbformat.read(path, 4)
-    for cell in notebook.cells:
-        if "parameters" in cell.metadata.get("tags", ()):
-            cell.source += f"\n{SMALL}"
+    saved, shortened = percentages(notebook), [c for c in notebook.cells if "parameters" in c.metadata.get("tags", ())]
+    for cell in shortened:
+        cell.source += f"\n{SMALL}"
     NotebookClient(notebook, resources={"metadata": {"path": tmp_path}}).execute()
     assert_shows_a_picture_and_a_player(notebook)
+    if not shortened:  # A network rounds differently on another CPU, which can turn a few games.
+        assert percentages(notebook) == pytest.approx(saved, abs=5)
+
+
+@each_notebook
+def test_stored_outputs_are_from_the_present_code_weights_and_defaults(path):
+    notebook = nbformat.read(path, 4)
+    assert notebook.metadata.get("spider_gym") == {"stamp": stamp(notebook)}, "run experiments/run_notebooks.py"
 
 
 @each_notebook
