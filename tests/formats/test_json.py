@@ -5,9 +5,13 @@ import re
 from pathlib import Path
 
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from positions import endgame, midgame
-from spider_gym import Game, Replay, View, read_positions
+from spider_gym import Game, Replay, UsageError, View, read_positions
+from spider_gym.positions import parse
+from texts import mutations
 
 RECORDS = [Game(suits, 3).to_dict() for suits in (1, 2, 4)]
 LINES = [json.dumps(record) for record in RECORDS]
@@ -31,6 +35,16 @@ def solvitaire(record, ranks=("A", "10", "J", "Q", "K")):
         "tableau piles": [[name(card) for card in column] for column in record["columns"]],
         "stock": [name(card) for card in reversed(record["stock"])],
     }
+
+
+def printed(game):
+    document = solvitaire(game.to_dict())
+    piles = [["##" if card[-1].islower() else card for card in pile] or ["[]"] for pile in document["tableau piles"]]
+    rows = ["\t".join(row).rstrip() for row in itertools.zip_longest(*piles, fillvalue="")]
+    tops = "\t".join([f"A{suit}" for suit in game.view().foundations] + ["[]"] * (8 - game.completed))
+    sections = {"Foundations": [tops], "Tableau Piles": rows, "Stock": document["stock"] or ["[]"]}
+    lines = [line for title, body in sections.items() for line in (f"--- {title} ------", *body)]
+    return "\n".join([*lines, "=" * 35, ""])
 
 
 @pytest.mark.parametrize(
@@ -79,17 +93,6 @@ def test_solvitaire_may_hide_cards_and_list_its_foundations_as_piles(read):
 
 
 def test_solvitaires_printed_tables(read):
-    def printed(game):
-        document = solvitaire(game.to_dict())
-        piles = [
-            ["##" if card[-1].islower() else card for card in pile] or ["[]"] for pile in document["tableau piles"]
-        ]
-        rows = ["\t".join(row).rstrip() for row in itertools.zip_longest(*piles, fillvalue="")]
-        tops = "\t".join([f"A{suit}" for suit in game.view().foundations] + ["[]"] * (8 - game.completed))
-        sections = {"Foundations": [tops], "Tableau Piles": rows, "Stock": document["stock"] or ["[]"]}
-        lines = [line for title, body in sections.items() for line in (f"--- {title} ------", *body)]
-        return "\n".join([*lines, "=" * 35, ""])
-
     games = [midgame(4, 10_000), endgame("", "|3D KS..2S", "AS KD..4D 2D AD")]
     records = read("Solution:\n" + "".join(map(printed, games)).replace("[]\n=", "[]\n\n="))
     assert str(View.from_dict(records[0])) == str(games[0].view()).replace(str(games[0].score), "500", 1)
@@ -128,6 +131,22 @@ FAULTS = {
 def test_a_bad_file_is_refused_with_the_place(read, message):
     with pytest.raises(ValueError, match=re.escape(message)):
         read(FAULTS[message])
+
+
+def samples():
+    game = midgame(2, 10_000, 6)
+    documents = [game.to_dict(), game.view().to_dict(), solvitaire(game.to_dict()), game.replay().to_dict()]
+    return [*map(json.dumps, documents), "\n".join(LINES), printed(game)]
+
+
+@settings(derandomize=True, deadline=None, max_examples=500)
+@given(st.deferred(lambda: mutations(samples())))
+def test_a_mutated_file_holds_positions_or_is_refused(text):
+    try:
+        found = parse(text.encode())
+    except UsageError:
+        return
+    assert all(View.from_dict(record).suits == record["suits"] for record, _ in found)
 
 
 @pytest.mark.parametrize("name", ["coolo_example4.game", "coolo_example50.game", "solvitaire_spider_1776.json"])

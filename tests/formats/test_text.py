@@ -4,10 +4,14 @@ import re
 from pathlib import Path
 
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
-from positions import midgame, playable
-from spider_gym import Game, View, read_positions
+from positions import midgame, scattered
+from spider_gym import Game, UsageError, View, read_positions
+from spider_gym.positions import parse
 from spider_gym.render.text import rows
+from texts import mutations
 
 SAMPLES = Path(__file__).parents[1] / "fixtures" / "positions"
 TYPED, COOLO = (SAMPLES / "typed.txt").read_text(), (SAMPLES / "midgame.game").read_text()
@@ -97,17 +101,30 @@ def test_spelling_makes_no_difference(read, spelling):
     assert View.from_dict(read(SPELLINGS[spelling])) == SEEN
 
 
-def test_a_printed_view_reads_back(read):
-    games = [*playable(range(40)), *(midgame(suits, deal) for suits in (1, 2, 4) for deal in range(4))]
-    for game in games:
-        assert str(View.from_dict(read(str(game.view())))) == str(game.view())
+GAMES = st.builds(midgame, st.sampled_from([1, 2, 4]), st.integers(10_000, 19_999), st.integers(0, 60)) | st.builds(
+    lambda seed: Game.from_dict(scattered(seed)), st.integers(0, 10**6)
+)
 
 
-def test_a_grid_reads_back_whatever_its_shape(read):
-    games = [*playable(range(25)), *(midgame(suits, deal) for suits in (1, 2, 4) for deal in range(4))]
-    for view in (game.view() for game in games):
-        for join in (spaced, ",".join):
-            assert str(View.from_dict(read(grid(join, heading=range(10), view=view)))) == str(view)
+@settings(derandomize=True, deadline=None, max_examples=100)
+@given(GAMES)
+def test_a_printed_view_reads_back_and_so_does_its_grid(game):
+    view = game.view()
+    grids = [grid(join, heading=range(10), view=view) for join in (spaced, ",".join) if not view.won]
+    for text in (str(view), *grids):
+        ((record, first_column),) = parse(text.encode())
+        assert (str(View.from_dict(record)), first_column) == (str(view), 0)
+
+
+@settings(derandomize=True, deadline=None, max_examples=500)
+@given(mutations([*SPELLINGS.values(), COOLO]))
+def test_a_mutated_text_is_a_position_or_is_refused(text):
+    try:
+        ((record, _),) = parse(text.encode())
+    except UsageError:
+        return
+    view = View.from_dict(record)
+    assert str(View.from_dict(parse(str(view).encode())[0].record)) == str(view)
 
 
 def test_a_new_deal_as_a_blog_posts_it(read):
