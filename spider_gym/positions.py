@@ -29,20 +29,26 @@ class Found(NamedTuple):
 def read_positions(path: FilePath) -> list[dict[str, Any]]:
     """The positions in a file, as records for `Game.from_dict` or, if they have unknown cards, `View.from_dict`.
 
-    The file is typed text, a .game file of coolo/spider, Solvitaire's JSON, records as JSON or JSON Lines, or a replay,
-    which gives its last position. ValueError names the line and the card that make a position impossible.
+    The file is typed text, a `.game` file of coolo/spider, Solvitaire's JSON or printed tables, records as JSON or JSON
+    Lines, or a replay, which gives its last position.
+
+    Raises:
+        UsageError: The file holds no possible position, or is past a limit. The message names the line and the card.
+        OSError: The file cannot be opened.
     """
     return [found.record for found in read_file(path)]
 
 
 def read_file(path: FilePath, *, replay_time: int = -1) -> list[Found]:
+    """The positions in a file. A replay gives its position after `replay_time` moves."""
     try:
         return parse(files.read_bytes(path), replay_time=replay_time)
-    except ValueError as error:
+    except UsageError as error:
         raise UsageError(f"cannot read {path}: {error}") from None
 
 
 def parse(content: bytes, *, replay_time: int = -1) -> list[Found]:
+    """The positions in a file's content, which alone tells the format."""
     text = _FENCE.sub("", files.decode(content))
     if not (_JSON.match(text) or is_printed(text)):
         if _LATE_JSON.search(text):
@@ -52,7 +58,7 @@ def parse(content: bytes, *, replay_time: int = -1) -> list[Found]:
     for place, document in _documents(text):
         try:
             found.append(Found(_record(document, replay_time)))
-        except ValueError as error:
+        except UsageError as error:
             raise UsageError(f"{place}{error}") from None
     if not found:
         raise UsageError("it holds no position")
@@ -70,7 +76,7 @@ def _documents(text: str) -> Iterator[tuple[str, Any]]:
         for number, line in lines:
             try:
                 yield f"line {number}: ", files.parse_json(line)
-            except ValueError as error:
+            except UsageError as error:
                 raise UsageError(f"line {number}: {str(error).replace('line 1 column', 'column')}") from None
     elif not isinstance(document := (files.parse_json if _JSON.match(text) else printed_documents)(text), list):
         yield "", document

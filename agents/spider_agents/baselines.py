@@ -1,4 +1,8 @@
-"""The classic advice, with a short look-ahead."""
+"""The three agents that learn nothing: `random`, `greedy` and `heuristic`.
+
+`greedy` follows the classic order of hints with no look-ahead. `heuristic` values a position by the classic advice, and
+searches best first through the face-up cards for a line of moves that ends in a reveal, a run or a deal.
+"""
 
 from collections.abc import Sequence
 from typing import Annotated, NamedTuple
@@ -27,7 +31,29 @@ from spider_gym.core.state import COLUMNS, KING, RANKS, State, StateBytes, as_st
 from spider_gym.game import state_of
 from spider_gym.moves import MOVES, AnyMove
 
-# The floor that every other agent stands on.
+# The heuristic's points for a position. They were tuned together on validation deals, and only their sums matter.
+_LINK = 8.0  # a card on the next one of its suit
+_LINK_RANK = 0.25  # for each rank of that card
+_LONG_RUN = 2.7  # for each link that it continues
+_OFF_SUIT = -9.0  # a card in rank order on one of another suit, whose place it uses up
+_GAP = 5.0  # a card on one that it does not follow in rank: the lower card's place is still free
+_MIXED = -3.0  # each column that is more than one run
+_COVER = -6.5  # each run above a column's first, where cards lie face down
+_FACE_DOWN = -18.0  # each face-down card
+_CLOSED = -8.0  # each column with a face-down card
+_NEARLY_EMPTY = 23.0  # divided by a column's runs and face-down cards: how soon it can be emptied
+_KING_AT_BOTTOM = 4.0  # where it blocks nothing
+_FIRST_EMPTY = 55.0
+_MORE_EMPTY = 52.0
+_TOP_RANK = 6.0  # each different rank on top that takes a card
+_COMPLETED = 200.0
+_EACH_MOVE = -0.35
+
+_MAX_LINE_LENGTH = 60  # well within the environment's patience
+_BUDGET = 1000  # nodes for one line
+_CAPACITY = 4000  # nodes before it gives up
+_NONE = -1  # no node
+_EXPANDED = -1e18  # the priority of a node that is not to be expanded, or not again
 
 
 class RandomAgent:
@@ -44,9 +70,6 @@ class RandomAgent:
     def act(self, view: View) -> AnyMove | None:
         (actions,) = view.action_mask().nonzero()
         return view.to_move(actions[self._rng.integers(len(actions))]) if len(actions) else None
-
-
-# The classic order of hints, with no look-ahead.
 
 
 class Effect(NamedTuple):
@@ -78,8 +101,11 @@ def effect_of(columns: Sequence[Sequence[str]], hidden: Sequence[int], move: Mov
 
 
 def is_gain(effect: Effect) -> bool:
-    """Each such move adds to one of these and takes from none before it, so that they cannot make a loop: cards
-    face up, same-suit links, cards in rank order, empty columns."""
+    """Whether a move makes lasting progress.
+
+    A gain adds to one of these and takes from none before it: cards face up, same-suit links, cards in rank order,
+    empty columns. So a series of gains cannot loop.
+    """
     return effect.keeps_run and (
         effect.flips or effect.joins_suit or effect.unblocks or (effect.empties and effect.builds)
     )
@@ -119,68 +145,30 @@ class GreedyAgent:
         return max(fills, key=effects.__getitem__, default=None)
 
 
-# The handcrafted evaluation: the classic advice, as the value of a position. It reads face-up cards alone.
+class HeuristicAgent:
+    """Builds in suit, exposes hidden cards, keeps a column empty, and deals last.
 
-# Points for and against a position. They were tuned together on validation deals, and only their sums matter.
-LINK = 8.0  # a card on the next one of its suit
-LINK_RANK = 0.25  # for each rank of that card
-LONG_RUN = 2.7  # for each link that it continues
-OFF_SUIT = -9.0  # a card in rank order on one of another suit, whose place it uses up
-GAP = 5.0  # a card on one that it does not follow in rank, and which so still waits for its own
-MIXED = -3.0  # each column that is more than one run
-COVER = -6.5  # each run above a column's first, where cards lie face down
-FACE_DOWN = -18.0  # each face-down card
-CLOSED = -8.0  # each column with a face-down card
-NEARLY_EMPTY = 23.0  # divided by a column's runs and face-down cards: how soon it can be emptied
-KING_AT_BOTTOM = 4.0  # where it blocks nothing
-FIRST_EMPTY = 55.0
-MORE_EMPTY = 52.0
-TOP_RANK = 6.0  # each different rank on top that takes a card
-COMPLETED = 200.0
-EACH_MOVE = -0.35
+    It plays whole lines of moves that end in a reveal, a run or a deal, so it cannot loop. It gives up when it finds
+    no such line.
+    """
 
+    name = "heuristic"
 
-@kernel
-def column_value(state: State, column: int) -> float:
-    cards, hidden, height = state.cards[column], int64(state.hidden[column]), int64(state.height[column])
-    if height == 0:
-        return 0.0
-    value, runs, links = 0.0, 1, 0
-    for index in range(hidden + 1, height):
-        under, card = int64(cards[uint64(index - 1)]), int64(cards[uint64(index)])
-        if under == card + 1:
-            value += LINK + LINK_RANK * rank_of(card) + LONG_RUN * links
-            links += 1
-        else:
-            runs, links = runs + 1, 0
-            value += OFF_SUIT if rank_of(under) == rank_of(card) + 1 else GAP
-    if hidden:
-        value += CLOSED + FACE_DOWN * hidden + COVER * (runs - 1)
-    elif rank_of(cards[0]) == KING:
-        value += KING_AT_BOTTOM
-    return value + MIXED * (runs > 1) + NEARLY_EMPTY / (runs + hidden)
+    def __init__(self) -> None:
+        self.reset(0)
 
+    def reset(self, seed: int) -> None:
+        self._line: list[int] = []  # the moves still to play, the next one last
+        self._expected: View | None = None  # where the line goes on from
 
-@kernel
-def mobility(state: State, empties: int) -> float:
-    """The value of empty columns, and of top cards of many ranks. A deal takes all of it away."""
-    value, ranks = 0.0, 0
-    for column in range(COLUMNS):
-        rank = int64(state.rank[column])
-        value += TOP_RANK * (rank > 1 and ranks >> rank & 1 == 0)
-        ranks |= 1 << rank
-    if empties:
-        value += FIRST_EMPTY + MORE_EMPTY * (empties - 1)
-    return value
-
-
-# A best-first search through the face-up cards, for a line of moves that ends in a reveal, a run or a deal.
-
-MAX_LINE_LENGTH = 60  # well within the environment's patience
-_BUDGET = 1000  # nodes for one line
-_CAPACITY = 4000  # and before giving up
-_NONE = -1  # no node
-_EXPANDED = -1e18  # the priority of a node that is not to be expanded, or not again
+    def act(self, view: View) -> AnyMove | None:
+        if not self._line or view != self._expected:
+            self._line = _best_line(state_of(view))[::-1]
+        if not self._line:
+            return None
+        move = MOVES[self._line.pop()]
+        self._expected = view.after(move) if self._line else None
+        return move
 
 
 class _Tree:
@@ -203,10 +191,10 @@ _TREE = dtype_of(_Tree)
 _as_tree = record_view(_Tree)
 
 
-def best_line(state_bytes: StateBytes) -> list[int]:
+def _best_line(state_bytes: StateBytes) -> list[int]:
     """The move codes of the best line from a concealed state; none if no line was found."""
     tree, transpositions = np.empty(_TREE.itemsize, np.uint8), np.zeros(2 << _CAPACITY.bit_length(), np.uint64)
-    moves, line = np.empty(MAX_MOVES, np.int16), np.empty(MAX_LINE_LENGTH + 1, np.int64)
+    moves, line = np.empty(MAX_MOVES, np.int16), np.empty(_MAX_LINE_LENGTH + 1, np.int64)
     codes: list[int] = line[: _look_ahead(state_bytes, tree, transpositions, moves, line)].tolist()
     return codes
 
@@ -267,7 +255,7 @@ def _is_finished(tree: _Tree) -> bool:
 
 @kernel
 def _filling_priority(tree: _Tree, node: int) -> float:
-    return tree.value[node] - FIRST_EMPTY * tree.empties[node]
+    return tree.value[node] - _FIRST_EMPTY * tree.empties[node]
 
 
 @kernel
@@ -304,12 +292,12 @@ def _expand(tree: _Tree, node: int, state: State, transpositions: Hashes, moves:
     for index in range(list_moves(state, moves, False)):
         move = int64(moves[index])
         if move != DEAL_CODE and insert(transpositions, hash_after(state, now, columns, move)):
-            value = tree.value[node] + EACH_MOVE - _value_around(state, move)
+            value = tree.value[node] + _EACH_MOVE - _value_around(state, move)
             change = play(state, move)
             child, tree.size = tree.size, tree.size + 1
             tree.parent[child], tree.move[child], tree.depth[child] = node, move, tree.depth[node] + 1
             tree.value[child] = value + _value_around(state, move)
-            _evaluate(tree, child, state, change)
+            _prioritize(tree, child, state, change)
             unmake(state, change)
 
 
@@ -317,50 +305,55 @@ def _expand(tree: _Tree, node: int, state: State, transpositions: Hashes, moves:
 def _value_around(state: State, move: int) -> float:
     """The part of a position's value that a move can change."""
     src, dst, _ = unpack_move(move)
-    return column_value(state, src) + column_value(state, dst) + COMPLETED * state.completed
+    return _column_value(state, src) + _column_value(state, dst) + _COMPLETED * state.completed
 
 
 @kernel
-def _evaluate(tree: _Tree, node: int, state: State, change: int) -> None:
+def _prioritize(tree: _Tree, node: int, state: State, change: int) -> None:
     """Give a new node its priority, and note it if it ends the best line so far."""
     # A card that the search has flipped is unknown and so has no rank, like an empty column.
     empties = count_bits(empty_columns(state) & ~(change >> FLIPS_SHIFT))
     tree.empties[node], tree.priority[node] = empties, _EXPANDED
-    full_value = tree.value[node] + mobility(state, empties)
+    full_value = tree.value[node] + _mobility(state, empties)
     if is_progress(change):
         if full_value > tree.best_progress_value and not is_short_of_cards(state):
             tree.best_progress, tree.best_progress_value = node, full_value
         return
     if can_deal(state) and (tree.best_deal == _NONE or tree.value[node] > tree.value[tree.best_deal]):
         tree.best_deal = node
-    if tree.depth[node] < MAX_LINE_LENGTH:
+    if tree.depth[node] < _MAX_LINE_LENGTH:
         tree.priority[node] = _filling_priority(tree, node) if tree.filling else full_value
 
 
-# The classic advice, with a short look-ahead.
+@kernel
+def _column_value(state: State, column: int) -> float:
+    cards, hidden, height = state.cards[column], int64(state.hidden[column]), int64(state.height[column])
+    if height == 0:
+        return 0.0
+    value, runs, links = 0.0, 1, 0
+    for index in range(hidden + 1, height):
+        under, card = int64(cards[uint64(index - 1)]), int64(cards[uint64(index)])
+        if under == card + 1:
+            value += _LINK + _LINK_RANK * rank_of(card) + _LONG_RUN * links
+            links += 1
+        else:
+            runs, links = runs + 1, 0
+            value += _OFF_SUIT if rank_of(under) == rank_of(card) + 1 else _GAP
+    if hidden:
+        value += _CLOSED + _FACE_DOWN * hidden + _COVER * (runs - 1)
+    elif rank_of(cards[0]) == KING:
+        value += _KING_AT_BOTTOM
+    return value + _MIXED * (runs > 1) + _NEARLY_EMPTY / (runs + hidden)
 
 
-class HeuristicAgent:
-    """Builds in suit, exposes hidden cards, keeps a column empty, and deals last.
-
-    It plays whole lines of moves that end in a reveal, a run or a deal, so it cannot loop. It gives up when it finds
-    no such line.
-    """
-
-    name = "heuristic"
-
-    def __init__(self) -> None:
-        self.reset(0)
-
-    def reset(self, seed: int) -> None:
-        self._line: list[int] = []  # the moves still to play, the next one last
-        self._expected: View | None = None  # where the line goes on from
-
-    def act(self, view: View) -> AnyMove | None:
-        if not self._line or view != self._expected:
-            self._line = best_line(state_of(view))[::-1]
-        if not self._line:
-            return None
-        move = MOVES[self._line.pop()]
-        self._expected = view.after(move) if self._line else None
-        return move
+@kernel
+def _mobility(state: State, empties: int) -> float:
+    """The value of empty columns, and of top cards of many ranks. A deal takes all of it away."""
+    value, ranks = 0.0, 0
+    for column in range(COLUMNS):
+        rank = int64(state.rank[column])
+        value += _TOP_RANK * (rank > 1 and ranks >> rank & 1 == 0)
+        ranks |= 1 << rank
+    if empties:
+        value += _FIRST_EMPTY + _MORE_EMPTY * (empties - 1)
+    return value

@@ -43,7 +43,7 @@ decode_action = kernel(action_parts)
 
 
 @kernel
-def nth_empty(state: State, n: int) -> int:
+def _nth_empty(state: State, n: int) -> int:
     """The empty column that has `n` empty ones to its left, or -1."""
     empties = empty_columns(state)
     for _ in range(n):
@@ -59,7 +59,7 @@ def to_move(state: State, action: int) -> int:
         return pack_move(src, dst, cards_moved(state, src, dst)) if targets(state, src) >> dst & 1 else NO_MOVE
     if action == DEAL_ACTION:
         return DEAL_CODE if can_deal(state) else NO_MOVE
-    dst = nth_empty(state, (action - FIRST_SPLIT) // BLOCK)
+    dst = _nth_empty(state, (action - FIRST_SPLIT) // BLOCK)
     return pack_move(src, dst, count) if dst >= 0 and count < state.movable[src] else NO_MOVE
 
 

@@ -1,4 +1,8 @@
-"""The native step: one call plays an action in many episodes, and writes their observations, masks and rewards."""
+"""The native step: one call plays an action in many episodes, and writes their observations, masks and rewards.
+
+A `Batch` holds the episodes. `begin` starts some of them, on random deals or from a list of `Starts`, and the function
+that `stepper` compiles plays them and fills an `Outputs`.
+"""
 
 import functools
 from collections.abc import Callable
@@ -16,26 +20,24 @@ from spider_gym.core.information_set import VISIBLE, as_visible, fill_unseen, pa
 from spider_gym.core.rules import NO_MOVE, Log, is_progress, play, undo, undoable, won
 from spider_gym.core.state import COLUMNS, PACK, STOCK, State, StateBytes, as_state
 
-# The rule for an episode's end. It is plain Python, which the native step compiles and `mdp.endings` calls.
-
 NEVER = 2**63 - 1  # a limit that is turned off
+MAX_SUIT_CHOICES = 256
+
 # The first two endings terminate an episode, and the last two truncate it.
 LIVE, WON, NO_MOVES, PATIENCE, STEP_LIMIT = range(5)
 ENDINGS = (None, "won", "no moves", "patience", "step limit")
 
+# The rows of `Outputs.numbers` and of `Outputs.flags`.
+SCORE, COMPLETED, SUITS = range(3)
+TERMINATED, TRUNCATED, SUCCESS, ILLEGAL = range(4)
 
-def ending_of(won: bool, any_legal: bool, steps: int, idle: int, max_steps: int, patience: int) -> int:
-    """How an episode has ended, or LIVE. `idle` counts the steps since the last reveal, run or deal."""
-    if not any_legal:
-        return WON if won else NO_MOVES
-    if idle >= patience:
-        return PATIENCE
-    return STEP_LIMIT if steps >= max_steps else LIVE
+# A stored position is a VISIBLE record, and then its face-down cards and its stock, which are zeros for a View.
+_UNSEEN = VISIBLE.itemsize
+POSITION_BYTES = _UNSEEN + PACK
 
+# Where `begin` starts a row: where the row draws, on the deal in `episode.deal`, or on its state as it is.
+DRAWN, NUMBERED, LOADED = range(3)
 
-# The records and arrays that hold a batch of episodes, for compiled code and for Python.
-
-MAX_SUIT_CHOICES = 256
 Rows: TypeAlias = NDArray[np.int64]
 
 
@@ -70,7 +72,7 @@ class Episode:
     seen: Annotated[int, "i8"]  # and in its hashes
     change: Annotated[int, "i8"]  # what its latest move did
     position: Annotated[int, "i4"]  # the index of its start among the stored positions, or -1
-    ending: Annotated[int, "u1"]  # of core.endings
+    ending: Annotated[int, "u1"]  # an index into ENDINGS
     fresh: Annotated[bool, "?"]  # it has begun, and its first observation is still to be written
     kept: Annotated[bool, "?"]  # it has ended, and is stored as a replay
 
@@ -90,11 +92,6 @@ class Batch(NamedTuple):
     ended: Rows  # [N]: where a native step lists the rows that it ended, from the index of its own first row
 
 
-# The rows of `Outputs.numbers` and of `Outputs.flags`.
-SCORE, COMPLETED, SUITS = range(3)
-TERMINATED, TRUNCATED, SUCCESS, ILLEGAL = range(4)
-
-
 class Outputs(NamedTuple):
     """What a reset or a step gives for N episodes."""
 
@@ -103,16 +100,6 @@ class Outputs(NamedTuple):
     rewards: NDArray[np.float64]  # [N]
     numbers: NDArray[np.int64]  # [3, N]
     flags: NDArray[np.bool_]  # [4, N]
-
-
-# How an episode begins: on a random deal, or on one of a list of deals and stored positions.
-
-# A stored position is a VISIBLE record, and then its face-down cards and its stock, which are zeros for a View.
-_UNSEEN = VISIBLE.itemsize
-POSITION_BYTES = _UNSEEN + PACK
-
-# Where `begin` starts a row: where the row draws, on the deal in `episode.deal`, or on its state as it is.
-DRAWN, NUMBERED, LOADED = range(3)
 
 
 class Starts(NamedTuple):
@@ -129,6 +116,9 @@ class _Shuffle:
 
 
 _new_shuffle = local_record(_Shuffle)
+Observe: TypeAlias = Callable[[State, NDArray[Any]], None]
+Pay: TypeAlias = Callable[[State, Episode, bool], float]
+Step: TypeAlias = Callable[[Batch, Rows, NDArray[np.int64], Outputs], int]
 
 
 @kernel
@@ -220,7 +210,7 @@ def _shuffle_unseen(state: State, episode: Episode) -> None:
 
 @jit_entry
 def load_positions(batch: Batch, starts: Starts, rows: Rows) -> None:
-    """Set up the rows that have just drawn a stored position. Apart from `begin`, since few users need it compiled."""
+    """Set up the rows that have just drawn a stored position. It is separate from `begin`, so few need compile it."""
     for index in range(len(rows)):
         row = uint64(rows[index])
         state, episode = as_state(batch.states[row]), as_episode(batch.episodes[row])
@@ -233,11 +223,15 @@ def load_positions(batch: Batch, starts: Starts, rows: Rows) -> None:
                 _shuffle_unseen(state, episode)
 
 
-# The native step: one call plays an action in many episodes, and writes their observations, masks and rewards.
+def ending_of(won: bool, any_legal: bool, steps: int, idle: int, max_steps: int, patience: int) -> int:
+    """How an episode has ended, or LIVE. `idle` counts the steps since the last reveal, run or deal."""
+    if not any_legal:
+        return WON if won else NO_MOVES
+    if idle >= patience:
+        return PATIENCE
+    return STEP_LIMIT if steps >= max_steps else LIVE
 
-Observe: TypeAlias = Callable[[State, NDArray[Any]], None]
-Pay: TypeAlias = Callable[[State, Episode, bool], float]
-Step: TypeAlias = Callable[[Batch, Rows, NDArray[np.int64], Outputs], int]
+
 _ending_of = kernel(ending_of)
 
 

@@ -1,4 +1,8 @@
-"""The observations that the native step writes: their layouts, bounds and writers."""
+"""The observations that the native step writes: their layouts, writers and bounds.
+
+"cards" lists the face-up cards. "pieces" lists the *pieces*, which are the maximal face-up same-suit runs. "features"
+is written by features.py. Each has an open form, for `open_cards`, which appends the face-down cards and the stock.
+"""
 
 from collections.abc import Callable
 from typing import Annotated, Any, NamedTuple
@@ -27,9 +31,20 @@ from spider_gym.core.state import (
     suit_of,
 )
 
-# The "pieces" observation: all that a player sees, as a list of *pieces*, the maximal face-up same-suit runs.
-
 MAX_PIECES = PACK + COLUMNS - 1  # A loaded position can hold every card in one column, beside nine empty ones.
+# The upper bounds of the fields that hold no card, and of a Piece's fields.
+_MAX_COUNTS = {"face_up": PACK, "face_down": PACK, "deals_left": DEALS, "suits": 4, "count": MAX_PIECES}
+_MAX_COUNTS |= {"foundations": RUNS, "completed": RUNS, "unseen": RUNS}
+_MAX_PIECE = (3, KING, KING, COLUMNS - 1, PACK - 1, PACK - 1, PACK - 1, PACK - 1)
+
+
+class Cards:
+    cards: Annotated[Vector[int], "i1", PACK]  # the face-up cards, column after column, each bottom first; then zeros
+    face_up: Annotated[Vector[int], "i1", COLUMNS]
+    face_down: Annotated[Vector[int], "i1", COLUMNS]
+    deals_left: Annotated[int, "i1"]
+    suits: Annotated[int, "i1"]
+    foundations: Annotated[Vector[int], "i1", 4]  # the lifted runs of each suit
 
 
 class Piece:
@@ -64,66 +79,6 @@ class _Scan:
     unseen: Annotated[Vector[int], "i1", HIGHEST_CARD + 1]
 
 
-PIECES = dtype_of(Pieces)
-as_pieces, _new_scan = record_view(Pieces), local_record(_Scan)
-
-
-@kernel
-def _list_piece(state: State, column: int, scan: _Scan, seen: Pieces, entry: int) -> None:
-    """List the column's next piece down."""
-    piece, height = seen.pieces[entry], int64(scan.height[column])
-    top, length = int64(state.cards[column, uint64(height - 1)]), run_below(state, column, height)
-    piece.suit, piece.low, piece.high = suit_of(top), rank_of(top), rank_of(top) + length - 1
-    piece.column, piece.face_down = column, state.hidden[column]
-    if entry >= COLUMNS:
-        upper = seen.pieces[scan.latest[column]]
-        piece.above, piece.breaks = upper.above + 1, upper.breaks + (upper.high + 1 != piece.low)
-    scan.height[column], scan.latest[column] = height - length, entry
-
-
-@kernel
-def write_pieces(state: State, out: NDArray[np.int8]) -> None:
-    for index in range(len(out)):
-        out[index] = 0
-    seen, scan = as_pieces(out), _new_scan()
-    unfinished = 0  # a bit for each column that has more pieces
-    for column in range(COLUMNS):
-        seen.pieces[column].column = scan.latest[column] = column
-        scan.height[column] = state.height[column]
-        if state.height[column] > state.hidden[column]:
-            _list_piece(state, column, scan, seen, column)
-        unfinished |= int64(scan.height[column] > state.hidden[column]) << column
-    count = COLUMNS
-    while unfinished:
-        layer = unfinished
-        while layer:
-            column = lowest_bit(layer)
-            _list_piece(state, column, scan, seen, count)
-            unfinished &= EVERY_COLUMN ^ int64(scan.height[column] == state.hidden[column]) << column
-            layer &= layer - 1
-            count += 1
-    for entry in range(count):
-        piece = seen.pieces[entry]
-        piece.below = seen.pieces[scan.latest[piece.column]].above - piece.above
-    seen.count, seen.deals_left, seen.suits, seen.completed = count, state.deals_left, state.suits, state.completed
-    count_unseen(state, scan.unseen)
-    for suit in range(4):
-        for rank in range(KING):
-            seen.unseen[suit, rank] = scan.unseen[card_of(rank + 1, suit)]
-
-
-# The observations that the native step writes: their layouts, bounds and writers.
-
-
-class Cards:
-    cards: Annotated[Vector[int], "i1", PACK]  # the face-up cards, column after column, each bottom first; then zeros
-    face_up: Annotated[Vector[int], "i1", COLUMNS]
-    face_down: Annotated[Vector[int], "i1", COLUMNS]
-    deals_left: Annotated[int, "i1"]
-    suits: Annotated[int, "i1"]
-    foundations: Annotated[Vector[int], "i1", 4]  # the lifted runs of each suit
-
-
 class OpenCards(Cards):
     hidden: Annotated[Vector[int], "i1", PACK]  # packed like `cards`
     stock: Annotated[Vector[int], "i1", STOCK]  # the next card to be dealt first
@@ -141,9 +96,17 @@ class OpenFeatures:
     stock: Annotated[Matrix[float], "f4", (STOCK, 2)]
 
 
-CARDS, OPEN_CARDS, OPEN_FEATURES = dtype_of(Cards), dtype_of(OpenCards), dtype_of(OpenFeatures)
-_as_cards, _as_open_cards, _as_open_features = record_view(Cards), record_view(OpenCards), record_view(OpenFeatures)
-OPEN_PIECES, _as_open_pieces = dtype_of(OpenPieces), record_view(OpenPieces)
+class Encoding(NamedTuple):
+    layout: np.dtype[Any]
+    high: NDArray[Any]  # flat, of the observation's dtype; every low bound is 0
+    write: Callable[[State, NDArray[Any]], None]
+
+
+CARDS, PIECES = dtype_of(Cards), dtype_of(Pieces)
+OPEN_CARDS, OPEN_PIECES, OPEN_FEATURES = dtype_of(OpenCards), dtype_of(OpenPieces), dtype_of(OpenFeatures)
+_as_cards, as_pieces, _new_scan = record_view(Cards), record_view(Pieces), local_record(_Scan)
+_as_open_cards, _as_open_pieces = record_view(OpenCards), record_view(OpenPieces)
+_as_open_features = record_view(OpenFeatures)
 
 
 @kernel
@@ -174,6 +137,50 @@ def write_cards(state: State, out: NDArray[np.int8]) -> None:
 
 
 @kernel
+def _list_piece(state: State, column: int, scan: _Scan, seen: Pieces, entry: int) -> None:
+    """List the column's next piece down."""
+    piece, height = seen.pieces[entry], int64(scan.height[column])
+    top, length = int64(state.cards[column, uint64(height - 1)]), run_below(state, column, height)
+    piece.suit, piece.low, piece.high = suit_of(top), rank_of(top), rank_of(top) + length - 1
+    piece.column, piece.face_down = column, state.hidden[column]
+    if entry >= COLUMNS:
+        upper = seen.pieces[scan.latest[column]]
+        piece.above, piece.breaks = upper.above + 1, upper.breaks + (upper.high + 1 != piece.low)
+    scan.height[column], scan.latest[column] = height - length, entry
+
+
+@kernel
+def _write_pieces(state: State, out: NDArray[np.int8]) -> None:
+    for index in range(len(out)):
+        out[index] = 0
+    seen, scan = as_pieces(out), _new_scan()
+    unfinished = 0  # a bit for each column that has more pieces
+    for column in range(COLUMNS):
+        seen.pieces[column].column = scan.latest[column] = column
+        scan.height[column] = state.height[column]
+        if state.height[column] > state.hidden[column]:
+            _list_piece(state, column, scan, seen, column)
+        unfinished |= int64(scan.height[column] > state.hidden[column]) << column
+    count = COLUMNS
+    while unfinished:
+        layer = unfinished
+        while layer:
+            column = lowest_bit(layer)
+            _list_piece(state, column, scan, seen, count)
+            unfinished &= EVERY_COLUMN ^ int64(scan.height[column] == state.hidden[column]) << column
+            layer &= layer - 1
+            count += 1
+    for entry in range(count):
+        piece = seen.pieces[entry]
+        piece.below = seen.pieces[scan.latest[piece.column]].above - piece.above
+    seen.count, seen.deals_left, seen.suits, seen.completed = count, state.deals_left, state.suits, state.completed
+    count_unseen(state, scan.unseen)
+    for suit in range(4):
+        for rank in range(KING):
+            seen.unseen[suit, rank] = scan.unseen[card_of(rank + 1, suit)]
+
+
+@kernel
 def _hidden_card(state: State, index: int) -> int:
     """The face-down cards counted column after column, bottom first; 0 past the last."""
     for column in range(COLUMNS):
@@ -198,14 +205,14 @@ def _write_unseen(state: State, seen: OpenCards | OpenPieces) -> None:
 
 
 @kernel
-def write_open_cards(state: State, out: NDArray[np.int8]) -> None:
+def _write_open_cards(state: State, out: NDArray[np.int8]) -> None:
     write_cards(state, out)
     _write_unseen(state, _as_open_cards(out))
 
 
 @kernel
-def write_open_pieces(state: State, out: NDArray[np.int8]) -> None:
-    write_pieces(state, out)
+def _write_open_pieces(state: State, out: NDArray[np.int8]) -> None:
+    _write_pieces(state, out)
     _write_unseen(state, _as_open_pieces(out))
 
 
@@ -215,24 +222,13 @@ def _write_card(card: int, out: Vector[float]) -> None:
 
 
 @kernel
-def write_open_features(state: State, out: NDArray[np.float32]) -> None:
+def _write_open_features(state: State, out: NDArray[np.float32]) -> None:
     write_features(state, out)
     seen = _as_open_features(out)
     for index in range(PACK):
         _write_card(_hidden_card(state, index), seen.hidden[index])
     for index in range(STOCK):
         _write_card(_stock_card(state, index), seen.stock[index])
-
-
-class Encoding(NamedTuple):
-    layout: np.dtype[Any]
-    high: NDArray[Any]  # flat, of the observation's dtype; every low bound is 0
-    write: Callable[[State, NDArray[Any]], None]
-
-
-_MAX_COUNTS = {"face_up": PACK, "face_down": PACK, "deals_left": DEALS, "suits": 4, "count": MAX_PIECES}
-_MAX_COUNTS |= {"foundations": RUNS, "completed": RUNS, "unseen": RUNS}
-_MAX_PIECE = (3, KING, KING, COLUMNS - 1, PACK - 1, PACK - 1, PACK - 1, PACK - 1)
 
 
 def _counts(layout: np.dtype[Any], write: Callable[..., None]) -> Encoding:
@@ -248,7 +244,7 @@ def _shares(layout: np.dtype[Any], write: Callable[..., None]) -> Encoding:
 
 # By name: the fair observation, and the one with `open_cards`.
 ENCODINGS = {
-    "cards": (_counts(CARDS, write_cards), _counts(OPEN_CARDS, write_open_cards)),
-    "features": (_shares(FEATURES, write_features), _shares(OPEN_FEATURES, write_open_features)),
-    "pieces": (_counts(PIECES, write_pieces), _counts(OPEN_PIECES, write_open_pieces)),
+    "cards": (_counts(CARDS, write_cards), _counts(OPEN_CARDS, _write_open_cards)),
+    "features": (_shares(FEATURES, write_features), _shares(OPEN_FEATURES, _write_open_features)),
+    "pieces": (_counts(PIECES, _write_pieces), _counts(OPEN_PIECES, _write_open_pieces)),
 }

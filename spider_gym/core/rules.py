@@ -19,6 +19,13 @@ FLIPS_SHIFT = 14
 LIFTS_SHIFT = 24
 SHOWS_CARDS = DEAL_CODE | (1 << LIFTS_SHIFT) - (1 << FLIPS_SHIFT)  # the bits of a change that dealt or flipped
 
+# A game's log is an array of changes. An undo's entry is the change that it took back, with the UNDO_CODE bit and, in
+# the high half, the length of the log up to the move that a further undo would take back.
+Log: TypeAlias = NDArray[np.int64]
+
+# What `broken_rule` returns.
+LEGAL, EMPTY_STOCK, EMPTY_COLUMN, SAME_COLUMN, NOT_A_RUN, WRONG_RANK = range(6)
+
 
 def move_code(src: int, dst: int, count: int) -> int:
     return src | dst << 4 | count << 8
@@ -36,11 +43,6 @@ def unpack_move(move: int) -> tuple[int, int, int]:
 def is_progress(change: int) -> bool:
     """Whether a change revealed a card, completed a run or dealt."""
     return change & UNDO_CODE == 0 and change >= DEAL_CODE
-
-
-# The rules of Spider. They are written here and nowhere else.
-
-LEGAL, EMPTY_STOCK, EMPTY_COLUMN, SAME_COLUMN, NOT_A_RUN, WRONG_RANK = range(6)
 
 
 @kernel
@@ -177,7 +179,7 @@ def play(state: State, move: int) -> int:
 
 
 @kernel
-def points_for(state: State, change: int) -> int:
+def _points_for(state: State, change: int) -> int:
     """What the move itself scored, its runs aside."""
     return state.deal_points if change & DEAL_CODE else state.move_points
 
@@ -195,7 +197,7 @@ def unmake(state: State, change: int) -> None:
         for rank in range(KING, 0, -1):
             state.cards[column, state.height[column]] = card_of(rank, suit)
             state.height[column] += 1
-    state.score -= points_for(state, change)
+    state.score -= _points_for(state, change)
     if change & DEAL_CODE:
         state.deals_left += 1
         for column in range(COLUMNS):
@@ -206,11 +208,6 @@ def unmake(state: State, change: int) -> None:
         move_cards(state, dst, src, count)
         measure(state, src)
         measure(state, dst)
-
-
-# A game's log is an array of changes. An undo's entry is the change that it took back, with the UNDO_CODE bit and, in
-# the high half, the length of the log up to the move that a further undo would take back.
-Log: TypeAlias = NDArray[np.int64]
 
 
 @kernel
@@ -227,7 +224,7 @@ def undo(state: State, log: Log, length: int) -> int:
     index = undoable(log, length) - 1
     change = int64(log[index])
     unmake(state, change)
-    state.score += points_for(state, change) + state.undo_points
+    state.score += _points_for(state, change) + state.undo_points
     return change | UNDO_CODE | undoable(log, index) << 32
 
 
@@ -235,7 +232,7 @@ def undo(state: State, log: Log, length: int) -> int:
 def pop(state: State, latest: int) -> None:
     """Restore everything to what it was before the log's latest entry."""
     if latest & UNDO_CODE:
-        state.score -= points_for(state, latest) + state.undo_points
+        state.score -= _points_for(state, latest) + state.undo_points
         play(state, latest & MOVE_BITS)
     else:
         unmake(state, latest)

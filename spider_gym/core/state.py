@@ -1,4 +1,8 @@
-"""The state of a game: one record of fixed size, hidden cards included."""
+"""The state of a game: one record of fixed size, hidden cards included.
+
+A card is one byte, `16 * suit + rank`, with ranks from 1. Zero is no card, or one that is not known. So `card + 1` is
+the card that it follows in a same-suit run, and no card is `king + 1`.
+"""
 
 from typing import Annotated, Any, TypeAlias
 
@@ -9,10 +13,6 @@ from spider_gym.core._numba.jit import kernel
 from spider_gym.core._numba.records import Matrix, Vector, copy_record, dtype_of, local_record, record_view
 from spider_gym.core._numba.simd import LANES
 
-# A card is one byte, `16 * suit + rank`, with ranks from 1. Zero is no card, or one that is not known.
-#
-# So `card + 1` is the card that it follows in a same-suit run, and no card is `king + 1`.
-
 RANKS = "A23456789TJQK"
 SUITS = "SHDC"
 KING = 13
@@ -21,24 +21,6 @@ UNKNOWN = "??"
 CODES = {rank + suit: 16 * s + r for s, suit in enumerate(SUITS) for r, rank in enumerate(RANKS, 1)}
 NAMES = {code: name for name, code in CODES.items()} | {0: UNKNOWN}
 HIGHEST_CARD = max(NAMES)
-
-
-@kernel
-def card_of(rank: int, suit: int) -> int:
-    return 16 * suit + rank
-
-
-@kernel
-def rank_of(card: int) -> int:
-    return card & 15
-
-
-@kernel
-def suit_of(card: int) -> int:
-    return card >> 4
-
-
-# The state of a game: one record of fixed size, hidden cards included.
 
 COLUMNS = 10
 PACK = 104
@@ -74,6 +56,21 @@ STATE = dtype_of(State)
 StateBytes: TypeAlias = NDArray[np.uint8]  # one STATE as Python holds it, or with two dimensions a batch of them
 as_state = record_view(State)
 new_state = local_record(State)
+
+
+@kernel
+def card_of(rank: int, suit: int) -> int:
+    return 16 * suit + rank
+
+
+@kernel
+def rank_of(card: int) -> int:
+    return card & 15
+
+
+@kernel
+def suit_of(card: int) -> int:
+    return card >> 4
 
 
 @kernel

@@ -1,4 +1,7 @@
-"""Solvitaire's JSON and printed tables. A lower-case suit or ## is face down; the stock is dealt from its end."""
+"""Other programs' positions: PySolFC's numbered games, and Solvitaire's JSON and printed tables.
+
+In Solvitaire a lower-case suit or ## is face down, and the stock is dealt from its end.
+"""
 
 import random
 import re
@@ -11,16 +14,20 @@ from spider_gym.core.state import COLUMNS, PACK, RANKS, UNKNOWN
 from spider_gym.formats.record import Record
 from spider_gym.formats.text import find_grid
 
-# PySolFC's numbered games of Spider.
-
-LAST_NUMBER = 10**20
+_LAST_PYSOL_NUMBER = 10**20
 _FIRST_TWISTER_NUMBER = 32_000
-_HALF_PACK = {1: "CCCC", 2: "CCHH", 4: "CSHD"}
+_PYSOL_HALF_PACK = {1: "CCCC", 2: "CCHH", 4: "CSHD"}
 # The column that each card goes to: four rows, one more card for each long column, and the face-up row.
-_LAYOUT = [*range(COLUMNS)] * 4 + [0, 3, 6, 9] + [*range(COLUMNS)]
+_PYSOL_LAYOUT = [*range(COLUMNS)] * 4 + [0, 3, 6, 9] + [*range(COLUMNS)]
+
+PILES = "tableau piles"
+MAX_PRINTED_LENGTH = 1_000_000
+_FACE_DOWN = "##"
+_SECTION = re.compile(r"^--- ([a-z][a-z ]{0,30}[a-z]) -+[ \t]*\r?$", re.IGNORECASE | re.MULTILINE)
+_CARD = re.compile(r"(1[0-3]|[1-9AJQKT])([SHDC])", re.IGNORECASE | re.ASCII)
 
 
-def _draws(number: int) -> Iterator[int]:
+def _pysol_draws(number: int) -> Iterator[int]:
     """A place among 104 cards, then among 103, and so on. Low numbers use the `rand` of Microsoft's C library."""
     state, twister = number, random.Random(number)  # Python keeps `random()` the same for a seed in every version.
     for size in range(PACK, 1, -1):
@@ -32,29 +39,22 @@ def _draws(number: int) -> Iterator[int]:
 
 
 def pysol_record(number: Any, suits: Any) -> Record:
-    number, suits = checks.integer("a PySolFC game number", number, 1, LAST_NUMBER), checks.suit_count(suits)
-    pack = [rank + suit for suit in _HALF_PACK[suits] * 2 for rank in RANKS]
+    """The first position of PySolFC's game of that number."""
+    number, suits = checks.integer("a PySolFC game number", number, 1, _LAST_PYSOL_NUMBER), checks.suit_count(suits)
+    pack = [rank + suit for suit in _PYSOL_HALF_PACK[suits] * 2 for rank in RANKS]
     dealt = []
-    for place in (*_draws(number), 0):
+    for place in (*_pysol_draws(number), 0):
         dealt.append(pack[place])
         pack[place] = pack[-1]
         pack.pop()
     columns: list[list[str]] = [[] for _ in range(COLUMNS)]
-    for index, column in enumerate(_LAYOUT):
-        columns[column].append(dealt[index].lower() if index < len(_LAYOUT) - COLUMNS else dealt[index])
-    return {"suits": suits, "columns": columns, "stock": dealt[len(_LAYOUT) :]}
-
-
-# Solvitaire's JSON and printed tables. A lower-case suit or ## is face down; the stock is dealt from its end.
-
-PILES = "tableau piles"
-MAX_PRINTED_LENGTH = 1_000_000
-_FACE_DOWN = "##"
-_SECTION = re.compile(r"^--- ([a-z][a-z ]{0,30}[a-z]) -+[ \t]*\r?$", re.IGNORECASE | re.MULTILINE)
-_CARD = re.compile(r"(1[0-3]|[1-9AJQKT])([SHDC])", re.IGNORECASE | re.ASCII)
+    for index, column in enumerate(_PYSOL_LAYOUT):
+        columns[column].append(dealt[index].lower() if index < len(_PYSOL_LAYOUT) - COLUMNS else dealt[index])
+    return {"suits": suits, "columns": columns, "stock": dealt[len(_PYSOL_LAYOUT) :]}
 
 
 def solvitaire_record(document: Mapping[str, Any]) -> Record:
+    """The position in one of Solvitaire's JSON documents."""
     piles = document[PILES]
     if not isinstance(piles, list) or len(piles) != COLUMNS:
         found = len(piles) if isinstance(piles, list) else checks.show(piles)
@@ -73,6 +73,7 @@ def solvitaire_record(document: Mapping[str, Any]) -> Record:
 
 
 def is_printed(text: str) -> bool:
+    """Whether a text holds a table that Solvitaire printed."""
     return any(section[1].lower() == PILES for section in _SECTION.finditer(text))
 
 

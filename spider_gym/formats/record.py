@@ -1,4 +1,4 @@
-"""Positions as plain records: checked on the way in, since the kernel trusts its tables."""
+"""Between a state and its record, a plain dict. A record is checked in full, since the kernel trusts its states."""
 
 import itertools
 from collections import Counter
@@ -55,7 +55,7 @@ def to_record(state_bytes: StateBytes) -> Record:
 
 
 def from_record(record: Any, *, start_points: int = 0, run_points: int = 0, unknown: bool = False) -> StateBytes:
-    """The table that a record describes, flipped and lifted. With `unknown`, "??" may stand for a hidden card."""
+    """The state that a record describes, flipped and lifted. With `unknown`, "??" may stand for a hidden card."""
     if not isinstance(record, Mapping):
         raise UsageError(f'a position must be a dict with "columns" and "stock", not {checks.show(record)}')
     columns, stock = record.get("columns"), record.get("stock")

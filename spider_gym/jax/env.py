@@ -1,4 +1,4 @@
-"""The environment over the rules: rewards, masks and the end of an episode."""
+"""The environment as pure functions over `rules`: rewards, masks, `avoid_repeats` and the end of an episode."""
 
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeVar
@@ -17,12 +17,13 @@ from spider_gym.jax.rules import COLUMNS, DEAL, PACK, RUN, RUNS, STOCK, Moves, T
 from spider_gym.moves import ACTIONS
 from spider_gym.scoring import Scoring, as_scoring
 
-# Hashes of positions, for `avoid_repeats`. Each is two uint32, as JAX has no 64-bit integers by default.
-#
-# A column's hash is a polynomial of its cards, so a move's effect on it needs no look at the column. A position's hash
-# is
-# the sum of its columns' mixed hashes, so their order makes no difference.
+MAX_REMEMBERED = 10_000  # positions, for `avoid_repeats`
+MAX_SCORE = 2**30
+_NEVER = 2**31 - 1
+_FACE_DOWN_AT_START = 44
+T = TypeVar("T")
 
+# For the hashes of positions.
 _BASES = 0x9E3779B1, 0x85EBCA6B  # odd, so each has an inverse
 _FACE_DOWN = 0
 _KEYS = np.random.default_rng(0).integers(2**32, size=(64 + RUN, 2), dtype=np.uint32)  # by card
@@ -34,71 +35,9 @@ _RUNS = np.array(
     [[(_KEYS[card : card + count] * _POWERS[:count]).sum(0, np.uint32) for count in range(RUN)] for card in range(64)]
 )
 
-
-def _mix(value: Array) -> Array:
-    for multiplier in _BASES:
-        value = (value ^ value >> 16 ^ value[..., ::-1] >> 13) * np.uint32(multiplier)
-    return value
-
-
-def hashes(table: Table, moves: Moves) -> tuple[Array, Array]:
-    """Of the visible position [2], and of each action's [211, 2] once its cards have moved, before any flip or lift."""
-    slot = np.arange(PACK)
-    depth = (table.height[:, None] - 1 - slot)[:, :, None]
-    keys = jnp.asarray(_KEYS)[jnp.where(table.hidden[:, None] > slot, _FACE_DOWN, table.cards)]
-    columns = jnp.where(depth >= 0, keys * jnp.asarray(_POWERS)[depth[:, :, 0]], 0).sum(1, jnp.uint32)
-    now, count = _mix(columns).sum(0, jnp.uint32), jnp.clip(moves.cards, 0, RUN - 1)
-    source, target, run = columns[moves.src], columns[moves.dst], jnp.asarray(_RUNS)[top(table)[moves.src], count]
-    left, grown = (source - run) * jnp.asarray(_INVERSES)[count], target * jnp.asarray(_POWERS)[count] + run
-    return now, now - _mix(source) - _mix(target) + _mix(left) + _mix(grown)
-
-
-# Between a Game and a Table, by way of the game's record.
-
 _SUITS = "SHDC"
 _CODES = {rank + suit: 16 * s + r for s, suit in enumerate(_SUITS) for r, rank in enumerate("A23456789TJQK", 1)}
 _NAMES = {code: name for name, code in _CODES.items()}
-
-
-def table_of(game: Game) -> Table:
-    record, view = game.to_dict(), game.view()
-    cards, stock, letters = np.zeros((COLUMNS, PACK), np.int8), np.zeros(STOCK, np.int8), view.to_dict()["letters"]
-    for column, names in enumerate(record["columns"]):
-        cards[column, : len(names)] = [_CODES[name.upper()] for name in names]
-    stock[STOCK - len(record["stock"]) :] = [_CODES[name] for name in record["stock"]]
-    return Table(
-        cards=jnp.asarray(cards),
-        height=jnp.array([len(names) for names in record["columns"]], jnp.int32),
-        hidden=jnp.array(view.hidden, jnp.int32),
-        stock=jnp.asarray(stock),
-        deals_left=jnp.int32(game.deals_left),
-        copies=jnp.array([RUNS // game.suits * (suit in letters) for suit in _SUITS], jnp.int32),
-        foundations=jnp.array([view.foundations.count(suit) for suit in _SUITS], jnp.int32),
-    )
-
-
-def record_of(table: Table) -> dict[str, Any]:
-    """The completed runs come out in the order of the suits."""
-    cards, height, hidden, stock, deals_left, copies, foundations = (part.tolist() for part in jax.device_get(table))
-    return {
-        "suits": np.count_nonzero(copies),
-        "letters": [suit for suit, count in zip(_SUITS, copies, strict=True) if count],
-        "columns": [
-            [_NAMES[card].lower() if index < down else _NAMES[card] for index, card in enumerate(column[:size])]
-            for column, size, down in zip(cards, height, hidden, strict=True)
-        ],
-        "stock": [_NAMES[card] for card in stock[STOCK - COLUMNS * deals_left :]],
-        "foundations": [suit for suit, count in zip(_SUITS, foundations, strict=True) for _ in range(count)],
-    }
-
-
-# The environment over the rules: rewards, masks and the end of an episode.
-
-MAX_REMEMBERED = 10_000  # positions, for `avoid_repeats`
-MAX_SCORE = 2**30
-_NEVER = 2**31 - 1
-_FACE_DOWN_AT_START = 44
-T = TypeVar("T")
 
 
 class State(NamedTuple):
@@ -171,14 +110,14 @@ class Spider:
         if not isinstance(game, Game):
             raise UsageError(f"from_game needs a Game, as from Game(2, 7) or view.sample(rng), not {checks.show(game)}")
         score = checks.integer("the game's score", game.score, -MAX_SCORE, MAX_SCORE)
-        state: State = _begin_compiled(self, table_of(game), score)
+        state: State = _begin_compiled(self, _table_of(game), score)
         return state
 
     def to_game(self, state: State) -> Game:
         """One state's position, with no history. Call it outside `jit`."""
         if np.ndim(state.score):
             raise UsageError("to_game takes one game: pick a row with jax.tree.map(lambda x: x[row], state)")
-        return Game.from_dict(record_of(state.table) | {"score": int(state.score)}, scoring=self._scoring)
+        return Game.from_dict(_record_of(state.table) | {"score": int(state.score)}, scoring=self._scoring)
 
     def _begin(self, table: Table, score: int) -> State:
         zero = jnp.int32(0)
@@ -189,7 +128,7 @@ class Spider:
         moves = rules.moves(table)
         mask = moves.legal
         if self._remembered:
-            now, after = hashes(table, moves)
+            now, after = _hashes(table, moves)
             seen = jnp.where(idle == 0, now, seen.at[idle].set(now))
             mask &= (moves.cards == 0) | ~(after[:, None] == seen).all(2).any(1)
         terminated = ~mask.any()
@@ -232,6 +171,60 @@ class Spider:
             return _select(state.terminated | state.truncated, self.init(key)._replace(**ending), state)
 
         return step_or_reset
+
+
+def _mix(value: Array) -> Array:
+    for multiplier in _BASES:
+        value = (value ^ value >> 16 ^ value[..., ::-1] >> 13) * np.uint32(multiplier)
+    return value
+
+
+def _hashes(table: Table, moves: Moves) -> tuple[Array, Array]:
+    """Of the visible position [2], and of each action's [211, 2] once its cards have moved, before any flip or lift.
+
+    A hash is two uint32, as JAX has no 64-bit integers by default. A column's hash is a polynomial of its cards, so a
+    move updates it without reading the column. A position's is the sum of its columns' mixed hashes, in any order.
+    """
+    slot = np.arange(PACK)
+    depth = (table.height[:, None] - 1 - slot)[:, :, None]
+    keys = jnp.asarray(_KEYS)[jnp.where(table.hidden[:, None] > slot, _FACE_DOWN, table.cards)]
+    columns = jnp.where(depth >= 0, keys * jnp.asarray(_POWERS)[depth[:, :, 0]], 0).sum(1, jnp.uint32)
+    now, count = _mix(columns).sum(0, jnp.uint32), jnp.clip(moves.cards, 0, RUN - 1)
+    source, target, run = columns[moves.src], columns[moves.dst], jnp.asarray(_RUNS)[top(table)[moves.src], count]
+    left, grown = (source - run) * jnp.asarray(_INVERSES)[count], target * jnp.asarray(_POWERS)[count] + run
+    return now, now - _mix(source) - _mix(target) + _mix(left) + _mix(grown)
+
+
+def _table_of(game: Game) -> Table:
+    record, view = game.to_dict(), game.view()
+    cards, stock, letters = np.zeros((COLUMNS, PACK), np.int8), np.zeros(STOCK, np.int8), view.to_dict()["letters"]
+    for column, names in enumerate(record["columns"]):
+        cards[column, : len(names)] = [_CODES[name.upper()] for name in names]
+    stock[STOCK - len(record["stock"]) :] = [_CODES[name] for name in record["stock"]]
+    return Table(
+        cards=jnp.asarray(cards),
+        height=jnp.array([len(names) for names in record["columns"]], jnp.int32),
+        hidden=jnp.array(view.hidden, jnp.int32),
+        stock=jnp.asarray(stock),
+        deals_left=jnp.int32(game.deals_left),
+        copies=jnp.array([RUNS // game.suits * (suit in letters) for suit in _SUITS], jnp.int32),
+        foundations=jnp.array([view.foundations.count(suit) for suit in _SUITS], jnp.int32),
+    )
+
+
+def _record_of(table: Table) -> dict[str, Any]:
+    """The completed runs come out in the order of the suits."""
+    cards, height, hidden, stock, deals_left, copies, foundations = (part.tolist() for part in jax.device_get(table))
+    return {
+        "suits": np.count_nonzero(copies),
+        "letters": [suit for suit, count in zip(_SUITS, copies, strict=True) if count],
+        "columns": [
+            [_NAMES[card].lower() if index < down else _NAMES[card] for index, card in enumerate(column[:size])]
+            for column, size, down in zip(cards, height, hidden, strict=True)
+        ],
+        "stock": [_NAMES[card] for card in stock[STOCK - COLUMNS * deals_left :]],
+        "foundations": [suit for suit, count in zip(_SUITS, foundations, strict=True) for _ in range(count)],
+    }
 
 
 _begin_compiled = jax.jit(Spider._begin, static_argnums=0)

@@ -19,7 +19,7 @@ CALLEES = '''
 import numpy as np
 from numba import types
 from numba.extending import intrinsic
-from spider_gym.core._numba.jit import inline, kernel
+from spider_gym.core._numba.jit import kernel, noinline
 from spider_gym.core._numba.records import local_record
 
 STEP = 1
@@ -105,7 +105,7 @@ def run(entry):
         ("builder.add", "builder.sub"),
         ("scaler(2)", "scaler(3)"),
         ("extra=1000", "extra=1001"),
-        ("@kernel\ndef callee", "@inline\ndef callee"),
+        ("@kernel\ndef callee", "@noinline\ndef callee"),
     ],
 )
 def test_the_key_follows_all_that_is_compiled(load, old, new):

@@ -42,7 +42,7 @@ def test_with_no_mask_the_planners_own_move_is_good_and_its_estimate_the_same(bu
         assert probability == chance
 
 
-def test_a_careless_pupil_gets_a_good_action_inside_its_mask_at_every_step(teacher):
+def test_a_careless_student_gets_a_good_action_inside_its_mask_at_every_step(teacher):
     envs = gymnasium.make_vec(ID, 16, suits=[1, 2, 4], avoid_repeats=True, autoreset_mode="SameStep")
     rng, (_, infos), narrowed, lost = np.random.default_rng(0), envs.reset(seed=0), 0, 0
     for _ in range(200):

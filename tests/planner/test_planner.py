@@ -241,15 +241,6 @@ def test_a_used_planner_is_small_to_pickle_and_plays_the_same(agent):
     assert pickle.loads(packed).advise(view) == advice
 
 
-def test_a_planner_as_the_first_release_pickled_it_plays_the_same(agent):
-    state = agent.__getstate__()
-    state["_terms"] = state.pop("_params")[:64]
-    del state["_threads"]
-    old = planner.Planner.__new__(planner.Planner)
-    old.__setstate__(state)
-    assert old.advise(Game(2, 10_000).view()) == agent.advise(Game(2, 10_000).view())
-
-
 @pytest.mark.parametrize("budget", [0, "quick", 1.5, 10**9, True])
 def test_a_bad_budget_names_the_good_ones(budget):
     with pytest.raises(ValueError, match="fast, default, strong"):

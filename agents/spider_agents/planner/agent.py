@@ -15,7 +15,6 @@ from spider_agents.planner.pv import MAX_PLAIN_MOVES
 from spider_agents.planner.workspace import (
     BUDGETS,
     MAX_BUDGET,
-    PARAMS,
     ParamsBytes,
     Workspace,
     search_params,
@@ -29,12 +28,16 @@ from spider_gym.formats.files import FilePath
 from spider_gym.game import state_of, states_of
 from spider_gym.moves import MOVES, AnyMove
 
-_POSITIONS_A_CALL = 500_000  # Ctrl-C waits for a native call.
+_POSITIONS_A_CALL = 500_000  # in `label`: Ctrl-C has to wait until a native call returns
 
 
 class Advice(NamedTuple):
-    moves: list[AnyMove]  # up to the next reveal, run or deal; none if the planner finds no way to one
-    chance: float  # its estimate of its own win probability
+    """What `Planner.advise` returns."""
+
+    moves: list[AnyMove]
+    """The moves up to the next reveal, run or deal. It is empty if the planner finds no way to one."""
+    chance: float
+    """The planner's estimate of its own win probability, from 0 to 1."""
 
 
 class _Engine(NamedTuple):
@@ -47,7 +50,10 @@ class _Engine(NamedTuple):
 
 
 class Planner:
-    """It sees only Views and uses no randomness. One instance serves one thread at a time."""
+    """The planner, as `load` or `spider_agents.make("planner")` gives it.
+
+    It sees only Views, and the same view always gets the same advice. One instance serves one caller at a time.
+    """
 
     name = "planner"
     patience = None  # Each of its lines ends in a reveal, a run or a deal, so it cannot loop.
@@ -68,13 +74,8 @@ class Planner:
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_ready": None}
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update({"_threads": 1} | state)
-        # Version 0.1 pickled no threads, and shorter params under another name.
-        stored = vars(self).pop("_terms") if "_terms" in state else self._params
-        self._params = np.pad(stored, (0, PARAMS.itemsize - len(stored)))
-
     def reset(self, seed: int) -> None:
+        """Forget the line in hand. The planner uses no randomness, so the seed makes no difference."""
         self._line: list[int] = []  # the moves still to play, the next one last
         self._expected = b""  # the state that the line goes on from
         self.annotation: dict[str, float] | None = None  # for the position of the latest `act`
@@ -101,6 +102,7 @@ class Planner:
         return Advice([MOVES[move] for move in moves], probability)
 
     def act(self, view: View) -> AnyMove | None:
+        """The next move of its line, or None to give up. It searches again when the line ends or was not followed."""
         state, self.annotation = state_of(_checked_view(view)), None
         if not self._line or state.tobytes() != self._expected:
             moves, probability = self._plan(view)
@@ -115,10 +117,15 @@ class Planner:
         return MOVES[move]
 
     def label(self, views: Views, masks: ArrayLike | None = None) -> tuple[NDArray[np.bool_], NDArray[np.float64]]:
-        """The good compact actions in each position, as bool [B, 211], and its win probability, [B].
+        """The good actions in a batch of positions, as labels for a student.
 
-        `masks` [B, 211] are the actions that the student may take; by default, the legal ones. The search leaves the
-        others out, and every row that has a legal action in its mask gets at least one good action inside that mask.
+        Args:
+            views: B positions.
+            masks: Bool `[B, 211]`: the compact actions that the student may take. By default, the legal ones.
+
+        Returns:
+            The good actions, as bool `[B, 211]`, and the win probabilities, as float `[B]`. Every row with a legal
+                action in its mask gets at least one good action inside that mask.
         """
         allowed = _allowed_actions(views, masks)
         network, workspace, moves, _ = self._engine()
@@ -158,8 +165,11 @@ def _allowed_actions(views: Views, masks: ArrayLike | None) -> NDArray[np.bool_]
 def load(path: FilePath | None = None, *, budget: int | str = "default", threads: int = 1) -> Planner:
     """The planner, with the bundled weights or those of a file or run folder.
 
-    `budget` is about how many positions it evaluates for a line of moves in mid-game, or "fast", "default" or "strong".
-    `threads` share the chance samples of each decision. The advice is the same for any number of them.
+    Args:
+        path: A file of weights or a run folder of `train planner`. By default, the bundled weights.
+        budget: About how many positions to evaluate for a decision in mid-game, up to 4,000,000; or `"fast"` (2,500),
+            `"default"` (35,000) or `"strong"` (800,000).
+        threads: Up to 8 threads that share each decision's chance samples. The advice is the same for any number.
     """
     if not (isinstance(budget, str) and budget in BUDGETS) and not (
         checks.is_integer(budget) and 1 <= int(budget) <= MAX_BUDGET

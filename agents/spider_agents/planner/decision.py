@@ -1,4 +1,8 @@
-"""One decision: search to the next unknown cards, choose among the best lines, and spell the choice as plain moves."""
+"""One decision: search to the next unknown cards, choose among the best lines, and spell the choice as plain moves.
+
+`decide` does that in one native call. `decide_on_threads` takes the same steps, and shares out each round's chance
+samples. A sample's result depends on neither the workspace nor the order, so both give the same moves.
+"""
 
 import itertools
 import math
@@ -18,7 +22,7 @@ from spider_agents.planner.halving import (
     enter_candidates,
     play_trial,
 )
-from spider_agents.planner.nnue.accumulator import clear, evaluate
+from spider_agents.planner.nnue.accumulator import clear, outputs_of
 from spider_agents.planner.nnue.network import LOGIT_SCALE, PLAY_ON, WIN, Network, NetworkBytes, as_network
 from spider_agents.planner.pv import expand_line, find_shorter, prefer_leftmost, shorten
 from spider_agents.planner.search import search
@@ -40,12 +44,35 @@ from spider_gym.core._numba.records import Vector, copy_record, dtype_of, record
 from spider_gym.core.rules import won
 from spider_gym.core.state import State, StateBytes, as_state
 
-# One decision: search to the next unknown cards, choose among the best lines, and spell the choice as plain moves.
-
-_MAX_LOGIT, _MAX_TIDY_LOGIT = 5.0, 3.0
-_MOVES_PER_POINT = 2.0
-_MIN_SHARE, _MIN_SCALED_BUDGET = 0.2, 200
+_MAX_LOGIT, _MAX_TIDY_LOGIT = 5.0, 3.0  # A higher logit adds no more to the cost of a move.
+_MOVES_PER_POINT = 2.0  # the later moves that a point of the handcrafted evaluation saves, at most
+_MIN_SHARE = 0.2  # of its budget, that a search spends however sure the win is
+_MIN_SCALED_BUDGET = 200  # No stage's share takes a budget below this.
 _SURE_WIN_OUTPUT = 5 / LOGIT_SCALE  # 99.3%
+
+MAX_THREADS = 8  # Each takes up to 20 MB, so the largest budget stays under 500 MB.
+_CACHED_COLUMNS = 2048  # for each extra thread. The caller's thread repeats a sample that needs more.
+
+_HalvingBytes: TypeAlias = NDArray[np.uint8]
+_Sample: TypeAlias = tuple[int, int]  # a trial, and a candidate's place
+_as_halving = record_view(Halving)
+
+
+@jit_entry
+def decide(
+    state: StateBytes, network_bytes: NetworkBytes, given: ParamsBytes, workspace: Workspace, moves: Vector[int]
+) -> tuple[int, float]:
+    """Write the plain moves for a concealed state, up to the first that shows a card or completes the line.
+
+    Returns how many, and the network's win probability.
+    """
+    root, network, params = as_state(state), as_network(network_bytes), new_params()
+    begin_decision(root, network, as_params(given), workspace, params)
+    result = search(root, network, params, workspace)
+    if result.best < 0:
+        return 0, 1.0 * won(root)
+    line, win_probability = choose_line(root, network, params, workspace, result)
+    return write_plain_moves(root, line, as_params(given), workspace, moves), win_probability
 
 
 @kernel
@@ -64,7 +91,7 @@ def begin_decision(
     loses games.
     """
     clear(workspace.cache)
-    win_output = evaluate(root, network, workspace.cache)[WIN + PLAY_ON]
+    win_output = outputs_of(root, network, workspace.cache)[WIN + PLAY_ON]
     logit = max(LOGIT_SCALE * win_output, 0)
     copy_record(params, given)
     share = STAGE_SHARES[root.deals_left]
@@ -92,33 +119,49 @@ def write_plain_moves(
     return length
 
 
-@jit_entry
-def decide(
-    state: StateBytes, network_bytes: NetworkBytes, given: ParamsBytes, workspace: Workspace, moves: Vector[int]
+def extra_workspaces(params: ParamsBytes, threads: int) -> tuple[Workspace, ...]:
+    """A small one for each thread but the caller's, or none if the budget draws no chance samples."""
+    given = params.view(PARAMS)[0]
+    size = MAX_EXTENSION * MAX_SAMPLE_SHARE * int(given["sample_budget"]) + SLACK
+    count = threads - 1 if given["candidates"] > 1 else 0
+    return tuple(Workspace.sized(size, _CACHED_COLUMNS + SLACK) for _ in range(count))
+
+
+def decide_on_threads(
+    state: StateBytes,
+    network: NetworkBytes,
+    given: ParamsBytes,
+    workspace: Workspace,
+    moves: Vector[int],
+    extra: tuple[Workspace, ...],
 ) -> tuple[int, float]:
-    """Write the plain moves for a concealed state, up to the first that shows a card or completes the line.
+    """`decide`, with a thread for each `extra` workspace. They last for one call, so there is nothing to close."""
+    params, halving = np.empty_like(given), np.empty(dtype_of(Halving).itemsize, np.uint8)
 
-    Returns how many, and the network's win probability.
-    """
-    root, network, params = as_state(state), as_network(network_bytes), new_params()
-    begin_decision(root, network, as_params(given), workspace, params)
-    result = search(root, network, params, workspace)
-    if result.best < 0:
-        return 0, 1.0 * won(root)
-    line, win_probability = choose_line(root, network, params, workspace, result)
-    return write_plain_moves(root, line, as_params(given), workspace, moves), win_probability
+    def search_samples(space: Workspace, waiting: deque[_Sample]) -> deque[_Sample]:
+        """Search samples until none is waiting, and return those that were too large for the workspace."""
+        too_large: deque[_Sample] = deque()
+        while True:
+            try:
+                sample = waiting.popleft()
+            except IndexError:
+                return too_large
+            if not _search_sample(state, network, params, halving, space, *sample):
+                too_large.append(sample)
 
-
-# One decision on several threads: the steps of `decide`, with each round's chance samples shared out.
-#
-# A sample's result depends on neither the workspace nor the order, so the moves are those of `decide`.
-
-MAX_THREADS = 8  # Each takes up to 20 MB, so the largest budget stays under 500 MB.
-_CACHED_COLUMNS = 2048  # for each extra thread. The caller's thread repeats a sample that needs more.
-
-_HalvingBytes: TypeAlias = NDArray[np.uint8]
-_Sample: TypeAlias = tuple[int, int]  # a trial, and a candidate's place
-_as_halving = record_view(Halving)
+    alive, trials = _search_root(state, network, given, workspace, params, halving)
+    with ThreadPoolExecutor(len(extra), "planner") as pool:
+        while alive > 1:
+            waiting = deque(itertools.product(range(trials), range(alive)))
+            try:
+                jobs = [pool.submit(search_samples, space, waiting) for space in extra]
+                search_samples(workspace, waiting)
+            finally:
+                waiting.clear()  # At Ctrl-C the other threads stop after the sample in hand.
+            for job in jobs:
+                search_samples(workspace, job.result())
+            alive = _end_round(halving, params)
+    return _write_moves(state, given, halving, alive, workspace, moves)
 
 
 @jit_entry
@@ -150,7 +193,7 @@ def _search_sample(
     trial: int,
     place: int,
 ) -> bool:
-    """Returns whether the workspace had room for the whole search."""
+    """Search one chance sample. Returns whether the workspace had room for the whole search."""
     root = as_state(state)
     play_trial(_as_halving(halving), trial, place, place + 1, root, as_network(network), as_params(params), workspace)
     return not is_cache_full(workspace)
@@ -172,48 +215,3 @@ def _write_moves(
         return 0, 1.0 * won(as_state(state))
     line, win_probability = best_line(_as_halving(halving), workspace)
     return write_plain_moves(as_state(state), line, as_params(params), workspace, moves), win_probability
-
-
-def extra_workspaces(params: ParamsBytes, threads: int) -> tuple[Workspace, ...]:
-    """A small one for each thread but the caller's, or none if the budget draws no chance samples."""
-    given = params.view(PARAMS)[0]
-    size = MAX_EXTENSION * MAX_SAMPLE_SHARE * int(given["sample_budget"]) + SLACK
-    count = threads - 1 if given["candidates"] > 1 else 0
-    return tuple(Workspace.sized(size, _CACHED_COLUMNS + SLACK) for _ in range(count))
-
-
-def decide_on_threads(
-    state: StateBytes,
-    network: NetworkBytes,
-    given: ParamsBytes,
-    workspace: Workspace,
-    moves: Vector[int],
-    extra: tuple[Workspace, ...],
-) -> tuple[int, float]:
-    """`decide`, with a thread for each `extra` workspace. They last for one call, so there is nothing to close."""
-    params, halving = np.empty_like(given), np.empty(dtype_of(Halving).itemsize, np.uint8)
-
-    def search_samples(own: Workspace, waiting: deque[_Sample]) -> deque[_Sample]:
-        """Take the next sample until none is left, and return those that were too large for the workspace."""
-        too_large: deque[_Sample] = deque()
-        while True:
-            try:
-                sample = waiting.popleft()
-            except IndexError:
-                return too_large
-            if not _search_sample(state, network, params, halving, own, *sample):
-                too_large.append(sample)
-
-    alive, trials = _search_root(state, network, given, workspace, params, halving)
-    with ThreadPoolExecutor(len(extra), "planner") as pool:
-        while alive > 1:
-            waiting = deque(itertools.product(range(trials), range(alive)))
-            try:
-                jobs = [pool.submit(search_samples, own, waiting) for own in extra]
-                search_samples(workspace, waiting)
-            finally:
-                waiting.clear()  # At Ctrl-C the other threads stop after the sample in hand.
-            for job in jobs:
-                search_samples(workspace, job.result())
-            alive = _end_round(halving, params)
-    return _write_moves(state, given, halving, alive, workspace, moves)

@@ -1,9 +1,11 @@
 """Successive halving over the root candidates: the best lines meet chance samples, and each round drops the worse half.
 
-The samples are seeded by the visible position alone. Every candidate meets the same cards (common random numbers), so
-the luck of the draw cancels.
+A *chance sample* is a determinization at a leaf: it draws the cards that the leaf's line would reveal or deal, and
+searches on from there. Only those cards are drawn, from the unseen ones, so that search knows no more than a player
+then would. The samples are seeded by the visible position alone. Every candidate meets the same cards (common random
+numbers), so the luck of the draw cancels.
 
-`choose_line` runs the steps in order. No chance sample of a round depends on another, so threads.py can share them out.
+`choose_line` runs the steps in order. No sample of a round depends on another, so threads can share them out.
 """
 
 import math
@@ -41,13 +43,12 @@ from spider_gym.core.state import (
     new_state,
 )
 
-# Determinization at a leaf: draw the cards that its line would reveal or deal, and search on from there.
-#
-# One such draw is a *chance sample*. The cards come from those that a player has not seen, and only the cards that
-# would
-# show are drawn. So the search that follows knows no more than a player then would.
-
-DEALS_A_ROUND = 2 * KING
+_DEALS_A_ROUND = 2 * KING
+_MARGIN = 0.2  # in utility; a leaf further behind the best is no candidate
+_DECIDED = 0.98  # With this probability of a win, or of a loss, chance samples change little.
+_MIN_PROBABILITY = 1e-4  # keeps a logit finite
+# The root search's utility counts as this many rounds. A round of reveals covers every rank, so it is trusted more.
+_PRIOR_FOR_REVEALS, _PRIOR_FOR_DEALS = 0.4, 3.0
 
 
 class UnseenCards:
@@ -62,6 +63,36 @@ class Estimate(NamedTuple):
     cost: float  # of the moves to the leaf, and those still to go
 
 
+class _Candidate:
+    leaf: Annotated[Vector[int], "u1", STATE.itemsize]  # the State where its line ends, before any deal
+    line: Annotated[Vector[int], "i4", MAX_LINE_LENGTH]
+    length: Annotated[int, "i8"]
+    # From the root search.
+    utility: Annotated[float, "f8"]
+    value: Annotated[float, "f8"]
+    win_probability: Annotated[float, "f8"]
+    cost: Annotated[float, "f8"]
+    # This round's chance samples, by trial: the fields of each Estimate, times its weight in the round's mean.
+    samples: Annotated[Matrix[float], "f8", (_DEALS_A_ROUND, len(Estimate._fields))]
+    # Each round's mean over its chance samples, summed over the rounds.
+    total_value: Annotated[float, "f8"]
+    total_win_probability: Annotated[float, "f8"]
+    total_cost: Annotated[float, "f8"]
+    score: Annotated[float, "f8"]  # what the candidates are ranked by
+
+
+class Halving:
+    records: Annotated[Matrix[int], "u1", (MAX_CANDIDATES, dtype_of(_Candidate).itemsize)]
+    nodes: Annotated[Vector[int], "i8", MAX_CANDIDATES]
+    ranking: Annotated[Vector[int], "i8", MAX_CANDIDATES]  # indices of `records`, best first
+    alive: Annotated[int, "i8"]  # how many candidates are still in
+    sample_budget: Annotated[int, "i8"]
+    rounds: Annotated[int, "i8"]  # played so far
+    dealing: Annotated[int, "i8"]  # whether the candidates' lines go on to a deal
+    winning: Annotated[int, "i8"]  # whether the best leaf is a win
+
+
+_as_candidate, _new_halving = record_view(_Candidate), local_record(Halving)
 new_unseen_cards = local_record(UnseenCards)
 
 
@@ -79,11 +110,8 @@ def list_unseen(state: State, unseen: UnseenCards) -> int:
 
 
 @kernel
-def shuffle(cards: Vector[int], seed: int) -> None:
-    """Fisher-Yates. The kernel's shuffles draw in other orders, and numbered deals and seeded samples fix those.
-
-    This order fixes the planner's moves, and with them its published figures.
-    """
+def _shuffle(cards: Vector[int], seed: int) -> None:
+    """Fisher-Yates, in another order than the kernel's shuffles. The planner's moves depend on it."""
     for at in range(len(cards)):
         other = at + int64(mix(seed + uint64(at) * STRIDE) % uint64(len(cards) - at))
         cards[at], cards[other] = cards[other], cards[at]
@@ -99,8 +127,8 @@ def draw(unseen: UnseenCards, size: int, dealing: bool, round_: int, trial: int,
     for at in range(size):
         drawn[at] = unseen.by_rank[at]
     if dealing:
-        shuffle(drawn, seed)
-        return 1 / DEALS_A_ROUND
+        _shuffle(drawn, seed)
+        return 1 / _DEALS_A_ROUND
     lower = copies = 0
     for suit in range(4):
         copies += unseen.counts[card_of(trial + 1, suit)]
@@ -110,7 +138,7 @@ def draw(unseen: UnseenCards, size: int, dealing: bool, round_: int, trial: int,
         # Later rounds take the rank's other copies, as far from the earlier ones as can be.
         first = lower + int64((0.382 * round_ + 0.618 * (trial + size)) % 1 * copies)
         drawn[0], drawn[first] = drawn[first], drawn[0]
-        shuffle(drawn[1:], seed)
+        _shuffle(drawn[1:], seed)
     return copies / size
 
 
@@ -157,53 +185,6 @@ def search_chance_sample(
     _determinize(state, dealing, drawn)
     result = brief_search(state, network, params, workspace, limit)
     return estimate_of(state, params, workspace.nodes, result.best), result.best < 0 and result.cut_short
-
-
-# Successive halving over the root candidates: the best lines meet chance samples, and each round drops the worse half.
-#
-# The samples are seeded by the visible position alone. Every candidate meets the same cards (common random numbers), so
-# the luck of the draw cancels.
-#
-# `choose_line` runs the steps in order. No chance sample of a round depends on another, so threads.py can share them
-# out.
-
-_MARGIN = 0.2  # in utility; a leaf further behind the best is no candidate
-_DECIDED = 0.98  # With this probability of a win, or of a loss, chance samples change little.
-_MIN_PROBABILITY = 1e-4  # keeps a logit finite
-# The root search's own utility counts as this many rounds. One round through the ranks tells more than some deals do.
-_PRIOR_FOR_REVEALS, _PRIOR_FOR_DEALS = 0.4, 3.0
-
-
-class _Candidate:
-    leaf: Annotated[Vector[int], "u1", STATE.itemsize]  # the State where its line ends, before any deal
-    line: Annotated[Vector[int], "i4", MAX_LINE_LENGTH]
-    length: Annotated[int, "i8"]
-    # From the root search.
-    utility: Annotated[float, "f8"]
-    value: Annotated[float, "f8"]
-    win_probability: Annotated[float, "f8"]
-    cost: Annotated[float, "f8"]
-    # This round's chance samples, by trial: the fields of each Estimate, times its weight in the round's mean.
-    samples: Annotated[Matrix[float], "f8", (DEALS_A_ROUND, len(Estimate._fields))]
-    # Each round's mean over its chance samples, summed over the rounds.
-    total_value: Annotated[float, "f8"]
-    total_win_probability: Annotated[float, "f8"]
-    total_cost: Annotated[float, "f8"]
-    score: Annotated[float, "f8"]  # what the candidates are ranked by
-
-
-class Halving:
-    records: Annotated[Matrix[int], "u1", (MAX_CANDIDATES, dtype_of(_Candidate).itemsize)]
-    nodes: Annotated[Vector[int], "i8", MAX_CANDIDATES]
-    ranking: Annotated[Vector[int], "i8", MAX_CANDIDATES]  # indices of `records`, best first
-    alive: Annotated[int, "i8"]  # how many candidates are still in
-    sample_budget: Annotated[int, "i8"]
-    rounds: Annotated[int, "i8"]  # played so far
-    dealing: Annotated[int, "i8"]  # whether the candidates' lines go on to a deal
-    winning: Annotated[int, "i8"]  # whether the best leaf is a win
-
-
-_as_candidate, _new_halving = record_view(_Candidate), local_record(Halving)
 
 
 @kernel
@@ -265,7 +246,7 @@ def enter_candidates(
 @kernel
 def count_trials(halving: Halving) -> int:
     """The draws of a round: some deals, or a card of each rank."""
-    return DEALS_A_ROUND if halving.dealing else KING
+    return _DEALS_A_ROUND if halving.dealing else KING
 
 
 @kernel

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from spider_agents.planner.decision import begin_decision, write_plain_moves
 from spider_agents.planner.halving import choose_line
 from spider_agents.planner.movegen import expand, generate, make_macro, new_move_list
-from spider_agents.planner.nnue.accumulator import evaluate, load_position, new_accumulator_state, new_position
+from spider_agents.planner.nnue.accumulator import load_position, new_accumulator_state, new_position, outputs_of
 from spider_agents.planner.nnue.network import DEAL_NOW, PLAY_ON, Network, NetworkBytes, as_network, to_probability
 from spider_agents.planner.pv import expand_line, principal_variation
 from spider_agents.planner.search import NOT_A_LEAF, SearchResult, best_first, is_all_seen, line_cost, utility
@@ -125,7 +125,7 @@ def _best_single_move(
         copy_state(trial, root)
         progressed = move != DEAL_CODE and make_macro(trial, move) != 0
         head = DEAL_NOW if dealing and not progressed else PLAY_ON
-        found = utility(evaluate(trial, network, workspace.cache), params, head)
+        found = utility(outputs_of(trial, network, workspace.cache), params, head)
         if dealing and count_bits(empty_columns(trial)) < empties:
             found += _FILL_BONUS
         if index == 0 or found > best_utility:

@@ -1,4 +1,7 @@
-"""The value network in torch: its first weights, its layers and its loss. `nnue/network.py` plays it quantized."""
+"""The value network in torch: its sparse inputs, its layers and its loss. `nnue/network.py` plays it quantized.
+
+The inputs' features are listed by the same compiled code that sums them in play, so the two cannot disagree.
+"""
 
 import math
 from collections.abc import Callable
@@ -27,9 +30,10 @@ from spider_gym.core._numba.records import Vector, dtype_of, local_record, recor
 from spider_gym.core.observations import CARDS
 from spider_gym.core.state import new_state
 
-# From samples to the sparse inputs of the torch model. The features are listed by the code that sums them in play.
-
 _MAX_FEATURES = 511  # of one position in one part of the accumulator: at most four for each card, and 56 more
+_WIN_LOSS_WEIGHT = 0.25
+# By head and stage. The targets of the last stage are ten times as noisy as those of the first, and would drown them.
+_SAMPLE_WEIGHTS = np.array([[0.5, 1, 1.2, 1.5, 2, 2], [0, 0.6, 1.2, 1.5, 2, 3]], np.float32)
 
 
 def _with_width(record: type, width: int) -> np.dtype[Any]:
@@ -41,11 +45,11 @@ _NUMBERS, _LISTS = _with_width(Embeddings, 1), _with_width(Accumulator, 1 + _MAX
 _as_numbers: Callable[[Any], Embeddings] = record_view(_NUMBERS)
 _new_lists: Callable[[], Any] = local_record(_LISTS)
 # The embeddings of each part of the accumulator. A part's features are numbered through them, in this order.
-PARTS = {
+_PARTS = {
     part: [name for name in _NUMBERS.names or () if name.startswith(prefix)]
     for part, prefix in {"table": "table_", "ranks": "rank_", "cards": "card_", "suits": "suit_"}.items()
 }
-_FEATURES = {part: sum(math.prod(_NUMBERS[name].shape) for name in names) for part, names in PARTS.items()}
+_FEATURES = {part: sum(math.prod(_NUMBERS[name].shape) for name in names) for part, names in _PARTS.items()}
 _FEATURE_NUMBERS = np.concatenate([np.arange(count, dtype=np.int16) for count in _FEATURES.values()])
 
 
@@ -63,7 +67,7 @@ class Features(NamedTuple):
     by_feature: Bags  # the sums that have each feature
 
 
-class Batch(NamedTuple):
+class Minibatch(NamedTuple):
     samples: Records  # in the order of their buckets
     bucket_sizes: list[int]  # A bucket is a suit count and a stage.
     stages: NDArray[np.int64]
@@ -129,22 +133,16 @@ def _features(part: str, listed: Bags) -> Features:
     return Features(by_sum, by_feature)
 
 
-def make_batch(samples: Records) -> Batch:
+def make_batch(samples: Records) -> Minibatch:
     seen = np.ascontiguousarray(samples["cards"]).view(CARDS)[:, 0]
     buckets = seen["suits"] // 2 * STAGES + seen["deals_left"]
     order = np.argsort(buckets, kind="stable")
     samples, handcrafted = samples.take(order), np.empty(len(samples), np.float32)
-    listed = {part: _empty_bags(part, len(samples)) for part in PARTS}
+    listed = {part: _empty_bags(part, len(samples)) for part in _PARTS}
     _list_features(samples, _FEATURE_NUMBERS, tuple(listed.values()), handcrafted)
     sizes, stages = np.bincount(buckets, minlength=3 * STAGES).tolist(), seen["deals_left"][order].astype(np.int64)
-    return Batch(samples, sizes, stages, handcrafted, {part: _features(part, bags) for part, bags in listed.items()})
-
-
-# The value network in torch: its first weights, its layers and its loss. `nnue/network.py` plays it quantized.
-
-_WIN_LOSS_WEIGHT = 0.25
-# By head and stage. The targets of the last stage are ten times as noisy as those of the first, and would drown them.
-_SAMPLE_WEIGHTS = np.array([[0.5, 1, 1.2, 1.5, 2, 2], [0, 0.6, 1.2, 1.5, 2, 3]], np.float32)
+    parts = {part: _features(part, bags) for part, bags in listed.items()}
+    return Minibatch(samples, sizes, stages, handcrafted, parts)
 
 
 def first_weights(rng: np.random.Generator) -> FlatWeights:
@@ -171,14 +169,14 @@ class ValueNetwork(torch.nn.Module):
         pieces = self.flat.split_with_sizes([math.prod(shape) for shape in FLOAT_SHAPES.values()])
         return {name: piece.view(shape) for (name, shape), piece in zip(FLOAT_SHAPES.items(), pieces, strict=True)}
 
-    def forward(self, batch: Batch) -> tuple[Tensor, Tensor]:
+    def forward(self, batch: Minibatch) -> tuple[Tensor, Tensor]:
         """The value, and the logit of a win, of each of `batch.samples` at its own head."""
         weights, size, on_device = self.tensors(), len(batch.samples), self._on_device
 
         # The accumulator: [B, 1, 64], [B, 14, 32], [B, 14 * 4, 8] and [B, 4, 16].
         table, ranks, cards, suits = (
             torch.unflatten(_sum_embeddings([weights[name] for name in names], batch.parts[part]), 0, (size, -1))
-            for part, names in PARTS.items()
+            for part, names in _PARTS.items()
         )
 
         # Pool over the ranks and the suits. A suit's cards count against it, so it can ask that none be missing.
@@ -195,12 +193,13 @@ class ValueNetwork(torch.nn.Module):
         # Each stage has two outputs for each head. Both add to the handcrafted evaluation.
         outputs = functional.linear(units, weights["output"].flatten(0, 1), weights["output_bias"].flatten())
         heads = batch.samples["head"].astype(np.int64)
-        own = outputs.view(size, STAGES, 2, 2)[on_device(np.arange(size)), on_device(batch.stages), :, on_device(heads)]
+        rows, stages = on_device(np.arange(size)), on_device(batch.stages)
+        chosen = outputs.view(size, STAGES, 2, 2)[rows, stages, :, on_device(heads)]
         points = on_device(batch.handcrafted + np.float32(DEALING_POINTS) * (heads == DEAL_NOW))
-        value, win_output = (own + VALUE_OF_A_POINT * points[:, None]).unbind(1)
+        value, win_output = (chosen + VALUE_OF_A_POINT * points[:, None]).unbind(1)
         return value, LOGIT_SCALE * win_output
 
-    def loss(self, batch: Batch) -> Tensor:
+    def loss(self, batch: Minibatch) -> Tensor:
         """The mean of the value's squared error and the win's cross-entropy."""
         value, logit = self(batch)
         value_target, win_target = (self._on_device(batch.samples[name]) for name in ("value", "win_probability"))

@@ -35,7 +35,7 @@ _BACK_SHIFT, _SPARE_SHIFT, _COST_SHIFT = 16, 20, 24
 _IMPOSSIBLE, _MAX_SWAP_COST = 1000, 127
 
 
-class MoveList:
+class _MoveList:
     # A State that holds the top ranks alone, and as `movable` each top sequence. So the kernel says where that can go.
     tops: Annotated[Vector[int], "u1", STATE.itemsize]
     top_cards: Annotated[Vector[int], "u1", LANES]
@@ -61,12 +61,12 @@ def _solve_sequences() -> tuple[NDArray[np.int16], NDArray[np.int16]]:
 
 
 _COSTS, _PARKED = _solve_sequences()
-new_move_list, _new_stack = local_record(MoveList), local_record(_Stack)
+new_move_list, _new_stack = local_record(_MoveList), local_record(_Stack)
 
 
 @kernel
 def cost_of(macro: int) -> int:
-    """In plain moves."""
+    """How many plain moves a macro move takes."""
     return macro >> _COST_SHIFT
 
 
@@ -93,7 +93,7 @@ def _cost(column: CachedColumn, count: int, free: int) -> int:
 
 
 @kernel
-def generate(columns: Vector[CachedColumn], ids: ColumnIds, out: MoveList, macro_moves: bool) -> int:
+def generate(columns: Vector[CachedColumn], ids: ColumnIds, out: _MoveList, macro_moves: bool) -> int:
     """Write the moves worth trying to `out.macros`, and return how many.
 
     Empty columns are alike, so only the leftmost is a target. Neither part of a piece nor a whole column goes there.
@@ -130,7 +130,7 @@ def generate(columns: Vector[CachedColumn], ids: ColumnIds, out: MoveList, macro
 
 @kernel
 def _add_swaps(
-    columns: Vector[CachedColumn], ids: ColumnIds, src: int, count: int, home: int, out: MoveList, found: int
+    columns: Vector[CachedColumn], ids: ColumnIds, src: int, count: int, home: int, out: _MoveList, found: int
 ) -> int:
     """The swaps that put the top `count` cards of `src`, which lie on a join, on `home`, of their own suit."""
     tops = as_state(out.tops)
@@ -165,7 +165,7 @@ def make_macro(state: State, macro: int) -> int:
 
 @kernel
 def _count_pieces(state: State, column: int, count: int) -> int:
-    """Among the top `count` cards."""
+    """How many pieces a column's top `count` cards make."""
     pieces, height = 0, int64(state.height[column])
     while height > state.height[column] - count:
         pieces, height = pieces + 1, height - run_below(state, column, height)
@@ -174,7 +174,7 @@ def _count_pieces(state: State, column: int, count: int) -> int:
 
 @kernel
 def _cards_in(state: State, column: int, pieces: int) -> int:
-    """The top `pieces` pieces."""
+    """How many cards a column's top `pieces` pieces hold."""
     height = int64(state.height[column])
     for _ in range(pieces):
         height -= run_below(state, column, height)

@@ -1,4 +1,8 @@
-"""The principal variation: from a leaf to its line of macro moves, and from those to plain moves."""
+"""The principal variation: from a leaf to its line of macro moves, and from those to a short line of plain moves.
+
+Three rewrites keep the position at a line's end. `shorten` merges moves, `find_shorter` searches for a shorter way, and
+`prefer_leftmost` makes each move one of the compact actions.
+"""
 
 from typing import Annotated
 
@@ -6,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from spider_agents.planner.movegen import MAX_MACRO_LENGTH, expand, make_macro
-from spider_agents.planner.nnue.accumulator import ColumnCache, evaluate
+from spider_agents.planner.nnue.accumulator import ColumnCache, outputs_of
 from spider_agents.planner.nnue.network import DEAL_NOW, PLAY_ON, Network
 from spider_agents.planner.search import NOT_A_LEAF, utility
 from spider_agents.planner.workspace import (
@@ -39,9 +43,19 @@ from spider_gym.core.rules import (
 )
 from spider_gym.core.state import COLUMNS, HIGHEST_CARD, PACK, State, copy_state, new_state
 
-# The principal variation: from a leaf to its line of macro moves, and from those to plain moves.
-
 MAX_PLAIN_MOVES = MAX_LINE_LENGTH * MAX_MACRO_LENGTH
+_HEURISTIC_WEIGHT = 3.0  # of the weighted A*
+_MAX_LENGTH = 256  # of a line that it tries to shorten
+
+
+class _Scratch:
+    # By what is below and the card: how many more such joints the position in hand has than the goal.
+    surplus: Annotated[Matrix[int], "i1", (HIGHEST_CARD + PACK + 2, HIGHEST_CARD + 1)]
+    legal: Annotated[NDArray[np.int16], "i2", MAX_MOVES]
+    path: Annotated[Vector[int], "i4", _MAX_LENGTH]
+
+
+_new_scratch = local_record(_Scratch)
 
 
 @kernel
@@ -53,7 +67,7 @@ def _best_fill(state: State, network: Network, params: SearchParams, cache: Colu
         for count in range(1, min(int64(state.movable[src]), int64(state.height[src]) - 1) + 1):
             copy_state(trial, state)
             head = PLAY_ON if make_macro(trial, pack_move(src, dst, count)) else DEAL_NOW
-            found = utility(evaluate(trial, network, cache), params, head)
+            found = utility(outputs_of(trial, network, cache), params, head)
             if found > best_utility:
                 best, best_utility = pack_move(src, dst, count), found
     return best
@@ -106,12 +120,9 @@ def expand_line(root: State, line: Vector[int], moves: Vector[int]) -> int:
     return length
 
 
-# Rewrites of a line of plain moves that keep the position at its end.
-
-
 @kernel
 def _ordered_hash(state: State) -> int:
-    """With the columns in their order, since the rest of a line names them."""
+    """A hash that depends on the order of the columns, since the rest of a line names them."""
     total = uint64(0)
     for column in range(COLUMNS):
         total = mix(total + column_hash(state, column))
@@ -184,48 +195,6 @@ def shorten(root: State, moves: Vector[int], length: int) -> int:
             play(start, int64(moves[first]))
             first += 1
     return length
-
-
-@kernel
-def _swap_columns(moves: Vector[int], one: int, other: int) -> None:
-    for index in range(len(moves)):
-        src, dst, count = unpack_move(int64(moves[index]))
-        src = one + other - src if src in (one, other) else src
-        dst = one + other - dst if dst in (one, other) else dst
-        moves[index] = pack_move(src, dst, count)
-
-
-@kernel
-def prefer_leftmost(root: State, moves: Vector[int], length: int) -> None:
-    """Send part of a run to the leftmost empty column only, as the compact actions do. Later moves follow suit."""
-    state, end = new_state(), length - (moves[length - 1] == DEAL_CODE)
-    copy_state(state, root)
-    for index in range(end):
-        src, dst, count = unpack_move(int64(moves[index]))
-        if state.height[dst] == 0 and count < state.movable[src]:
-            _swap_columns(moves[index:end], lowest_bit(empty_columns(state)), dst)
-        play(state, int64(moves[index]))
-
-
-# A shorter way to the end of a line, by weighted A* over plain moves.
-#
-# A *joint* is a face-up card and what it lies on. A move changes one joint, so the joints that the goal lacks are a
-# lower
-# bound on the moves to it. The goal is the line's last position before its flips and lifts, in any order of the
-# columns.
-
-_HEURISTIC_WEIGHT = 3.0
-_MAX_LENGTH = 256
-
-
-class _Scratch:
-    # By what is below and the card: how many more such joints the position in hand has than the goal.
-    surplus: Annotated[Matrix[int], "i1", (HIGHEST_CARD + PACK + 2, HIGHEST_CARD + 1)]
-    legal: Annotated[NDArray[np.int16], "i2", MAX_MOVES]
-    path: Annotated[Vector[int], "i4", _MAX_LENGTH]
-
-
-_new_scratch = local_record(_Scratch)
 
 
 @kernel
@@ -310,6 +279,10 @@ def _search(root: State, goal: State, workspace: Workspace, limit: int, moves: V
 def find_shorter(root: State, workspace: Workspace, budget: int, moves: Vector[int], length: int) -> int:
     """Shorten `moves[:length]` with about `budget` positions, and return the new length.
 
+    This is weighted A* over plain moves. The goal is the line's last position before its flips and lifts, with the
+    columns in any order. A *joint* is a face-up card and what it lies on. A move changes one joint, so the number of
+    joints that the goal lacks is a lower bound on the moves to it.
+
     A line that lifts a run before its end is left as it is.
     """
     dealing, goal = moves[length - 1] == DEAL_CODE, new_state()
@@ -323,3 +296,24 @@ def find_shorter(root: State, workspace: Workspace, budget: int, moves: Vector[i
     if dealing:
         moves[count] = DEAL_CODE
     return count + dealing
+
+
+@kernel
+def _swap_columns(moves: Vector[int], one: int, other: int) -> None:
+    for index in range(len(moves)):
+        src, dst, count = unpack_move(int64(moves[index]))
+        src = one + other - src if src in (one, other) else src
+        dst = one + other - dst if dst in (one, other) else dst
+        moves[index] = pack_move(src, dst, count)
+
+
+@kernel
+def prefer_leftmost(root: State, moves: Vector[int], length: int) -> None:
+    """Send part of a run to the leftmost empty column only, as the compact actions do. Later moves follow suit."""
+    state, end = new_state(), length - (moves[length - 1] == DEAL_CODE)
+    copy_state(state, root)
+    for index in range(end):
+        src, dst, count = unpack_move(int64(moves[index]))
+        if state.height[dst] == 0 and count < state.movable[src]:
+            _swap_columns(moves[index:end], lowest_bit(empty_columns(state)), dst)
+        play(state, int64(moves[index]))

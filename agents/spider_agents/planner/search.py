@@ -1,4 +1,9 @@
-"""Best-first search through all that can be done without learning a card. A reveal, a run or a deal ends a line."""
+"""Best-first search through all that can be done without learning a card. A reveal, a run or a deal ends a line.
+
+Moving sequences about gives countless positions that are about as good as each other, and a plain best-first search
+drowns in them. So positions that differ only in their top sequences share a *novelty bucket*, and each visit to a
+bucket lowers the priority of its nodes.
+"""
 
 import math
 from typing import NamedTuple
@@ -51,19 +56,28 @@ from spider_gym.core.hashing import insert
 from spider_gym.core.rules import can_deal_once_filled, unpack_move
 from spider_gym.core.state import COLUMNS, RUNS, State
 
-# The search's queue, in which a node loses priority with each visit to its novelty bucket.
-#
-# Moving sequences about gives countless positions that are about as good as each other, and a plain best-first search
-# drowns in them. So positions that differ only in their top sequences share a *novelty bucket*.
-#
-# A visit lowers all of a bucket's nodes alike. So each bucket keeps its own in a pairing heap, and only its best needs
-# a
-# place in the binary heap that is shared. Node 0, the root, is never queued, and stands for none.
-
 _NO_ENTRY = -1
+_UTILITY_OF_A_WIN, NOT_A_LEAF = 1e4, -1e18
+# The handcrafted evaluation's share of a priority, since the network learns from leaves only, and the novelty penalty.
+# With the stock dealt, values lie further apart and leaves are harder to find.
+_ORDERING, _LAST_STAGE_ORDERING = (0.3, 0.04), (0.5, 0.07)
+# When node n is a leaf that beats the best by more than _GAIN, the budget is extended by _EXTENSION * n positions.
+_GAIN, _EXTENSION = 0.01, 1.5
+
+
+class SearchResult(NamedTuple):
+    best: int  # the best leaf's node, or -1
+    size: int  # of the tree
+    cut_short: bool  # whether any node was still in the queue
 
 
 class NoveltyQueue(NamedTuple):
+    """The nodes that wait for their children.
+
+    A visit lowers all of a bucket's nodes alike. So each bucket keeps its nodes in a pairing heap, and only its best
+    needs a place in the shared binary heap. Node 0, the root, is never queued, and stands for none.
+    """
+
     nodes: Vector[TreeNode]
     buckets: Vector[Bucket]
     entries: Vector[QueueEntry]  # the binary heap, whose size the caller keeps
@@ -108,7 +122,7 @@ def _enter_best(queue: NoveltyQueue, size: int, bucket: Bucket) -> int:
 
 @kernel
 def enqueue(queue: NoveltyQueue, size: int, node_id: int, priority: float) -> int:
-    """Returns the new size."""
+    """Add a node to the queue, and return the binary heap's new size."""
     node = queue.nodes[uint64(node_id)]
     node.priority, node.heap_first, node.entered_at = priority, 0, _NO_ENTRY
     bucket = queue.buckets[node.bucket]
@@ -131,21 +145,6 @@ def dequeue(queue: NoveltyQueue, size: int) -> tuple[int, int]:
             return node_id, size
 
 
-# Best-first search through all that can be done without learning a card. A reveal, a run or a deal ends a line.
-
-_UTILITY_OF_A_WIN, NOT_A_LEAF = 1e4, -1e18
-# The handcrafted evaluation's share of a priority, since the network learns from leaves only, and the novelty penalty.
-# With the stock dealt, values lie further apart and leaves are harder to find.
-_ORDERING, _LAST_STAGE_ORDERING = (0.3, 0.04), (0.5, 0.07)
-_GAIN, _EXTENSION = 0.01, 1.5  # A leaf that is better by a gain, found at node n, adds this many times n to the budget.
-
-
-class SearchResult(NamedTuple):
-    best: int  # the best leaf's node, or -1
-    size: int  # of the tree
-    cut_short: bool  # whether any node was still in the queue
-
-
 @kernel
 def utility(outputs: NetworkOutputs, params: SearchParams, head: int) -> float:
     """What the search maximises: a blend of the value and the win output, for PLAY_ON or DEAL_NOW."""
@@ -153,14 +152,14 @@ def utility(outputs: NetworkOutputs, params: SearchParams, head: int) -> float:
 
 
 @kernel
-def moves_to_go(node: TreeNode, params: SearchParams) -> float:
-    """An estimate, but for a constant. Were only a line's own moves to cost, tidying would always be put off."""
+def _moves_to_go(node: TreeNode, params: SearchParams) -> float:
+    """The moves still to go, up to a constant. If only a line's own moves had a cost, tidying would be put off."""
     return -params.moves_per_point * node.handcrafted
 
 
 @kernel
 def line_cost(node: TreeNode, params: SearchParams) -> float:
-    return params.move_cost * (node.moves + moves_to_go(node, params))
+    return params.move_cost * (node.moves + _moves_to_go(node, params))
 
 
 @kernel
@@ -187,7 +186,7 @@ def _priority(
 ) -> float:
     learned = (1 - handcrafted_weight) * utility(outputs, params, PLAY_ON)
     promise = learned + handcrafted_weight * VALUE_OF_A_POINT * node.handcrafted
-    return promise - depth_penalty * (node.moves + moves_to_go(node, params))
+    return promise - depth_penalty * (node.moves + _moves_to_go(node, params))
 
 
 @kernel
@@ -244,7 +243,7 @@ def _set_outputs(node: TreeNode, outputs: NetworkOutputs, params: SearchParams, 
 
 @kernel
 def share_of_budget(best: TreeNode, params: SearchParams) -> float:
-    """The surer the best leaf is of a win, the less a better one can add."""
+    """The share of the budget to spend. The surer the best leaf is of a win, the less a better one can add."""
     logit = max(LOGIT_SCALE * best.win_output, 1.0)
     return max(1 / (logit * math.sqrt(logit)), params.min_share)
 

@@ -1,4 +1,10 @@
-"""Games that the planner plays to learn from. It takes the root search's best line, with no successive halving."""
+"""Self-play: the games that the planner learns from, the positions that it keeps, and their targets by TD(lambda).
+
+The planner plays the root search's best line, with no successive halving.
+
+Nearly all of a target's noise is the luck of the next cards. Brief searches of those cards, and of others drawn from
+the unseen ones, measure that luck. Its mean is zero, so it is a *control variate*: taking it out keeps a target's mean.
+"""
 
 from collections.abc import Callable
 from typing import Annotated, TypeAlias
@@ -50,14 +56,20 @@ from spider_gym.core.observations import CARDS, write_cards
 from spider_gym.core.rules import DEAL_CODE, measure, play, won
 from spider_gym.core.state import CODES, COLUMNS, DEALS, KING, NAMES, PACK, RUNS, State, copy_state, new_state, rank_of
 
-# The positions that self-play keeps for the network to learn from.
-
 # How a game ends. An adjudicated one was stopped because its win was all but certain.
 ONGOING, LOSS, VICTORY, ADJUDICATED = range(4)
+_MAX_SAMPLES = PACK  # for a game: one for each reveal and run, and two for each deal
+# Won games are slow to search and teach little, so three in four are adjudicated as won at this win probability.
+_ADJUDICATE_AT = 0.985
+_GIVE_UP_AFTER = 15_000  # positions; with fewer, open positions are given up, and the network learns to shun them
+# The brief searches' budgets, by the deals left. In the opening, one move deep explains nearly all of the luck.
+_REVEAL_BUDGETS, _DEAL_BUDGETS = (31, 25, 19, 13, 7, 1), (80, 68, 56, 44, 32, 0)
+_BRIEF_LIMIT = 400
+_WIN_LAMBDA = 0.5  # the lambda of the win probability's target
 
 
 class Sample:
-    """Checkpoints hold these as bytes, so the layout is fixed."""
+    """A position to learn from. Checkpoints hold these as bytes, so the layout is fixed."""
 
     value: Annotated[float, "f4"]  # the two targets, which `set_targets` keeps up to date
     win_probability: Annotated[float, "f4"]
@@ -70,9 +82,22 @@ class Sample:
     ending: Annotated[int, "u1"]  # of its game, if it is the last
 
 
-SAMPLE = dtype_of(Sample)
+class SelfPlayGame:
+    suits: Annotated[int, "i8"]
+    deal: Annotated[int, "i8"]
+    won: Annotated[int, "i8"]
+
+
+class TdParams:
+    gamma: Annotated[float, "f8"]
+    td_lambda: Annotated[float, "f8"]
+    win_bonus: Annotated[float, "f8"]
+
+
+SAMPLE, GAME, TD_PARAMS = dtype_of(Sample), dtype_of(SelfPlayGame), dtype_of(TdParams)
 Records: TypeAlias = NDArray[np.void]  # samples or games, as Python holds them
-as_cards = record_view(CARDS)
+_as_cards = record_view(CARDS)
+_new_accumulator: Callable[[], Accumulator] = local_record(in_int16(Accumulator), CACHE_LINE)
 
 
 def is_sound(samples: Records) -> bool:
@@ -100,7 +125,7 @@ def is_sound(samples: Records) -> bool:
 @kernel
 def restore(sample: Sample, state: State) -> None:
     """Write a sample's concealed state."""
-    seen, at = as_cards(sample.cards), 0
+    seen, at = _as_cards(sample.cards), 0
     state.deals_left, state.suits, state.completed = seen.deals_left, seen.suits, 0
     for column in range(COLUMNS):
         state.hidden[column] = seen.face_down[column]
@@ -127,19 +152,9 @@ def accumulate_state(state: State, embeddings: Embeddings, acc: Accumulator) -> 
     return min(empties, MAX_EMPTIES), handcrafted
 
 
-# Control variates: how much better the cards that came were than those that might have come.
-#
-# Nearly all of a target's noise is the luck of the next cards. Brief searches of those cards, and of others drawn from
-# the unseen ones, measure that luck. Its mean is zero, so a target keeps its mean when the luck is taken out.
-
-# The brief searches' budgets, by the deals left. In the opening, one move deep explains nearly all of the luck.
-_REVEAL_BUDGETS, _DEAL_BUDGETS = (31, 25, 19, 13, 7, 1), (80, 68, 56, 44, 32, 0)
-_BRIEF_LIMIT = 400
-
-
 @kernel
 def _rank_revealed(leaf: State, shown: State) -> int:
-    """Of the first card that has flipped in `leaf`, or 0 if none has."""
+    """The rank of the first card that has flipped in `leaf`, or 0 if none has."""
     for column in range(COLUMNS):
         top = int64(leaf.height[column]) - 1
         if top >= 0 and leaf.cards[column, top] == 0:
@@ -162,8 +177,8 @@ def control_variates(
     There are 13 trials, each a deal or a card of one rank. The cards that came stand for one of them.
     """
     dealing = shown.deals_left < leaf.deals_left
-    own_trial = 0 if dealing else _rank_revealed(leaf, shown) - 1
-    if own_trial < 0:
+    actual_trial = 0 if dealing else _rank_revealed(leaf, shown) - 1
+    if actual_trial < 0:
         return 0.0, 0.0
     unseen, brief = new_unseen_cards(), new_params()
     copy_record(brief, params)
@@ -171,34 +186,17 @@ def control_variates(
     # A search that stops before it finds any line says halfway between a loss and what was expected.
     unsure = Estimate((expected.value + progress(leaf)) / 2, expected.win_probability / 2, 0.0)
     result = brief_search(shown, network, brief, workspace, _BRIEF_LIMIT)
-    own = unsure if result.best < 0 and result.cut_short else estimate_of(shown, brief, workspace.nodes, result.best)
+    actual = unsure if result.best < 0 and result.cut_short else estimate_of(shown, brief, workspace.nodes, result.best)
     size, value, win = list_unseen(leaf, unseen), 0.0, 0.0
     for trial in range(KING):
         weight = draw(unseen, size, dealing, int64(seed >> uint64(48)), trial, mix(seed + uint64(trial)))
-        if weight > 0 and trial != own_trial:
+        if weight > 0 and trial != actual_trial:
             cards, weight = unseen.drawn[:size], 1 / KING if dealing else weight
             other, stopped = search_chance_sample(leaf, dealing, cards, network, brief, workspace, _BRIEF_LIMIT)
             other = unsure if stopped else other
-            value += weight * (own.value - other.value)
-            win += weight * (own.win_probability - other.win_probability)
+            value += weight * (actual.value - other.value)
+            win += weight * (actual.win_probability - other.win_probability)
     return value, win
-
-
-# Games that the planner plays to learn from. It takes the root search's best line, with no successive halving.
-
-_MAX_SAMPLES = PACK  # for a game: one for each reveal and run, and two for each deal
-# Won games are slow to search and teach little, so three in four are adjudicated as won at this win probability.
-_ADJUDICATE_AT = 0.985
-_GIVE_UP_AFTER = 15_000  # positions; with fewer, open positions are given up, and the network learns to shun them
-
-
-class SelfPlayGame:
-    suits: Annotated[int, "i8"]
-    deal: Annotated[int, "i8"]
-    won: Annotated[int, "i8"]
-
-
-GAME = dtype_of(SelfPlayGame)
 
 
 @noinline
@@ -237,7 +235,7 @@ def _play_line(state: State, seen: State, line: Vector[int], leaf_depth: int, sa
 def _play_game(
     game: SelfPlayGame, network: Network, params: SearchParams, workspace: Workspace, samples: Vector[Sample]
 ) -> int:
-    """Returns how many samples it kept."""
+    """Play one game, and return how many samples it kept."""
     state, seen, leaf = new_state(), new_state(), new_state()
     clear(workspace.cache)  # so that no game depends on its worker's earlier ones
     lay_out(state, game.suits, game.deal, 0)
@@ -292,21 +290,6 @@ def play_games(network: NetworkBytes, params: ParamsBytes, games: Records) -> tu
     return games, samples[: _play_games(local, params, workspace, games, samples)]
 
 
-# The network's targets, by TD(lambda).
-
-_WIN_LAMBDA = 0.5
-
-
-class TdParams:
-    gamma: Annotated[float, "f8"]
-    td_lambda: Annotated[float, "f8"]
-    win_bonus: Annotated[float, "f8"]
-
-
-TD_PARAMS = dtype_of(TdParams)
-_new_accumulator: Callable[[], Accumulator] = local_record(in_int16(Accumulator), CACHE_LINE)
-
-
 @jit_entry
 def set_targets(
     network_bytes: NetworkBytes, replay_buffer: Vector[Sample], end: int, count: int, given: Vector[TdParams]
@@ -315,7 +298,7 @@ def set_targets(
 
     A position's value is its progress so far plus the progress to come, discounted by `gamma` at each deal; a win adds
     `win_bonus` times a whole game's. Wins alone are too rare and too distant to learn from quickly. The win
-    probability has a target of its own. Each deal's control variate is taken from both, which keeps their means.
+    probability has a target of its actual. Each deal's control variate is taken from both, which keeps their means.
     """
     network, state, params = as_network(network_bytes), new_state(), given[0]
     value = win = 0.0  # the lambda-returns from the next sample on
@@ -324,9 +307,9 @@ def set_targets(
         restore(sample, state)
         empties, handcrafted = accumulate_state(state, network, acc)
         outputs = forward(state, network, acc, empties, handcrafted)
-        own_value, own_win = outputs[sample.head], to_probability(outputs[WIN + sample.head])
+        predicted_value, predicted_win = outputs[sample.head], to_probability(outputs[WIN + sample.head])
         if sample.ending == ADJUDICATED:
-            value, win = own_value, own_win
+            value, win = predicted_value, predicted_win
         elif sample.ending != ONGOING:
             win = 1.0 * (sample.ending == VICTORY)
             value = sample.final_progress + VALUE_OF_PROGRESS * params.win_bonus * win
@@ -334,5 +317,5 @@ def set_targets(
         sample.value = sample.progress + discount * (value - sample.control_variates[0] - sample.progress)
         sample.win_probability = win - sample.control_variates[1]
         if sample.is_leaf:
-            value = own_value + params.td_lambda * (sample.value - own_value)
-            win = own_win + _WIN_LAMBDA * (sample.win_probability - own_win)
+            value = predicted_value + params.td_lambda * (sample.value - predicted_value)
+            win = predicted_win + _WIN_LAMBDA * (sample.win_probability - predicted_win)

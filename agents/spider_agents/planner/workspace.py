@@ -1,4 +1,8 @@
-"""A search's memory, allocated once: the tree, its priority queue, the transposition table and the column cache."""
+"""What a search is given: its parameters, and its memory.
+
+`search_params` shares a budget between the root search and the chance samples. A `Workspace` is allocated once, and
+holds the tree, its priority queue, the transposition table and the column cache.
+"""
 
 from typing import Annotated, NamedTuple, Self, TypeAlias
 
@@ -12,20 +16,23 @@ from spider_gym.core._numba.records import Vector, dtype_of, local_record, recor
 from spider_gym.core.hashing import Hashes
 from spider_gym.core.state import COLUMNS
 
-# The search's parameters, and how a budget is shared out.
-
 BUDGETS = {"fast": 2_500, "default": 35_000, "strong": 800_000}
 MAX_BUDGET = 4_000_000
 MAX_EXTENSION = 4  # A search that has found a line may spend this many times its budget.
 MAX_CANDIDATES = 16
-# A decision's share of the budget, by the deals left. After the last deal, a position searched gains tens of times what
-# it does in the opening. Chance samples gain less from that.
+# The root budget is multiplied by this factor, by the deals left: after the last deal, search gains tens of times more
+# than in the opening. The sample budget uses the same factor, capped at MAX_SAMPLE_SHARE.
 STAGE_SHARES, MAX_SAMPLE_SHARE = (4.0, 2.5, 1.5, 1.0, 0.4, 0.4), 2
 _MAX_TREE = 1_200_000  # positions
 _GIVE_UP_AFTER, _GIVE_UP_BUDGETS = 20_000, 24  # positions, and so many budgets more
 WIN_WEIGHT = 0.5
 _SAMPLES_A_CANDIDATE = 26  # two rounds through the ranks, on average
 _MIN_SAMPLE_BUDGET = 100
+
+MAX_DEPTH = 120  # macro moves
+MAX_LINE_LENGTH = MAX_DEPTH + COLUMNS + 1  # with a deal, and the moves that fill the columns for it
+_MAX_PATH_NODES = 100_000
+SLACK = 2 * MAX_MACROS  # spare nodes or columns, so that a node always gets all of its children
 
 
 class SearchParams:
@@ -42,7 +49,7 @@ class SearchParams:
     # `begin_decision` sets the rest.
     moves_per_point: Annotated[float, "f8"]  # the later moves that a point of the handcrafted evaluation saves
     max_win_output: Annotated[float, "f8"]  # A higher one adds no utility.
-    min_share: Annotated[float, "f8"]  # of the budget, that a search gets however sure of a win it is
+    min_share: Annotated[float, "f8"]  # the least share of the budget that a search gets, however sure of a win
 
 
 PARAMS = dtype_of(SearchParams)
@@ -83,14 +90,6 @@ def tree_capacity(params: ParamsBytes) -> int:
     """The positions that a decision may need. With no leaf among so many, the planner gives up."""
     given = params.view(PARAMS)[0]
     return min(_GIVE_UP_AFTER + _GIVE_UP_BUDGETS * int(max(given["budget"], given["sample_budget"])), _MAX_TREE)
-
-
-# A search's memory, allocated once: the tree, its priority queue, the transposition table and the column cache.
-
-MAX_DEPTH = 120  # macro moves
-MAX_LINE_LENGTH = MAX_DEPTH + COLUMNS + 1  # with a deal, and the moves that fill the columns for it
-_MAX_PATH_NODES = 100_000
-SLACK = 2 * MAX_MACROS  # spare nodes or columns, so that a node always gets all of its children
 
 
 class TreeNode:
@@ -134,7 +133,7 @@ class QueueEntry:
 
 
 class Workspace(NamedTuple):
-    """At most 110 bytes a position, and 160 MB of columns."""
+    """A search's memory: at most 110 bytes a position, and 160 MB of columns."""
 
     nodes: Vector[TreeNode]  # the root first
     queue: Vector[QueueEntry]  # a binary heap
@@ -194,7 +193,7 @@ def cleared_tables(workspace: Workspace, positions: int) -> tuple[Hashes, Vector
 
 @kernel
 def push(queue: Vector[QueueEntry], size: int, priority: float, node: int) -> int:
-    """Returns the new size."""
+    """Add a node to a binary heap of `size` entries, and return the new size."""
     at = size
     while at and queue[uint64(at - 1 >> 1)].priority < priority:
         queue[uint64(at)], at = queue[uint64(at - 1 >> 1)], at - 1 >> 1

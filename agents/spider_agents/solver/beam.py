@@ -1,4 +1,12 @@
-"""A beam search by the number of moves, one deal at a time. It reads every card, so no agent may call it."""
+"""A beam search, by the number of moves and one deal at a time. It reads every card, so no agent may call it.
+
+A position's *cost* says how much work it still holds. A *level* is the cheapest positions after some number of moves,
+and a *phase* is the levels up to a deal or the win. A child's cost is worked out from its parent's columns, so only the
+children that are kept are played. `BeamSearch`, at the end, runs the phases; all before it is compiled.
+
+Two novelty buckets keep one dead end from filling the beam. The *coarse* one goes by what no move undoes: the face-down
+cards and the runs. The *fine* one adds the gaps and the top ranks, which moves between equal ranks leave as they are.
+"""
 
 import time
 from typing import Annotated, NamedTuple, TypeAlias
@@ -11,16 +19,27 @@ from spider_gym.core._numba.records import Matrix, Vector, copy_record, dtype_of
 from spider_gym.core._numba.simd import count_bits
 from spider_gym.core.actions import MAX_MOVES, list_moves
 from spider_gym.core.deals import STRIDE, mix
-from spider_gym.core.rules import DEAL_CODE, can_deal, empty_columns, is_short_of_cards, play, unpack_move, won
+from spider_gym.core.rules import DEAL_CODE, NO_MOVE, can_deal, empty_columns, is_short_of_cards, play, unpack_move, won
 from spider_gym.core.state import COLUMNS, DEALS, KING, RUN, STATE, State, StateBytes, as_state, copy_state, rank_of
 
-# The beam search's evaluation: how much work a position still holds. It reads every card, so no agent may call it.
-
 _CODES = 64  # Every card's code is lower. Code 0 stands for the bare table under a column.
+_MAX_DEPTH = 600
+_BUCKETS = 2**16
+_EMPTIES_BITS = 3  # of a coarse bucket: how many columns are empty, up to 3
+_MAX_COST = 2**15 - 1
+_MAX_VISITS = 255
+_GOING, _WON, _ENDED = range(3)
+_BASE_COST = 2000  # keeps costs above zero, for the counting sort
+# Random numbers, whose sums are a position's buckets.
+_FOR_HIDDEN, _FOR_GAPS, _FOR_TOPS = np.random.default_rng(0).integers(2**40, size=(3, 16))
+_NODES_EACH, _CHILDREN_EACH, _TRANSPOSITIONS_EACH = 500, 40, 64  # for each place in the beam
+_NODES_BETWEEN_CHECKS = 20_000  # of the clock
+
+_Records: TypeAlias = NDArray[np.void]
 
 
 class Costs(NamedTuple):
-    """Tuned on validation deals."""
+    """What each trait of a position costs. They were tuned on validation deals."""
 
     off_suit: float = 60  # a card on the next rank of another suit
     gap: float = 66  # a card on any other
@@ -35,7 +54,7 @@ class Costs(NamedTuple):
     move: float = 36  # each move spent; more gives shorter lines, and fewer of them
 
 
-class CostTables:
+class _CostTables:
     joint: Annotated[Matrix[int], "i2", (_CODES, _CODES)]  # [card below, card]
     next_deal: Annotated[Matrix[int], "i2", (_CODES, _CODES)]  # [top card, card to be dealt on it]
     empties: Annotated[Vector[int], "i2", COLUMNS + 1]
@@ -43,7 +62,7 @@ class CostTables:
     move: Annotated[int, "i8"]
 
 
-class Column:
+class _Column:
     """What a column adds to a position's cost and hash, and enough to tell what a move would make of that."""
 
     key: Annotated[int, "u8"]
@@ -55,67 +74,7 @@ class Column:
     top_gaps: Annotated[int, "u1"]  # 1 if the run on top lies on a gap
 
 
-COLUMN = dtype_of(Column)
-
-
-def cost_tables(costs: Costs) -> NDArray[np.void]:
-    """One CostTables."""
-    ranks = np.arange(_CODES) % 16
-    below, card = np.ogrid[:_CODES, :_CODES]
-    cases, is_king = [below == 0, below == card + 1, ranks[below] == ranks[card] + 1], ranks[card] == KING
-    gap = costs.gap + costs.gap_rank * (ranks[card] - 7) + costs.king * is_king
-    tables = np.zeros(1, dtype_of(CostTables))
-    tables["joint"] = np.rint(np.select(cases, [costs.bottom * ~is_king, 0, costs.off_suit], gap))
-    tables["next_deal"] = np.rint(np.select(cases, [0, costs.fits_deal, costs.fits_deal_off_suit], 0)) * (card > 0)
-    tables["empties"][0, 1:] = costs.first_empty + costs.more_empty * np.arange(COLUMNS).clip(max=2)
-    tables["face_down"], tables["move"] = round(costs.face_down), round(costs.move)
-    return tables
-
-
-@kernel
-def card_key(height: int, card: int) -> int:
-    return mix(uint64(_CODES * height + card) * STRIDE)
-
-
-@kernel
-def evaluate_column(state: State, index: int, tables: CostTables, column: Column) -> None:
-    height, hidden = int64(state.height[index]), int64(state.hidden[index])
-    run_start = height - int64(state.movable[index])
-    cost, gaps, key, below = tables.face_down * hidden, 0, uint64(0), 0
-    for at in range(height):
-        card = int64(state.cards[index, uint64(at)])
-        joint = int64(tables.joint[uint64(below), uint64(card)])
-        is_gap = int64(below != 0) & int64(rank_of(below) != rank_of(card) + 1)
-        if at == run_start:
-            column.top_cost, column.top_gaps = joint + tables.face_down * (at == hidden > 0), is_gap
-        cost, gaps, key, below = cost + joint, gaps + is_gap, key + card_key(at, card), card
-    column.key, column.cost, column.top, column.gaps = key, cost, below, gaps
-    column.next_card = state.stock[(DEALS - int64(state.deals_left)) * COLUMNS + index] if state.deals_left else 0
-
-
-# The compiled part of the beam search: from the positions of one level to those of the next.
-#
-# A child's cost and buckets are worked out from its parent's columns. Only the children that are kept are played.
-#
-# Two novelty buckets keep one dead end from filling the beam. The *coarse* one goes by what no move undoes: the face-
-# down
-# cards and the runs. The *fine* one adds the gaps and the top ranks, which moves between equal ranks leave as they are.
-
-MAX_DEPTH = 600
-BUCKETS = 2**16
-EMPTIES_BITS = 3  # of a coarse bucket: how many columns are empty, up to 3
-MAX_COST = 2**15 - 1
-MAX_VISITS = 255
-NO_MOVE = 0
-GOING, WON, ENDED = range(3)
-_BASE_COST = 2000  # keeps costs above zero, for the counting sort
-# Random numbers, whose sums are a position's buckets.
-_FOR_HIDDEN, _FOR_GAPS, _FOR_TOPS = np.random.default_rng(0).integers(2**40, size=(3, 16))
-
-Records: TypeAlias = NDArray[np.void]
-
-
-class Node:
+class _Node:
     parent: Annotated[int, "i4"]
     move: Annotated[int, "i2"]  # that leads here from the parent
     depth: Annotated[int, "i2"]
@@ -125,35 +84,35 @@ class Node:
     fine: Annotated[int, "u2"]
 
 
-class Phase:
+class _Phase:
     """How the levels are chosen, up to a deal or the win."""
 
-    quotas: Annotated[Vector[int], "i8", EMPTIES_BITS + 1]  # places in a level, by empty columns
+    quotas: Annotated[Vector[int], "i8", _EMPTIES_BITS + 1]  # places in a level, by empty columns
     coarse_places: Annotated[int, "i8"]  # for one bucket in a level
     fine_places: Annotated[int, "i8"]
-    novelty_penalty: Annotated[Vector[int], "i2", MAX_VISITS + 1]  # by a fine bucket's visit count
+    novelty_penalty: Annotated[Vector[int], "i2", _MAX_VISITS + 1]  # by a fine bucket's visit count
     patience: Annotated[int, "i8"]  # levels to go on for after the best cost last fell
     filling: Annotated[int, "i8"]  # whether each move must fill a column
 
 
-class Progress:
+class _Progress:
     first: Annotated[int, "i8"]  # The latest level is the tree's nodes from `first` up to `end`.
     end: Annotated[int, "i8"]
     side: Annotated[int, "i8"]  # of `states` and `columns`, that holds the latest level
     best_cost: Annotated[int, "i8"]
     idle: Annotated[int, "i8"]  # levels since the best cost fell
-    quotas: Annotated[Vector[int], "i8", EMPTIES_BITS + 1]  # as yet unused
+    quotas: Annotated[Vector[int], "i8", _EMPTIES_BITS + 1]  # as yet unused
 
 
-NODE, PHASE, PROGRESS = dtype_of(Node), dtype_of(Phase), dtype_of(Progress)
+_COLUMN, _NODE, _PHASE, _PROGRESS = dtype_of(_Column), dtype_of(_Node), dtype_of(_Phase), dtype_of(_Progress)
 
 
-class Workspace(NamedTuple):
-    progress: Records  # [1]
-    tree: Records  # every node kept, the root first
+class _Workspace(NamedTuple):
+    progress: _Records  # [1]
+    tree: _Records  # every node kept, the root first
     states: StateBytes  # [2, width, STATE]
-    columns: Records  # [2, width, COLUMNS]
-    children: Records
+    columns: _Records  # [2, width, COLUMNS]
+    children: _Records
     order: NDArray[np.int32]  # of the children
     histogram: NDArray[np.int32]  # by cost; zeros between calls
     transpositions: NDArray[np.uint32]  # A new hash takes its slot from the old one.
@@ -162,55 +121,90 @@ class Workspace(NamedTuple):
     moves: NDArray[np.int16]
 
 
+def _cost_tables(costs: Costs) -> NDArray[np.void]:
+    """The costs as one CostTables record."""
+    ranks = np.arange(_CODES) % 16
+    below, card = np.ogrid[:_CODES, :_CODES]
+    cases, is_king = [below == 0, below == card + 1, ranks[below] == ranks[card] + 1], ranks[card] == KING
+    gap = costs.gap + costs.gap_rank * (ranks[card] - 7) + costs.king * is_king
+    tables = np.zeros(1, dtype_of(_CostTables))
+    tables["joint"] = np.rint(np.select(cases, [costs.bottom * ~is_king, 0, costs.off_suit], gap))
+    tables["next_deal"] = np.rint(np.select(cases, [0, costs.fits_deal, costs.fits_deal_off_suit], 0)) * (card > 0)
+    tables["empties"][0, 1:] = costs.first_empty + costs.more_empty * np.arange(COLUMNS).clip(max=2)
+    tables["face_down"], tables["move"] = round(costs.face_down), round(costs.move)
+    return tables
+
+
 @kernel
-def _bucket_sums(state: State, columns: Records) -> tuple[int, int]:
+def _card_key(height: int, card: int) -> int:
+    return mix(uint64(_CODES * height + card) * STRIDE)
+
+
+@kernel
+def _describe_column(state: State, index: int, tables: _CostTables, column: _Column) -> None:
+    height, hidden = int64(state.height[index]), int64(state.hidden[index])
+    run_start = height - int64(state.movable[index])
+    cost, gaps, key, below = tables.face_down * hidden, 0, uint64(0), 0
+    for at in range(height):
+        card = int64(state.cards[index, uint64(at)])
+        joint = int64(tables.joint[uint64(below), uint64(card)])
+        is_gap = int64(below != 0) & int64(rank_of(below) != rank_of(card) + 1)
+        if at == run_start:
+            column.top_cost, column.top_gaps = joint + tables.face_down * (at == hidden > 0), is_gap
+        cost, gaps, key, below = cost + joint, gaps + is_gap, key + _card_key(at, card), card
+    column.key, column.cost, column.top, column.gaps = key, cost, below, gaps
+    column.next_card = state.stock[(DEALS - int64(state.deals_left)) * COLUMNS + index] if state.deals_left else 0
+
+
+@kernel
+def _bucket_sums(state: State, columns: _Records) -> tuple[int, int]:
     coarse, more = int64(state.completed) * _FOR_HIDDEN[COLUMNS], 0
     for index in range(COLUMNS):
-        column: Column = columns[index]
+        column: _Column = columns[index]
         coarse += int64(state.hidden[index]) * _FOR_HIDDEN[index]
         more += int64(column.gaps) * _FOR_GAPS[index] + _FOR_TOPS[state.rank[index]]
     return coarse, coarse + more
 
 
 @kernel
-def _set_buckets(node: Node, coarse: int, fine: int, empties: int) -> None:
-    node.coarse = coarse >> 8 & BUCKETS - 1 - EMPTIES_BITS | min(empties, EMPTIES_BITS)
-    node.fine = (fine >> 8) + empties & BUCKETS - 1
+def _set_buckets(node: _Node, coarse: int, fine: int, empties: int) -> None:
+    node.coarse = coarse >> 8 & _BUCKETS - 1 - _EMPTIES_BITS | min(empties, _EMPTIES_BITS)
+    node.fine = (fine >> 8) + empties & _BUCKETS - 1
 
 
 @kernel
 def _clamped(cost: int) -> int:
-    return max(0, min(cost, MAX_COST - 1))
+    return max(0, min(cost, _MAX_COST - 1))
 
 
 @kernel
-def _evaluate(state: State, columns: Records, tables: CostTables, node: Node) -> None:
+def _describe_node(state: State, columns: _Records, tables: _CostTables, node: _Node) -> None:
     """Give a node its costs and buckets."""
     empties = count_bits(empty_columns(state))
     cost = dealt_cost = _BASE_COST + tables.move * node.depth
     for index in range(COLUMNS):
-        column: Column = columns[index]
+        column: _Column = columns[index]
         cost += column.cost + tables.next_deal[column.top, column.next_card]
         dealt_cost += column.cost + tables.joint[column.top, column.next_card]
     node.cost = _clamped(cost + tables.empties[empties])
-    node.dealt_cost = _clamped(dealt_cost) if can_deal(state) else MAX_COST
+    node.dealt_cost = _clamped(dealt_cost) if can_deal(state) else _MAX_COST
     coarse, fine = _bucket_sums(state, columns)
     _set_buckets(node, coarse, fine, empties)
 
 
 @kernel
-def _new_top_cost(tables: CostTables, column: Column, top: int) -> int:
+def _new_top_cost(tables: _CostTables, column: _Column, top: int) -> int:
     return int64(tables.next_deal[uint64(top), column.next_card] - tables.next_deal[column.top, column.next_card])
 
 
 @noinline
-def _expand(work: Workspace, tables: CostTables, phase: Phase) -> int:
+def _expand(work: _Workspace, tables: _CostTables, phase: _Phase) -> int:
     """List the children of the latest level, as many as fit, and return how many. The deal is not among them."""
-    progress: Progress = work.progress[0]
+    progress: _Progress = work.progress[0]
     found = 0
     for parent in range(progress.end - progress.first):
-        node: Node = work.tree[progress.first + parent]
-        if found + MAX_MOVES > len(work.children) or node.depth >= MAX_DEPTH:
+        node: _Node = work.tree[progress.first + parent]
+        if found + MAX_MOVES > len(work.children) or node.depth >= _MAX_DEPTH:
             continue
         state, columns = as_state(work.states[progress.side, parent]), work.columns[progress.side, parent]
         empties_before, (coarse, fine) = count_bits(empty_columns(state)), _bucket_sums(state, columns)
@@ -218,8 +212,8 @@ def _expand(work: Workspace, tables: CostTables, phase: Phase) -> int:
         for index in range(list_moves(state, work.moves, state.deals_left > 0) - can_deal(state)):
             move = int64(work.moves[uint64(index)])
             src, dst, count = unpack_move(move)
-            source: Column = columns[uint64(src)]
-            target: Column = columns[uint64(dst)]
+            source: _Column = columns[uint64(src)]
+            target: _Column = columns[uint64(dst)]
             left, card = int64(state.height[uint64(src)]) - count, int64(source.top) + count - 1
             empties = empties_before + (left == 0) - (target.top == 0)
             if phase.filling and empties >= empties_before:
@@ -233,7 +227,7 @@ def _expand(work: Workspace, tables: CostTables, phase: Phase) -> int:
             flip = int64(0 < left == state.hidden[uint64(src)]) * _FOR_HIDDEN[uint64(src)]
             gap = whole_run * int64(source.top_gaps) * _FOR_GAPS[uint64(src)]
             tops = _FOR_TOPS[uint64(rank_of(uncovered))] - _FOR_TOPS[state.rank[uint64(dst)]]
-            child: Node = work.children[uint64(found)]
+            child: _Node = work.children[uint64(found)]
             _set_buckets(child, coarse - flip, fine - flip - gap + tops, empties)
             cost += tables.empties[uint64(empties)] + phase.novelty_penalty[work.visit_counts[child.fine]]
             child.parent, child.move, child.cost = parent, move, _clamped(cost)
@@ -242,9 +236,9 @@ def _expand(work: Workspace, tables: CostTables, phase: Phase) -> int:
 
 
 @kernel
-def _sort(nodes: Records, histogram: NDArray[np.int32], order: NDArray[np.int32]) -> None:
+def _sort(nodes: _Records, histogram: NDArray[np.int32], order: NDArray[np.int32]) -> None:
     """A counting sort by cost."""
-    low, high, total = MAX_COST, 0, 0
+    low, high, total = _MAX_COST, 0, 0
     for index in range(len(nodes)):
         cost = int64(nodes[index].cost)
         histogram[uint64(cost)] += 1
@@ -260,14 +254,14 @@ def _sort(nodes: Records, histogram: NDArray[np.int32], order: NDArray[np.int32]
 
 
 @kernel
-def _hash_after(state: State, columns: Records, move: int) -> int:
-    """Which column is which matters only while cards are still to be dealt."""
+def _hash_after(state: State, columns: _Records, move: int) -> int:
+    """The hash after a move. Which column is which matters only while cards are still to be dealt."""
     src, dst, count = unpack_move(move)
     source, target, start = columns[src].key, columns[dst].key, int64(state.height[src]) - count
     for offset in range(count):
         card = int64(state.cards[src, uint64(start + offset)])
-        source -= card_key(start + offset, card)
-        target += card_key(int64(state.height[dst]) + offset, card)
+        source -= _card_key(start + offset, card)
+        target += _card_key(int64(state.height[dst]) + offset, card)
     total = uint64(0)
     for index in range(COLUMNS):
         key = source if index == src else target if index == dst else columns[index].key
@@ -276,33 +270,33 @@ def _hash_after(state: State, columns: Records, move: int) -> int:
 
 
 @kernel
-def _has_place(node: Node, taken: NDArray[np.int16], phase: Phase) -> bool:
+def _has_place(node: _Node, taken: NDArray[np.int16], phase: _Phase) -> bool:
     return bool(taken[0, node.coarse] < phase.coarse_places and taken[1, node.fine] < phase.fine_places)
 
 
 @kernel
-def _take_place(node: Node, taken: NDArray[np.int16]) -> None:
+def _take_place(node: _Node, taken: NDArray[np.int16]) -> None:
     taken[0, node.coarse] += 1
     taken[1, node.fine] += 1
 
 
 @kernel
-def _free_places(nodes: Records, kept: NDArray[np.int32], taken: NDArray[np.int16]) -> None:
+def _free_places(nodes: _Records, kept: NDArray[np.int32], taken: NDArray[np.int16]) -> None:
     for index in kept:
         taken[0, nodes[index].coarse] = taken[1, nodes[index].fine] = 0
 
 
 @noinline
-def _select(work: Workspace, phase: Phase, children: int) -> int:
+def _select(work: _Workspace, phase: _Phase, children: int) -> int:
     """Move to the front of `work.order` the best children that are new and have a place, and return how many."""
-    progress: Progress = work.progress[0]
+    progress: _Progress = work.progress[0]
     _sort(work.children[:children], work.histogram, work.order)
-    for empties in range(EMPTIES_BITS + 1):
+    for empties in range(_EMPTIES_BITS + 1):
         progress.quotas[empties] = phase.quotas[empties]
     kept, capacity = 0, min(work.states.shape[1], len(work.tree) - progress.end)
     for index in work.order[:children]:
-        child: Node = work.children[uint64(index)]
-        empties = child.coarse & EMPTIES_BITS
+        child: _Node = work.children[uint64(index)]
+        empties = child.coarse & _EMPTIES_BITS
         if kept == capacity:
             break
         if progress.quotas[empties] and _has_place(child, work.taken, phase):
@@ -314,7 +308,7 @@ def _select(work: Workspace, phase: Phase, children: int) -> int:
                 work.transpositions[slot] = check
                 progress.quotas[empties] -= 1
                 _take_place(child, work.taken)
-                work.visit_counts[child.fine] += work.visit_counts[child.fine] < MAX_VISITS
+                work.visit_counts[child.fine] += work.visit_counts[child.fine] < _MAX_VISITS
                 work.order[kept] = index
                 kept += 1
     _free_places(work.children, work.order[:kept], work.taken)
@@ -322,13 +316,13 @@ def _select(work: Workspace, phase: Phase, children: int) -> int:
 
 
 @noinline
-def _advance(work: Workspace, tables: CostTables, kept: int) -> bool:
+def _advance(work: _Workspace, tables: _CostTables, kept: int) -> bool:
     """Play the kept children's moves, which makes them the latest level. True if its last node is a win."""
-    progress: Progress = work.progress[0]
+    progress: _Progress = work.progress[0]
     parents, before = progress.first, progress.side
     progress.first, progress.side, progress.idle = progress.end, 1 - before, progress.idle + 1
     for index in work.order[:kept]:
-        child: Node = work.children[index]
+        child: _Node = work.children[index]
         row = progress.end - progress.first
         state, columns = as_state(work.states[progress.side, row]), work.columns[progress.side, row]
         copy_state(state, as_state(work.states[before, child.parent]))
@@ -338,11 +332,11 @@ def _advance(work: Workspace, tables: CostTables, kept: int) -> bool:
         for column in range(COLUMNS):
             copy_record(columns[column], work.columns[before, child.parent, column])
         for column in unpack_move(int64(child.move))[:2]:
-            evaluate_column(state, column, tables, columns[column])
-        node: Node = work.tree[progress.end]
+            _describe_column(state, column, tables, columns[column])
+        node: _Node = work.tree[progress.end]
         node.parent, node.move = parents + child.parent, child.move
         node.depth = work.tree[node.parent].depth + 1
-        _evaluate(state, columns, tables, node)
+        _describe_node(state, columns, tables, node)
         progress.end += 1
         if won(state):
             return True
@@ -353,24 +347,24 @@ def _advance(work: Workspace, tables: CostTables, kept: int) -> bool:
 
 
 @jit_entry
-def search_levels(work: Workspace, tables: Records, phases: Records, nodes: int) -> int:
+def _search_levels(work: _Workspace, tables: _Records, phases: _Records, nodes: int) -> int:
     """Add levels until the phase is WON or has ENDED, or is still GOING after that many more nodes."""
-    progress: Progress = work.progress[0]
-    phase: Phase = phases[0]
+    progress: _Progress = work.progress[0]
+    phase: _Phase = phases[0]
     pause = progress.end + nodes
     while progress.end < pause:
         if _advance(work, tables[0], _select(work, phase, _expand(work, tables[0], phase))):
-            return WON
+            return _WON
         if progress.first == progress.end or progress.idle > phase.patience:
-            return ENDED
-    return GOING
+            return _ENDED
+    return _GOING
 
 
 @jit_entry
-def begin_phase(work: Workspace, tables: Records, root: StateBytes, nodes: Records) -> int:
+def _begin_phase(work: _Workspace, tables: _Records, root: StateBytes, nodes: _Records) -> int:
     """Make `nodes`, whose parents are in the tree, the latest level. WON if its last node is a win, else GOING."""
-    progress: Progress = work.progress[0]
-    progress.first, progress.best_cost, progress.idle = progress.end, MAX_COST, 0
+    progress: _Progress = work.progress[0]
+    progress.first, progress.best_cost, progress.idle = progress.end, _MAX_COST, 0
     for row in range(min(len(nodes), len(work.tree) - progress.end)):
         state, columns = as_state(work.states[progress.side, row]), work.columns[progress.side, row]
         copy_record(work.tree[progress.end], nodes[row])
@@ -381,16 +375,16 @@ def begin_phase(work: Workspace, tables: Records, root: StateBytes, nodes: Recor
         for step in range(depth - 1, -1, -1):
             play(state, int64(work.moves[step]))
         for column in range(COLUMNS):
-            evaluate_column(state, column, tables[0], columns[column])
-        _evaluate(state, columns, tables[0], work.tree[progress.end])
+            _describe_column(state, column, tables[0], columns[column])
+        _describe_node(state, columns, tables[0], work.tree[progress.end])
         progress.end += 1
         if won(state):
-            return WON
-    return GOING
+            return _WON
+    return _GOING
 
 
 @jit_entry
-def spread(nodes: Records, order: NDArray[np.int32], taken: NDArray[np.int16], phases: Records, width: int) -> int:
+def _spread(nodes: _Records, order: NDArray[np.int32], taken: NDArray[np.int16], phases: _Records, width: int) -> int:
     """Move to the front of `order`, which is best first, up to `width` nodes that have a place, and return how many."""
     kept = 0
     for index in order:
@@ -402,14 +396,8 @@ def spread(nodes: Records, order: NDArray[np.int32], taken: NDArray[np.int16], p
     return kept
 
 
-# A beam search by the number of moves, one deal at a time. It reads every card, so no agent may call it.
-
-_NODES_EACH, _CHILDREN_EACH, _TRANSPOSITIONS_EACH = 500, 40, 64  # for each place in the beam
-_NODES_BETWEEN_CHECKS = 20_000  # of the clock
-
-
 class _Settings(NamedTuple):
-    """A `levels.Phase`, for any width."""
+    """A Phase, for any width."""
 
     quotas: tuple[float, ...]  # shares of the width
     coarse_places: float  # times the root of the width
@@ -418,12 +406,12 @@ class _Settings(NamedTuple):
     patience: int
     filling: bool = False
 
-    def phase(self, width: int) -> Records:
-        phase = np.zeros(1, PHASE)
+    def phase(self, width: int) -> _Records:
+        phase = np.zeros(1, _PHASE)
         coarse, fine = (max(1, round(share * width**0.5)) for share in (self.coarse_places, self.fine_places))
         phase["quotas"] = np.ceil(np.array(self.quotas) * width)
         phase["coarse_places"], phase["fine_places"] = coarse, fine
-        phase["novelty_penalty"] = self.novelty_penalty * np.log2(1 + np.arange(MAX_VISITS + 1) / fine)
+        phase["novelty_penalty"] = self.novelty_penalty * np.log2(1 + np.arange(_MAX_VISITS + 1) / fine)
         phase["patience"], phase["filling"] = self.patience, self.filling
         return phase
 
@@ -438,58 +426,58 @@ class BeamSearch:
     """Between two deals, keep the best positions after 1, 2, 3... moves. The best of all those to deal on go on."""
 
     def __init__(self, root: StateBytes, width: int, costs: Costs, deadline: float) -> None:
-        self._root, self._width, self._tables, self._deadline = root, width, cost_tables(costs), deadline
+        self._root, self._width, self._tables, self._deadline = root, width, _cost_tables(costs), deadline
         children = width * _CHILDREN_EACH + MAX_MOVES
-        self._work = Workspace(
-            progress=np.zeros(1, PROGRESS),
-            tree=np.zeros(width * _NODES_EACH, NODE),
+        self._work = _Workspace(
+            progress=np.zeros(1, _PROGRESS),
+            tree=np.zeros(width * _NODES_EACH, _NODE),
             states=np.empty((2, width, STATE.itemsize), np.uint8),
-            columns=np.zeros((2, width, COLUMNS), COLUMN),
-            children=np.empty(children, NODE),
+            columns=np.zeros((2, width, COLUMNS), _COLUMN),
+            children=np.empty(children, _NODE),
             order=np.empty(children, np.int32),
-            histogram=np.zeros(MAX_COST + 1, np.int32),
+            histogram=np.zeros(_MAX_COST + 1, np.int32),
             transpositions=np.zeros(1 << (width * _TRANSPOSITIONS_EACH).bit_length(), np.uint32),
-            taken=np.zeros((2, BUCKETS), np.int16),
-            visit_counts=np.zeros(BUCKETS, np.uint8),
-            moves=np.empty(max(MAX_MOVES, MAX_DEPTH + DEALS), np.int16),
+            taken=np.zeros((2, _BUCKETS), np.int16),
+            visit_counts=np.zeros(_BUCKETS, np.uint8),
+            moves=np.empty(max(MAX_MOVES, _MAX_DEPTH + DEALS), np.int16),
         )
 
     @property
-    def _tree(self) -> Records:
+    def _tree(self) -> _Records:
         return self._work.tree[: self._work.progress["end"][0]]
 
     def run(self, deals_left: int) -> list[int] | None:
         """The move codes of a win."""
-        nodes = np.zeros(1, NODE)
+        nodes = np.zeros(1, _NODE)
         for _ in range(deals_left):
             nodes = self._through_deal(nodes)
         return self._line() if self._search(nodes, _TO_THE_WIN) else None
 
-    def _through_deal(self, nodes: Records) -> Records:
+    def _through_deal(self, nodes: _Records) -> _Records:
         first = len(self._tree)
         self._search(nodes, _TO_A_DEAL)
         # Filling a column costs, so the beam alone never takes a position with many empty ones to the deal.
         kept = self._tree[first:]
-        self._search(kept[self._best(kept, kept["coarse"] & EMPTIES_BITS > 0, "cost", self._width // 3)], _FILLING)
+        self._search(kept[self._best(kept, kept["coarse"] & _EMPTIES_BITS > 0, "cost", self._width // 3)], _FILLING)
         kept = self._tree[first:]
-        best = self._best(kept, kept["dealt_cost"] < MAX_COST, "dealt_cost", self._width)
+        best = self._best(kept, kept["dealt_cost"] < _MAX_COST, "dealt_cost", self._width)
         dealt = kept[best]
         dealt["parent"], dealt["move"], dealt["depth"] = first + best, DEAL_CODE, dealt["depth"] + 1
         return dealt
 
-    def _search(self, nodes: Records, settings: _Settings) -> bool:
+    def _search(self, nodes: _Records, settings: _Settings) -> bool:
         """Add these nodes to the tree, and the levels that follow them. True if the last node is a win."""
         self._work.visit_counts[:] = 0
-        phase, status = settings.phase(self._width), begin_phase(self._work, self._tables, self._root, nodes)
-        while status == GOING and time.monotonic() < self._deadline:
-            status = search_levels(self._work, self._tables, phase, _NODES_BETWEEN_CHECKS)
-        return status == WON
+        phase, status = settings.phase(self._width), _begin_phase(self._work, self._tables, self._root, nodes)
+        while status == _GOING and time.monotonic() < self._deadline:
+            status = _search_levels(self._work, self._tables, phase, _NODES_BETWEEN_CHECKS)
+        return status == _WON
 
-    def _best(self, nodes: Records, eligible: NDArray[np.bool_], cost: str, count: int) -> NDArray[np.int32]:
+    def _best(self, nodes: _Records, eligible: NDArray[np.bool_], cost: str, count: int) -> NDArray[np.int32]:
         """The indices of the cheapest eligible nodes, within the places of their buckets."""
         among = np.flatnonzero(eligible & (time.monotonic() < self._deadline)).astype(np.int32)
         order = among[np.argsort(nodes[cost][among], kind="stable")]
-        return order[: spread(nodes, order, self._work.taken, _TO_A_DEAL.phase(self._width), count)]
+        return order[: _spread(nodes, order, self._work.taken, _TO_A_DEAL.phase(self._width), count)]
 
     def _line(self) -> list[int]:
         node, line = self._tree[-1], []

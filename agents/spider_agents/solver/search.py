@@ -1,4 +1,7 @@
-"""The solver. It sees every card, face down or in the stock, so it is no fair player and no Agent."""
+"""Whether a game can be won: a winning line, a proof that there is none, or a benchmark deal's stored verdict.
+
+The solver sees every card, face down or in the stock, so it is no fair player and no agent may call it.
+"""
 
 import functools
 import itertools
@@ -23,13 +26,71 @@ from spider_gym.formats import files
 from spider_gym.game import state_of
 from spider_gym.moves import MOVES, AnyMove
 
-# Proofs that a game cannot be won. They read every card, so no agent may call them.
+MAX_POSITIONS = 300_000  # for a proof by exhaustion
+_FIRST_WIDTH, _MAX_WIDTH = 1000, 32_000  # positions kept at each level; the widest takes under 400 MB
+_WIDENING = 1.5  # at each restart
+_CHEAP_MOVE = 10
 
-MAX_POSITIONS = 300_000
+# The benchmark deals' verdicts. experiments/solver.py writes them.
+PATH = Path(__file__).with_name("verdicts.json")
+FORMAT, VERSION = "spider-gym-verdicts", 1
+
+
+def solve(game: Game, seconds: float = 10) -> list[AnyMove] | None:
+    """A short winning line from the game's position, found by looking at every card and checked by playing it.
+
+    None means that no win was found in the time given, or that there is none: `why_unwinnable` tells. The game is left
+    as it is. The first call on a machine also compiles, outside those seconds.
+    """
+    if not isinstance(game, Game):
+        raise UsageError(f"solve needs a Game, which holds every card, not {checks.show(game)}")
+    seconds = checks.number("seconds", seconds, 0, above=True)
+    _compile()
+    deadline = time.monotonic() + seconds
+    line = find_win(game, _FIRST_WIDTH, Costs(), deadline)
+    if line is not None or time.monotonic() > deadline or why_unwinnable(game):
+        return line
+    return restart(game, _FIRST_WIDTH, deadline)
+
+
+def restart(game: Game, width: float, deadline: float) -> list[AnyMove] | None:
+    """Search for a win of any length, wider each time. A beam that fails has usually crowded into one dead end."""
+    for attempt in itertools.count():
+        factors = np.random.default_rng(attempt).uniform(0.7, 1.4, len(Costs._fields)) if attempt else 1
+        line = find_win(game, int(width), Costs(*np.multiply(Costs(move=_CHEAP_MOVE), factors)), deadline)
+        if line is not None or time.monotonic() > deadline:
+            break
+        width = min(_WIDENING * width, _MAX_WIDTH)
+    return line
+
+
+def find_win(game: Game, width: int, costs: Costs, deadline: float = math.inf) -> list[AnyMove] | None:
+    """One beam search. The deadline is by `time.monotonic`."""
+    codes = BeamSearch(state_of(game), width, costs, deadline).run(game.deals_left)
+    if codes is None:
+        return None
+    trial, line = game.copy(), [MOVES[code] for code in codes]
+    for move in line:
+        trial.play(move)
+    if not trial.won:
+        raise RuntimeError("the solver's line does not win; please report this position")
+    return line
+
+
+@functools.cache
+def _compile() -> None:
+    game = Game(1, 0)
+    find_win(game, 4, Costs())
+    count_lost_positions(game, 1)
+    game.is_stuck()
 
 
 def why_unwinnable(game: Game) -> str | None:
-    """Why the game cannot be won, in words, from a search that sees every card. None if it finds no proof."""
+    """Why the game cannot be won, in words, or None if no proof is found. It sees every card.
+
+    There are three proofs: the table holds too few cards for the next deal; no series of moves turns a card, completes
+    a run or allows a deal; or the game can reach at most 300,000 positions, and none is a win.
+    """
     if not isinstance(game, Game):
         raise UsageError(f"why_unwinnable needs a Game, which holds every card, not {checks.show(game)}")
     if game.won:
@@ -82,68 +143,6 @@ def _exhaust(state_bytes: StateBytes, transpositions: Hashes, path: NDArray[np.i
                 return positions
             unmake(state, path[depth, 0])
             depth -= 1
-
-
-# The solver. It sees every card, face down or in the stock, so it is no fair player and no Agent.
-
-_FIRST_WIDTH, _MAX_WIDTH = 1000, 32_000  # positions kept at each level; the widest takes under 400 MB
-_WIDENING = 1.5  # at each restart
-_CHEAP_MOVE = 10
-
-
-def solve(game: Game, seconds: float = 10) -> list[AnyMove] | None:
-    """A short winning line from the game's position, found by looking at every card and checked by playing it.
-
-    None means that no win was found in the time given, or that there is none: `why_unwinnable` tells. The game is left
-    as it is. The first call on a machine also compiles, outside those seconds.
-    """
-    if not isinstance(game, Game):
-        raise UsageError(f"solve needs a Game, which holds every card, not {checks.show(game)}")
-    seconds = checks.number("seconds", seconds, 0, above=True)
-    _compile()
-    deadline = time.monotonic() + seconds
-    line = find_win(game, _FIRST_WIDTH, Costs(), deadline)
-    if line is not None or time.monotonic() > deadline or why_unwinnable(game):
-        return line
-    return restart(game, _FIRST_WIDTH, deadline)
-
-
-def restart(game: Game, width: float, deadline: float) -> list[AnyMove] | None:
-    """Search for a win of any length, wider each time. A beam that fails has usually crowded into one dead end."""
-    for attempt in itertools.count():
-        factors = np.random.default_rng(attempt).uniform(0.7, 1.4, len(Costs._fields)) if attempt else 1
-        line = find_win(game, int(width), Costs(*np.multiply(Costs(move=_CHEAP_MOVE), factors)), deadline)
-        if line is not None or time.monotonic() > deadline:
-            break
-        width = min(_WIDENING * width, _MAX_WIDTH)
-    return line
-
-
-def find_win(game: Game, width: int, costs: Costs, deadline: float = math.inf) -> list[AnyMove] | None:
-    """One beam search. The deadline is by `time.monotonic`."""
-    codes = BeamSearch(state_of(game), width, costs, deadline).run(game.deals_left)
-    if codes is None:
-        return None
-    trial, line = game.copy(), [MOVES[code] for code in codes]
-    for move in line:
-        trial.play(move)
-    if not trial.won:
-        raise RuntimeError("the solver's line does not win; please report this position")
-    return line
-
-
-@functools.cache
-def _compile() -> None:
-    game = Game(1, 0)
-    find_win(game, 4, Costs())
-    count_lost_positions(game, 1)
-    game.is_stuck()
-
-
-# The benchmark deals' verdicts, from the solver, which sees every card. experiments/solver.py writes them.
-
-PATH = Path(__file__).with_name("verdicts.json")
-FORMAT, VERSION = "spider-gym-verdicts", 1
 
 
 def winnable_deals(suits: int) -> list[int]:

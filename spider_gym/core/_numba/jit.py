@@ -1,4 +1,7 @@
-"""The decorators that compile a function."""
+"""The decorators that compile a function.
+
+Python calls an *entry*, which is cached on disk. An entry calls *callees*, which are compiled into it.
+"""
 
 import contextlib
 import functools
@@ -19,10 +22,46 @@ from numba.core.types.misc import unliteral
 from spider_gym.core._numba.cache import Cache
 from spider_gym.core._numba.pipeline import Pipeline
 
-# The two kinds of compiled function: entries, which Python calls, and their callees.
+F = TypeVar("F", bound=Callable[..., Any])
+P = ParamSpec("P")
+R = TypeVar("R")
+
+# Casts for compiled code. Numba keeps sums of unsigned numbers unsigned, so counts are widened to int64 before they can
+# go negative; an unsigned index saves the test for a negative one.
+int64: Callable[[Any], int] = np.int64  # type: ignore[assignment]
+uint64: Callable[[Any], int] = np.uint64  # type: ignore[assignment]
+float64: Callable[[Any], float] = np.float64
+
+# Without Numba's runtime (`_nrt`) nothing counts references, which is several times faster, and nothing can allocate.
+_OPTIONS = {"nopython": True, "_nrt": False, "error_model": "numpy", "boundscheck": None, "no_cfunc_wrapper": True}
+_CALLEE_OPTIONS = _OPTIONS | {"no_cpython_wrapper": True}
 
 
-class Callee(CPUDispatcher):  # type: ignore[misc]
+def kernel(function: F) -> F:
+    """Compile `function` for other compiled code to inline. Python cannot call it."""
+    return cast(F, _Callee(function, {}, _CALLEE_OPTIONS | {"forceinline": True}))
+
+
+def noinline(function: F) -> F:
+    """Like `kernel`, for a function too long to inline wherever it is called."""
+    # Left unset, `forceinline` would be inherited from whichever caller is compiled first.
+    return cast(F, _Callee(function, {}, _CALLEE_OPTIONS | {"forceinline": False}))
+
+
+def jit_entry(function: F) -> F:
+    """Compile `function` for Python to call, without the GIL, and keep the machine code on disk."""
+    return cast(F, Entry(function, {}, _OPTIONS | {"nogil": True}))
+
+
+def specialize(entry: Callable[P, R], *examples: P.args, **_: P.kwargs) -> Callable[P, R]:
+    """A `jit_entry`'s machine code for arguments of exactly the examples' types. It does not check that they are.
+
+    That skips Numba's dispatch, which takes three microseconds to tell the types of two named tuples of arrays.
+    """
+    return cast(Callable[P, R], cast(Entry, entry).compile(tuple(map(numba.typeof, examples))))
+
+
+class _Callee(CPUDispatcher):  # type: ignore[misc]
     def __init__(self, function: Any, local_types: Any, options: dict[str, Any]) -> None:
         super().__init__(function, local_types, options, Pipeline)
 
@@ -30,7 +69,7 @@ class Callee(CPUDispatcher):  # type: ignore[misc]
         raise TypeError(f"{self.__name__} is for compiled code: call it from a @jit_entry function")
 
     def get_call_template(self, args: Any, keywords: Any) -> Any:
-        """Numba would compile it anew for each constant argument. That is kept for those that cannot do without."""
+        """Compile once for all constant arguments. Only a callee that needs a constant's value gets a copy for it."""
         with contextlib.suppress(NumbaError, AttributeError):
             return super().get_call_template(tuple(map(unliteral, args)), keywords)
         return super().get_call_template(args, keywords)
@@ -69,50 +108,3 @@ def _announce() -> None:
     with contextlib.suppress(AttributeError, OSError, ValueError):  # There may be no stderr, or a closed one.
         if sys.stderr.isatty() and multiprocessing.parent_process() is None:
             print("spider-gym is compiling, once on this machine. That can take half a minute.", file=sys.stderr)
-
-
-# The decorators that compile a function.
-
-
-F = TypeVar("F", bound=Callable[..., Any])
-P = ParamSpec("P")
-R = TypeVar("R")
-
-# Casts for compiled code. Numba keeps sums of unsigned numbers unsigned, so counts are widened to int64 before they can
-# go negative; an unsigned index saves the test for a negative one.
-int64: Callable[[Any], int] = np.int64  # type: ignore[assignment]
-uint64: Callable[[Any], int] = np.uint64  # type: ignore[assignment]
-float64: Callable[[Any], float] = np.float64
-
-# Without Numba's runtime (`_nrt`) nothing counts references, which is several times faster, and nothing can allocate.
-_OPTIONS = {"nopython": True, "_nrt": False, "error_model": "numpy", "boundscheck": None, "no_cfunc_wrapper": True}
-_CALLEE_OPTIONS = _OPTIONS | {"no_cpython_wrapper": True}
-
-
-def kernel(function: F) -> F:
-    """Compile `function` for other compiled code to inline. Python cannot call it."""
-    return cast(F, Callee(function, {}, _CALLEE_OPTIONS | {"forceinline": True}))
-
-
-def noinline(function: F) -> F:
-    """Like `kernel`, for a function too long to inline wherever it is called."""
-    # Left unset, `forceinline` would be inherited from whichever caller is compiled first.
-    return cast(F, Callee(function, {}, _CALLEE_OPTIONS | {"forceinline": False}))
-
-
-def inline(function: F) -> F:
-    """Like `kernel`, but Numba pastes it into its caller before it works out the types."""
-    return cast(F, Callee(function, {}, _CALLEE_OPTIONS | {"inline": "always"}))
-
-
-def jit_entry(function: F) -> F:
-    """Compile `function` for Python to call, without the GIL, and keep the machine code on disk."""
-    return cast(F, Entry(function, {}, _OPTIONS | {"nogil": True}))
-
-
-def specialize(entry: Callable[P, R], *examples: P.args, **_: P.kwargs) -> Callable[P, R]:
-    """A `jit_entry`'s machine code for arguments of exactly the examples' types. It does not check that they are.
-
-    That skips Numba's dispatch, which takes three microseconds to tell the types of two named tuples of arrays.
-    """
-    return cast(Callable[P, R], cast(Entry, entry).compile(tuple(map(numba.typeof, examples))))

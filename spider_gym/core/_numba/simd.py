@@ -1,4 +1,4 @@
-"""What Numba has no words for: 16 bytes at once, and bits."""
+"""Intrinsics that Numba lacks: operations on 16 bytes at once, and on bits."""
 
 from collections.abc import Callable
 from typing import Any

@@ -1,4 +1,12 @@
-"""A position's accumulator: refreshed from its ten cached columns, or updated from the two that a move changed."""
+"""A position's accumulator: refreshed from its ten cached columns, or updated from the two that a move changed.
+
+Each distinct column that a search meets is cached once, with its share of the accumulator. A position is then ten
+column ids, and its hash is the sum of its columns' hashes, so their order makes no difference. A *sequence* is face-up
+cards that descend by one rank, in any suits.
+
+The kernel's `column_hash` is a Zobrist hash, which takes a step for each card moved. The hash here is a polynomial of
+the cards, so `key_after` is one multiplication, which saves 5% of a game's time. A test holds this hash to `View.key`.
+"""
 
 from typing import Annotated, Any, NamedTuple, Self, TypeAlias
 
@@ -21,20 +29,12 @@ from spider_gym.core.deals import STRIDE, mix
 from spider_gym.core.rules import move_cards, resolve
 from spider_gym.core.state import COLUMNS, PACK, RUN, STATE, State, as_state, rank_of
 
-# The column cache: each distinct column that a search meets is stored once, with its share of the accumulator.
-#
-# A position is then ten column ids, and its hash is the sum of its columns', so their order makes no difference.
-#
-# A *sequence* is face-up cards that descend by one rank, in any suits.
-#
-# The kernel's `column_hash` is a Zobrist hash, which takes a turn for each card moved. The hash here is a polynomial of
-# the cards, so `key_after` is one multiplication. With the kernel's hash the same 216 games took 5% more CPU time
-# (budgets of 300 to 35,000, on an AMD EPYC). A test holds this hash to `View.key`.
-
-MAX_CACHED = 2**16
+_MAX_CACHED = 2**16
 ColumnIds: TypeAlias = Vector[int]  # a position: ten indices into the cache
 _POWERS: Vector[int] = np.array([pow(int(STRIDE), count, 2**64) for count in range(RUN + 1)], np.uint64)
-_LAST_SLOT = uint64(2 * MAX_CACHED - 1)
+_LAST_SLOT = uint64(2 * _MAX_CACHED - 1)
+_KEPT_COLUMNS = 256  # from one position to the next; more would not stay in the processor's cache
+_TILE = 256  # sums that stay in registers
 
 
 class CachedColumn:
@@ -60,7 +60,7 @@ class CachedColumn:
 class _Index:
     count: Annotated[int, "i8"]
     scratch: Annotated[Vector[int], "u1", STATE.itemsize]  # a State, in whose first column a new one is made
-    slots: Annotated[Vector[int], "u2", 2 * MAX_CACHED]  # open addressing; 0 is a free slot, and no column's id
+    slots: Annotated[Vector[int], "u2", 2 * _MAX_CACHED]  # open addressing; 0 is a free slot, and no column's id
 
 
 def _in_whole_cache_lines(layout: np.dtype[Any]) -> np.dtype[Any]:
@@ -72,14 +72,34 @@ _CACHED_COLUMN, _as_index = _in_whole_cache_lines(dtype_of(CachedColumn)), recor
 
 
 class ColumnCache(NamedTuple):
-    """It holds accumulators, so it serves one network."""
+    """The columns met so far. They hold accumulators, so a cache serves one network."""
 
     columns: Vector[CachedColumn]
     index_bytes: NDArray[np.uint8]
 
     @classmethod
     def of(cls, capacity: int) -> Self:
-        return cls(aligned(min(capacity, MAX_CACHED), _CACHED_COLUMN), np.zeros(dtype_of(_Index).itemsize, np.uint8))
+        return cls(aligned(min(capacity, _MAX_CACHED), _CACHED_COLUMN), np.zeros(dtype_of(_Index).itemsize, np.uint8))
+
+
+class AccumulatorState:
+    """An int16 accumulator, with the two other sums that the network reads."""
+
+    accumulator: Annotated[Vector[int], "i2", ACCUMULATOR_SIZE]
+    handcrafted: Annotated[float, "f8"]
+    empties: Annotated[int, "i8"]
+
+
+class _Tile:
+    sums: Annotated[Vector[int], "i2", _TILE]
+
+
+class _Position:
+    ids: Annotated[ColumnIds, "u2", COLUMNS]
+
+
+new_accumulator_state = local_record(AccumulatorState, CACHE_LINE)
+new_position, _new_tile = local_record(_Position), local_record(_Tile, CACHE_LINE)
 
 
 @kernel
@@ -112,7 +132,7 @@ def key_after(column: CachedColumn, leaving: int, other: CachedColumn, arriving:
 
 @kernel
 def hashes_of(cache: ColumnCache, ids: ColumnIds) -> tuple[int, int]:
-    """Of a position, and of its novelty bucket."""
+    """The hashes of a position and of its novelty bucket."""
     position = bucket = uint64(0)
     for place in range(COLUMNS):
         column = cache.columns[ids[place]]
@@ -186,8 +206,8 @@ def _insert(column: CachedColumn, index: _Index, key: int, slot: int, network: N
 
 
 @kernel
-def id_of(cache: ColumnCache, state: State, place: int, network: Network) -> int:
-    """Of one of a state's columns."""
+def _id_of(cache: ColumnCache, state: State, place: int, network: Network) -> int:
+    """The id of one of a state's columns, which is cached if it is new."""
     index, key = _as_index(cache.index_bytes), _hash(state, place, int64(state.height[place]))
     slot = _probe(cache.columns, index, key)
     if index.slots[slot] == 0:
@@ -202,7 +222,7 @@ def id_of(cache: ColumnCache, state: State, place: int, network: Network) -> int
 def id_after(
     cache: ColumnCache, column: CachedColumn, leaving: int, other: CachedColumn, arriving: int, network: Network
 ) -> int:
-    """Of the column that `key_after` describes."""
+    """The id of the column that `key_after` describes, which is cached if it is new."""
     index, key = _as_index(cache.index_bytes), key_after(column, leaving, other, arriving)
     slot = _probe(cache.columns, index, key)
     if index.slots[slot] == 0:
@@ -215,39 +235,13 @@ def id_after(
     return index.slots[slot]
 
 
-# A position's accumulator: refreshed from its ten cached columns, or updated from the two that a move changed.
-
-_KEPT_COLUMNS = 256  # from one position to the next; more would not stay in the processor's cache
-_TILE = 256  # sums that stay in registers
-
-
-class AccumulatorState:
-    """An int16 accumulator, with the two other sums that the network reads."""
-
-    accumulator: Annotated[Vector[int], "i2", ACCUMULATOR_SIZE]
-    handcrafted: Annotated[float, "f8"]
-    empties: Annotated[int, "i8"]
-
-
-class _Tile:
-    sums: Annotated[Vector[int], "i2", _TILE]
-
-
-class _Position:
-    ids: Annotated[ColumnIds, "u2", COLUMNS]
-
-
-new_accumulator_state = local_record(AccumulatorState, CACHE_LINE)
-new_position, _new_tile = local_record(_Position), local_record(_Tile, CACHE_LINE)
-
-
 @noinline
 def load_position(state: State, network: Network, cache: ColumnCache, ids: ColumnIds, unseen: AccumulatorState) -> None:
     """Write a state's columns to `ids`, and its unseen cards to a zeroed accumulator. Earlier ids may go stale."""
     if count_cached(cache) > _KEPT_COLUMNS:
         clear(cache)
     for place in range(COLUMNS):
-        ids[place] = id_of(cache, state, place, network)
+        ids[place] = _id_of(cache, state, place, network)
     unseen.handcrafted = accumulate_unseen(state, network, as_accumulator(unseen.accumulator))
 
 
@@ -306,8 +300,8 @@ def propagate(root: State, network: Network, position: AccumulatorState) -> Netw
 
 
 @noinline
-def evaluate(state: State, network: Network, cache: ColumnCache) -> NetworkOutputs:
-    """The outputs for a concealed state, from scratch."""
+def outputs_of(state: State, network: Network, cache: ColumnCache) -> NetworkOutputs:
+    """The network's outputs for a concealed state, from scratch."""
     ids, unseen, position = new_position().ids, new_accumulator_state(), new_accumulator_state()
     load_position(state, network, cache, ids, unseen)
     refresh(position, state, network, cache.columns, ids, lifted_runs(state), unseen)

@@ -122,7 +122,11 @@ _new_piece, _new_walk, _new_counts = local_record(_Piece), local_record(_Walk), 
 
 @kernel
 def add_feature(width: int, total: Any, embedding: Any) -> None:
-    """An embedding of length 1 is its feature's number, and `total` then lists those, after a count of them."""
+    """Add an embedding to `total`.
+
+    For the torch model, each embedding has length 1 and holds its feature's number. `total` is then a count followed by
+    a list of those numbers.
+    """
     if len(embedding) == 1:
         total[0] += 1
         total[total[0]] = embedding[0]
@@ -184,7 +188,7 @@ def _add_to_ranks(piece: _Piece, walk: _Walk, embeddings: Embeddings, ranks: Ten
 
 @kernel
 def _add_to_suit(piece: _Piece, walk: _Walk, embeddings: Embeddings, acc: Accumulator) -> None:
-    """And to the suit's cards."""
+    """Add a piece's features to its suit and to that suit's cards."""
     suit, depth, base = piece.suit, piece.depth, piece.base
     length = _at_most(int64(piece.length), RUN - 1)  # A loaded position can have a whole run buried in it.
     add_feature(SUIT_WIDTH, acc.suits[suit], embeddings.suit_piece[depth, length, uint64(piece.needs == KING)])

@@ -1,4 +1,4 @@
-"""The network above its accumulator: its weights, and inference in int16. learning/model.py is its definition.
+"""The network above its accumulator: its weights, and inference in int16. `planner/model.py` is its definition.
 
 The hidden layer's weights are the sum of the suit count's and the stage's. Neither changes during a search, so that
 costs the search nothing.
@@ -47,7 +47,7 @@ _EMBEDDING_SCALE, _HIDDEN_SCALE = 1024, 4096
 
 
 class FloatNetwork(Embeddings):
-    """As it learns and is stored. A checkpoint's optimizer state goes by the order of the fields."""
+    """The weights as they are trained and stored. A checkpoint's optimizer state goes by the order of the fields."""
 
     hidden_suits: Annotated[Tensor, "f4", (3, POOLED, HIDDEN)]
     hidden_stage: Annotated[Tensor, "f4", (STAGES, POOLED, HIDDEN)]
@@ -57,7 +57,7 @@ class FloatNetwork(Embeddings):
 
 
 class Network(Embeddings):
-    """As it plays, with the embeddings in int16 too."""
+    """The quantized weights that play. The inherited embeddings are int16 too."""
 
     hidden: Annotated[Tensor, "i2", (3, STAGES, POOLED // 2, HIDDEN, 2)]
     hidden_bias: Annotated[Tensor, "f4", (3, STAGES, HIDDEN)]
@@ -65,7 +65,7 @@ class Network(Embeddings):
     output_bias: Annotated[Matrix[float], "f4", (STAGES, 4)]
 
 
-class HiddenLayer:
+class _HiddenLayer:
     inputs: Annotated[Tensor, "f4", HIDDEN]
     units: Annotated[Tensor, "f4", HIDDEN]  # after the ReLU
 
@@ -76,7 +76,7 @@ FlatWeights: TypeAlias = NDArray[np.float32]  # one FloatNetwork, as Python hold
 NetworkBytes: TypeAlias = NDArray[np.uint8]  # one Network, as Python holds it
 as_network: Callable[[NetworkBytes], Network] = record_view(_NETWORK)
 as_accumulator: Callable[[Any], Accumulator] = record_view(in_int16(Accumulator))
-_new_hidden_layer = local_record(HiddenLayer, CACHE_LINE)
+_new_hidden_layer = local_record(_HiddenLayer, CACHE_LINE)
 _new_pools: Callable[[], Pools] = local_record(in_int16(Pools), CACHE_LINE)
 
 
@@ -95,7 +95,7 @@ def quantize(flat: FlatWeights) -> NetworkBytes:
 
 
 @kernel
-def _output_layer(state: State, network: Network, layer: HiddenLayer, handcrafted: float) -> NetworkOutputs:
+def _output_layer(state: State, network: Network, layer: _HiddenLayer, handcrafted: float) -> NetworkOutputs:
     """From the hidden layer's weighted inputs to the outputs."""
     stage = state.deals_left
     add(HIDDEN, layer.inputs, network.hidden_bias[state.suits // 2, stage])
