@@ -1,9 +1,9 @@
-"""The Gymnasium environment."""
+"""The single environment, and what it shares with the vector environment and the Stable-Baselines3 adapter."""
 
 import dataclasses
 import enum
+import inspect
 import json
-import warnings
 from collections.abc import Mapping
 from typing import Any, Unpack
 
@@ -12,21 +12,25 @@ import numpy as np
 from gymnasium.envs import registration
 from gymnasium.error import ResetNeeded
 from gymnasium.utils import seeding
+from gymnasium.wrappers import OrderEnforcing, PassiveEnvChecker, TimeLimit
 from numpy.typing import ArrayLike, NDArray
 
-from spider_gym import checks, custom, observations
-from spider_gym.episodes import Episodes, episodes_for
+from spider_gym import checks, custom, observations, pickles
+from spider_gym.core.episodes import LIVE
+from spider_gym.custom_episodes import episodes_for
+from spider_gym.episodes import Episodes
+from spider_gym.formats.record import Record
 from spider_gym.game import Game, Games, Replay, View, Views
 from spider_gym.moves import AnyMove, action_to_move, move_to_action
 from spider_gym.observations import Observation
 from spider_gym.options import RENDER_MODES, Keywords, Options, Suits, shows_options
 from spider_gym.starts import StartList
 
-# An environment's Gymnasium spec, whose arguments can be written as JSON.
+METADATA: dict[str, Any] = {"render_modes": list(RENDER_MODES), "render_fps": 8}  # MoviePy drops last frames at 6.
 
 
 class EnvSpec(registration.EnvSpec):
-    """Keeps the arguments as they were given. `to_json` writes each in a plain form that the environment takes too."""
+    """A Gymnasium spec whose `to_json` writes each argument in a plain form that the environment takes too."""
 
     @classmethod
     def of(cls, spec: registration.EnvSpec | None) -> "EnvSpec | None":
@@ -67,54 +71,83 @@ def _plain(value: Any) -> object:
     raise TypeError(f"{checks.show(value)} cannot be written as JSON")
 
 
-# What the environments have in common: curricula, and for the two of Gymnasium, its seeding and its spec.
-
-
 class Adapter:
+    """What all three forms of the environment have: a batch of episodes, curricula, and pickling."""
+
     _episodes: Episodes
+    _INTERNAL: tuple[str, ...]  # the attributes that a pickle leaves out, since `_load` rebuilds them
 
     def views(self) -> Views:
         """What a player sees of each game now: the positions that the next actions are for."""
         return self._episodes.views()
 
     def set_starts(self, starts: StartList | None, weights: ArrayLike | None = None) -> None:
-        """Later episodes draw their start from these, in proportion to `weights`. None goes back to fresh deals.
+        """Make later episodes draw their start from a list, in proportion to `weights`. None goes back to fresh deals.
 
-        A start is a deal number, a Game, a record, or a View, whose unseen cards are shuffled anew each time.
+        A start is a deal number, a `Game`, a record, or a `View`, whose unseen cards are shuffled anew each time.
         """
         self._episodes.set_starts(starts, weights)
 
     def set_suits(self, suits: Suits) -> None:
-        """Later deals have this suit count, or one drawn from this list. A given position keeps its own."""
+        """Give later deals this suit count, or one drawn from this list. A given position keeps its own."""
         self._episodes.set_suits(suits)
+
+    def __getstate__(self) -> Record:
+        return pickles.attributes(self, self._INTERNAL) | pickles.versioned(episodes=self._episodes, **self._dump())
+
+    def __setstate__(self, state: Record) -> None:
+        record = pickles.restore_attributes(self, state)
+        stored = record["episodes"]
+        if isinstance(stored, Episodes):  # from `copy`, which takes a quicker way than records
+            self._episodes = stored
+        else:
+            options = Options.of(stored["options"])
+            self._episodes = episodes_for(options)(options=options, **stored["arguments"])
+            self._episodes.restore(stored)
+        self._load(record)
+
+    def _dump(self) -> Record:
+        """What this form adds to the record in its pickle."""
+        return {}
+
+    def _load(self, record: Record) -> None:
+        raise NotImplementedError
 
 
 class GymnasiumAdapter(Adapter):
-    """Each row draws from a generator of its own in compiled code, which `np_random` and its seed start."""
+    """Gymnasium's seeding and spec. Each row draws from its own generator in compiled code, which these seed."""
 
     _np_random: np.random.Generator | None
     _np_random_seed: int | None
 
     @property
     def np_random(self) -> np.random.Generator:
+        """Gymnasium's generator. Assigning one seeds the later deals from it, once; they do not advance it."""
         if self._np_random is None:
-            self._np_random, self._np_random_seed = seeding.np_random()
+            self._np_random, self._np_random_seed = seeding.np_random(self._episodes.random_seed())
         return self._np_random
 
     @np_random.setter
     def np_random(self, generator: np.random.Generator) -> None:
-        self._episodes.seed(np.frombuffer(generator.bytes(8 * self._episodes.size), "<u8").tolist())
+        bits = checks.generator("np_random", generator).bytes(8 * self._episodes.size)
+        self._episodes.seed(np.frombuffer(bits, "<u8").tolist())
         self._np_random, self._np_random_seed = generator, -1
+
+    @property
+    def np_random_seed(self) -> int:
+        """The seed that repeats this run, even if it was given none; -1 once a generator has been assigned."""
+        _ = self.np_random
+        assert self._np_random_seed is not None
+        return self._np_random_seed
 
     def _seed_if_unseeded(self) -> None:
         """Called by `reset`, and no earlier, so that copies of a new environment deal different games."""
         if not self._episodes.seeded:
-            _ = self.np_random
-            first = self._np_random_seed or 0
-            self._episodes.seed(range(first, first + self._episodes.size))
+            self._episodes.seed(self.np_random_seed)
 
     @property
     def spec(self) -> registration.EnvSpec | None:
+        """How `make` or `make_vec` made this environment."""
         return vars(self).get("spec")
 
     @spec.setter
@@ -124,11 +157,6 @@ class GymnasiumAdapter(Adapter):
 
     def _adopt_spec(self) -> None:
         """Called when `make` or `make_vec` has set the spec."""
-
-
-# The Gymnasium environment.
-
-METADATA: dict[str, Any] = {"render_modes": list(RENDER_MODES), "render_fps": 8}  # MoviePy drops last frames at 6.
 
 
 class SpiderEnv(GymnasiumAdapter, gymnasium.Env[Any, Any]):
@@ -149,75 +177,62 @@ class SpiderEnv(GymnasiumAdapter, gymnasium.Env[Any, Any]):
     Terminated on a win or when no action is legal. Truncated by `patience`, or after 1,000 steps.
 
     ## Arguments
+
     - `suits`: 1, 2 or 4, or a list to draw from at each reset.
-    - `reward`: "score"; "win", 1 on a win; "shaped", "win" plus the change in progress; or your own function of a
+    - `reward`: "score"; "win", 1 on a win; "shaped", "win" plus the change in progress; or a custom function of a
       `Transition`, or its name as in "my_module:reward".
     - `observation`: "cards"; "pieces", a list of same-suit runs; "features", float32 made for a stock MLP; "grid",
-      planes for a CNN; "text"; or your own `Observation`, or its name.
+      planes for a CNN; "text"; or a custom `Observation`, or its name.
     - `actions`: "compact", or "full", 1,091 that split a run to any empty column.
     - `patience`: truncate after this many steps in a row with no reveal, run or deal (100), or None.
-    - `deals`: deal numbers, Games, Views or records to cycle through. A seed starts the cycle again.
+    - `deals`: deal numbers, Games, Views or records to cycle through. A seed picks the entry to begin at.
     - `avoid_repeats`: mask moves back to a position met since the last reveal or deal.
     - `undo`: append an undo action. It lets an agent peek at hidden cards.
     - `open_cards`: show every card.
     - `strict`: raise IllegalMove on a masked action. Otherwise that step changes nothing and earns `scoring.move`.
     - `scoring`: a `Scoring`.
     - `render_mode`: "ansi", "rgb_array" or "human". `four_colour` gives each suit a colour of its own.
-
-    `reset` takes `options={"deal": 7}` or `options={"game": game}`, where a record or its JSON may stand for the game.
     """
 
     metadata = METADATA
-    _latest_seed: int | None = None  # of the latest reset, if that went back to the first of `deals`
-    _warned_of_seeds = False
+    _INTERNAL = ("_episodes", "_action_count", "_action", "_out", "_flat", "_native_observation", "_live")
 
     @shows_options
     def __init__(self, render_mode: str | None = None, **options: Unpack[Keywords]) -> None:
-        self._options = Options.of({**options, "render_mode": render_mode})
+        checked = Options.of({**options, "render_mode": render_mode})
         self.metadata = METADATA | {"render_modes": list(RENDER_MODES)}
         self.render_mode = render_mode
-        self.observation_space = self._options.observation_space()
-        self.action_space = self._options.action_space()
-        self._action_count = self._options.action_count
-        self._episodes = episodes_for(self._options)(1, self._options, record=True, pad_mask=False)
-        self._live = False
-        self._make_buffers()
+        self.observation_space = checked.observation_space()
+        self.action_space = checked.action_space()
+        self._episodes = episodes_for(checked)(1, checked, record=True, pad_mask=False)
+        self._load({})
 
-    def _make_buffers(self) -> None:
-        self._action, self._out = np.zeros(1, np.int64), self._episodes.new_outputs()
+    def _load(self, record: Record) -> None:
+        episodes = self._episodes
+        self._action_count = episodes.options.action_count
+        self._action, self._out = np.zeros(1, np.int64), episodes.new_outputs()
         self._flat: list[Any] = [array.ravel() for array in self._out[1:]]
-        self._native_observation = None if self._options.observer.from_views else self._out.observations[0]
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
-        self._make_buffers()
+        self._native_observation = None if episodes.options.observer.from_views else self._out.observations[0]
+        self._live = episodes.started and episodes.records["ending"].item() == LIVE
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
+        """Begin an episode, and return its observation and info.
+
+        `options` may be `{"deal": 7}` or `{"game": game}`, where a record or its JSON may stand for the game.
+        """
         seed = None if seed is None else checks.integer("a seed", seed, 0)
         starts = self._episodes.reader.of_reset(options, 1)
-        if starts is None:
-            self._warn_if_deals_never_advance(seed)
         self._seed_if_unseeded()
-        self._episodes.reset(self._out, None if seed is None else [seed], starts)
+        self._episodes.reset(self._out, seed, starts)
+        if (limit := _time_limit(self)) != self._episodes.max_steps:
+            self._episodes.set_step_limit(limit)
         super().reset(seed=seed)
         self._live = True
         observation, _, _, _, info = self._result()
         return observation, info
 
-    def _warn_if_deals_never_advance(self, seed: int | None) -> None:
-        """A new seed at each reset means that the caller wants a new game each time."""
-        starts, previous, self._latest_seed = self._episodes.starts, self._latest_seed, seed
-        if None in (seed, previous) or seed == previous or self._warned_of_seeds:
-            return
-        if len(starts.deals) > 1 and not len(starts.cumulative):
-            self._warned_of_seeds = True
-            warnings.warn(
-                "a seed starts the list of deals again, so these resets all play its first deal. Seed the first reset"
-                ' alone. Minari\'s DataCollector seeds every reset: give it options={"minari_autoseed": False}',
-                stacklevel=2,
-            )
-
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+        """Play an action, and return the observation, the reward, `terminated`, `truncated` and the info."""
         episodes = self._episodes
         if not self._live:
             episodes.require_reset()
@@ -248,10 +263,11 @@ class SpiderEnv(GymnasiumAdapter, gymnasium.Env[Any, Any]):
         return observation, rewards.item(), terminated, truncated, info
 
     def render(self) -> Any:
+        """The game now: text under `render_mode="ansi"`, or a uint8 `[height, width, 3]` frame under `"rgb_array"`."""
         return self._episodes.render(0, self.render_mode)
 
     def action_masks(self) -> NDArray[np.bool_]:
-        """The legal actions, as sb3-contrib asks for them."""
+        """The legal actions as bools. Through wrappers, call `env.get_wrapper_attr("action_masks")()`."""
         return self._episodes.masks().ravel()
 
     @property
@@ -266,9 +282,29 @@ class SpiderEnv(GymnasiumAdapter, gymnasium.Env[Any, Any]):
     def to_move(self, action: int) -> AnyMove:
         """The move that a legal action stands for now."""
         self._episodes.require_reset()
-        return action_to_move(self._episodes.batch.states[0], action, self._options.move_actions, self._options.undo)
+        options = self._episodes.options
+        return action_to_move(self._episodes.batch.states[0], action, options.move_actions, options.undo)
 
     def to_action(self, move: AnyMove) -> int:
         """The action for a move that is legal now."""
         self._episodes.require_reset()
-        return move_to_action(self._episodes.batch.states[0], move, self._options.move_actions, self._options.undo)
+        options = self._episodes.options
+        return move_to_action(self._episodes.batch.states[0], move, options.move_actions, options.undo)
+
+
+def _time_limit(env: SpiderEnv) -> int | None:
+    """The step limit of the TimeLimit wrappers that are resetting `env` now.
+
+    `gymnasium.make` gives `max_episode_steps` to such a wrapper and tells the environment nothing, but rewards and
+    replays must know which step is the last. So we look for the wrapper among our callers. It counts only if each of
+    its steps is sure to be one of ours, which an unknown wrapper in between, or a subclass's `step`, leaves open.
+    """
+    limits, frame = [], inspect.currentframe() if type(env).step is SpiderEnv.step else None
+    while frame := frame and frame.f_back:
+        if frame.f_code is TimeLimit.reset.__code__:
+            inner = wrapper = frame.f_locals["self"]
+            while type(inner) in (TimeLimit, OrderEnforcing, PassiveEnvChecker):
+                inner = inner.env
+            if inner is env:
+                limits.append(int(min(wrapper._max_episode_steps, 2**62)))
+    return min(limits, default=None)

@@ -62,7 +62,6 @@ from spider_gym.replay import Annotation, SideBySide, Watchable
 from spider_gym.scoring import DEFAULT_SCORING, Scoring, as_scoring, set_points
 
 _MAX_PLAYOUT_DEPTH = 100_000
-_REPLAY_INTERNALS = ("_final", "_annotations", "_cursor")
 
 # Search agents read a state at every node, and NumPy's field access is ten times slower than an offset.
 _OFFSETS: dict[str, int] = {name: field[1] for name, field in (STATE.fields or {}).items()}
@@ -258,8 +257,8 @@ class Game(Position):
         position = pickles.dump_positions(start[None])
         return pickles.versioned(scoring=self._scoring, deal=self._deal, start=position, moves=moves)
 
-    def __setstate__(self, record: Record) -> None:
-        pickles.check_version(record)
+    def __setstate__(self, state: Record) -> None:
+        record = pickles.fields_of(state)
         self._scoring, self._deal = record["scoring"], record["deal"]
         (self._state,) = pickles.load_positions(record["start"], self._scoring)
         self._log = array("q", pickles.play_forward(self._state, record["moves"]).tobytes())
@@ -391,8 +390,8 @@ class View(Position):
     def __getstate__(self) -> Record:
         return pickles.versioned(scoring=self._scoring, visible=pickles.dump_visible(pickles.pack(self._state[None])))
 
-    def __setstate__(self, record: Record) -> None:
-        pickles.check_version(record)
+    def __setstate__(self, state: Record) -> None:
+        record = pickles.fields_of(state)
         self._scoring = record["scoring"]
         (self._state,) = pickles.unpack(pickles.load_visible(record["visible"]), self._scoring)
 
@@ -601,12 +600,12 @@ class Replay(Watchable):
         ]
 
     def __getstate__(self) -> Record:
-        attributes = {name: value for name, value in vars(self).items() if name not in _REPLAY_INTERNALS}
-        return pickles.versioned(game=self._final, annotations=self._annotations, attributes=attributes)
+        record = pickles.versioned(game=self._final, annotations=self._annotations)
+        return pickles.attributes(self, ("_final", "_annotations", "_cursor")) | record
 
-    def __setstate__(self, record: Record) -> None:
-        pickles.check_version(record)
-        vars(self).update(record["attributes"], _final=record["game"], _annotations=record["annotations"])
+    def __setstate__(self, state: Record) -> None:
+        record = pickles.restore_attributes(self, state)
+        self._final, self._annotations = record["game"], record["annotations"]
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Replay) and self.to_dict() == other.to_dict()
@@ -705,8 +704,8 @@ class Games:
     def __getstate__(self) -> Record:
         return pickles.versioned(scoring=self._scoring, positions=pickles.dump_positions(self._states))
 
-    def __setstate__(self, record: Record) -> None:
-        pickles.check_version(record)
+    def __setstate__(self, state: Record) -> None:
+        record = pickles.fields_of(state)
         self._scoring, self._states = record["scoring"], pickles.load_positions(record["positions"], record["scoring"])
 
     def __repr__(self) -> str:
@@ -840,8 +839,8 @@ class Views:
     def __getstate__(self) -> Record:
         return pickles.versioned(scoring=self._scoring, visible=pickles.dump_visible(self._packed))
 
-    def __setstate__(self, record: Record) -> None:
-        pickles.check_version(record)
+    def __setstate__(self, state: Record) -> None:
+        record = pickles.fields_of(state)
         self._scoring, self._packed = record["scoring"], pickles.load_visible(record["visible"])
 
     def __repr__(self) -> str:

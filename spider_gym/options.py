@@ -21,8 +21,8 @@ from spider_gym.scoring import DEFAULT_SCORING, Scoring, as_scoring
 from spider_gym.starts import MAX_STARTS, StartList, check_list
 
 STEP_LIMIT = 1000
-# Stable-Baselines3 saves a model's spaces and not its environment, so the options that a policy was trained under, and
-# that the spaces do not tell, travel as this attribute of the observation space.
+# Stable-Baselines3 saves a model's spaces but not its environment. So that a saved policy knows the options that it was
+# trained under, they are stored as this attribute of the observation space.
 SPACE_NOTE = "spider_gym_options"
 RENDER_MODES = ("ansi", "rgb_array")
 
@@ -91,8 +91,10 @@ class Options:
             checks.one_of("render_mode", self.render_mode, RENDER_MODES)
         _ = self.custom_reward, self.observer  # A bad one is refused now.
 
-    def __getstate__(self) -> dict[str, Any]:
+    def arguments(self) -> dict[str, Any]:
         return {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
+
+    __getstate__ = arguments  # The rest is worked out from these.
 
     @functools.cached_property
     def custom_reward(self) -> Reward | None:
@@ -143,7 +145,8 @@ def shows_options(function: F) -> F:
 
 def suit_choices(suits: Any) -> list[int]:
     choices = suits if checks.is_list(suits) else [suits]
-    checks.integer("the length of the list of suits", len(choices), 1, MAX_SUIT_CHOICES)
+    if not 1 <= len(choices[: MAX_SUIT_CHOICES + 1]) <= MAX_SUIT_CHOICES:
+        raise UsageError(f"a list of suits must have 1 to {MAX_SUIT_CHOICES} counts, not {checks.show(suits)}")
     return [checks.suit_count(choice) for choice in choices]
 
 

@@ -5,7 +5,7 @@ and a batch of a million. A history is its first position and its moves. A chang
 code that reads the old one.
 """
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -16,12 +16,11 @@ from spider_gym.core import batch_calls, calls
 from spider_gym.core.information_set import VISIBLE
 from spider_gym.core.rules import MOVE_BITS, NO_MOVE, UNDO_CODE, Log
 from spider_gym.core.state import COLUMNS, PACK, RUNS, STATE, STOCK, StateBytes
-from spider_gym.formats import files
 from spider_gym.moves import MOVES, Move
 from spider_gym.scoring import Scoring, set_points
 
-FORMAT = "spider-gym-pickle"
 VERSION = 1
+_KEY = "spider_gym"  # of our record, in the state that pickle gets
 
 Record: TypeAlias = dict[str, Any]
 Packed: TypeAlias = NDArray[np.uint8]  # [B, VISIBLE]: what a player sees of each game
@@ -51,21 +50,37 @@ _MOVE_CODES = {move: code for code, move in _PLAIN_MOVES.items()}
 
 def versioned(**fields: Any) -> Record:
     """What a `__getstate__` returns."""
-    return {"format": FORMAT, "version": VERSION, **fields}
+    return {_KEY: {"version": VERSION, **fields}}
 
 
-def is_versioned(state: object) -> bool:
-    return isinstance(state, dict) and state.get("format") == FORMAT
+def is_versioned(state: Any) -> bool:
+    return isinstance(state, dict) and _KEY in state
 
 
-def check_version(state: object) -> None:
-    """The first step of a `__setstate__`."""
+def fields_of(state: Any) -> Record:
+    """What `versioned` was given."""
     if not is_versioned(state):
         raise UsageError("this pickle was written by spider-gym 0.1: open it with spider_agents.migration.load(path)")
-    try:
-        files.check_format(state, FORMAT, VERSION)
-    except UsageError as error:
-        raise UsageError(f"cannot load this pickle: {error}") from None
+    fields: Record = state[_KEY]
+    if fields["version"] > VERSION:
+        raise UsageError(
+            f"this pickle has format version {fields['version']}, and this spider-gym reads up to {VERSION}:"
+            " upgrade spider-gym"
+        )
+    return fields
+
+
+def attributes(thing: object, internal: Collection[str] = ()) -> Record:
+    """The attributes that go beside a record as they are: the public ones, and those of libraries and of users."""
+    return {name: value for name, value in vars(thing).items() if name not in internal}
+
+
+def restore_attributes(thing: object, state: Any) -> Record:
+    """Set what `attributes` gave, and return the record's fields."""
+    fields = fields_of(state)
+    vars(thing).update(state)
+    del vars(thing)[_KEY]
+    return fields
 
 
 def pack(states: StateBytes) -> Packed:

@@ -1,4 +1,4 @@
-"""What a step earns: `payer` pays the built-in rewards, and `pay_own` a user's."""
+"""What a step earns: the built-in rewards, which are compiled into the native step, and custom ones."""
 
 import functools
 import math
@@ -21,12 +21,12 @@ _FACE_DOWN_AT_START = 44
 
 
 @kernel
-def score(state: State) -> float:
+def _score(state: State) -> float:
     return float64(state.score)
 
 
 @kernel
-def win(state: State) -> float:
+def _win(state: State) -> float:
     return 1.0 if won(state) else 0.0
 
 
@@ -39,11 +39,11 @@ def shaped(state: State) -> float:
         progress -= hidden
         for index in range(hidden + 1, int64(state.height[column])):
             progress += cards[uint64(index - 1)] == cards[uint64(index)] + 1
-    return win(state) + progress / (PACK + _FACE_DOWN_AT_START)
+    return _win(state) + progress / (PACK + _FACE_DOWN_AT_START)
 
 
 # A built-in reward is the change in a potential of the state, so no cycle of moves can earn anything.
-REWARDS: dict[str, Callable[[State], float]] = {"score": score, "win": win, "shaped": shaped}
+REWARDS: dict[str, Callable[[State], float]] = {"score": _score, "win": _win, "shaped": shaped}
 
 
 @functools.cache
@@ -63,17 +63,23 @@ def payer(name: str) -> Pay:
 
 @dataclass(frozen=True, eq=False)
 class Transition:
-    """One step of B games, as a reward function gets it. Each array is read-only and has the shape [B].
+    """One step of B games, as a reward function gets it. Each array is read-only and has the shape `[B]`.
 
-    Row `i` is the environment's game `i`. A game that had ended before this step takes none: it has `stepped` and every
-    other flag False, `before` equal to `after`, and its reward is 0 whatever the function returns.
+    Row `i` is always the environment's game `i`.
+
+    - `before`, `after`: the positions, as `Views`. `after` is the position before any autoreset.
+    - `action`: the action that was sent. `spider_gym.ACTIONS` describes the compact ones.
+    - `won`, `terminated`, `truncated`: as the step reports them.
+    - `illegal`: the action was masked, and changed nothing. Your function alone decides what such a step earns.
+    - `stepped`: False for a row that had already finished, and so resets or waits. Its other flags are False, `before`
+      equals `after`, and its reward is 0 whatever the function returns.
     """
 
     before: Views
-    after: Views  # before any autoreset
+    after: Views
     action: NDArray[np.int64]
     won: NDArray[np.bool_]
-    illegal: NDArray[np.bool_]  # the action was masked, and changed nothing
+    illegal: NDArray[np.bool_]
     terminated: NDArray[np.bool_]
     truncated: NDArray[np.bool_]
     stepped: NDArray[np.bool_]
@@ -90,28 +96,39 @@ class Reward(Protocol):
 
 @dataclass(frozen=True)
 class Potential:
-    """What `potential` returns."""
+    """The reward that `potential` returns. Give it as `reward`, or call it on a `Transition` inside another reward."""
 
     function: Callable[[Views], ArrayLike]
+    gamma: float | None = None
 
     def __deepcopy__(self, memo: object) -> Self:
-        return self  # as for a function: Gymnasium copies a spec's arguments, and a copy would have no name
+        return self  # Gymnasium copies a spec's arguments, and a copy would have no importable name.
 
     def __call__(self, transition: Transition) -> NDArray[np.float64]:
-        return self.change(transition.before, transition.after)
+        return self._pay(transition.before, transition.after, transition.terminated)
 
-    def change(self, before: Views, after: Views) -> NDArray[np.float64]:
-        return self._values(after) - self._values(before)
+    def _pay(self, before: Views, after: Views, terminated: NDArray[np.bool_]) -> NDArray[np.float64]:
+        if self.gamma is None:
+            return self._values(after) - self._values(before)
+        return self.gamma * np.where(terminated, 0, self._values(after)) - self._values(before)
 
     def _values(self, views: Views) -> NDArray[np.float64]:
         return custom.numbers("a potential", self.function(views), (len(views),)).astype(np.float64)
 
 
-def potential(function: Callable[[Views], ArrayLike]) -> Potential:
-    """The reward `function(after) - function(before)`, under which no cycle of moves earns anything."""
+def potential(function: Callable[[Views], ArrayLike], *, gamma: float | None = None) -> Potential:
+    """A reward from a potential: `function` gives a number for each of the B games in a `Views`.
+
+    By default a step earns `function(after) - function(before)`. That is a reward for progress: no cycle of moves earns
+    anything, and an episode keeps what it gained even if it is lost, so adding it can change the best policy.
+
+    With `gamma`, your learner's discount, a step earns `gamma * function(after) - function(before)`, where a terminated
+    game's potential counts as 0. That is policy-invariant shaping: adding it to a reward leaves the best policy as it
+    is. A truncated game keeps its potential, since a learner bootstraps there.
+    """
     if not callable(function):
         raise UsageError(f"potential needs a function from Views to numbers, not {checks.show(function)}")
-    return Potential(function)
+    return Potential(function, None if gamma is None else checks.number("gamma", gamma, 0, 1))
 
 
 def custom_reward(reward: object) -> Reward | None:
@@ -130,7 +147,7 @@ def custom_reward(reward: object) -> Reward | None:
     )
 
 
-def pay_own(
+def pay_custom(
     name: str, function: Callable[..., object], *arguments: object, to: NDArray[np.float64], idle: Rows
 ) -> None:
     """Write what a user's function pays for a step. The `idle` rows took none, and earn nothing."""
@@ -139,4 +156,4 @@ def pay_own(
     to[idle] = 0
     row = np.isfinite(to).argmin()
     if not math.isfinite(to[row]):
-        raise UsageError(f"{label} must return finite numbers, with no NaN, and gave {to[row]} for game {row}")
+        raise ValueError(f"{label} must return finite numbers, with no NaN, and gave {to[row]} for game {row}")

@@ -6,25 +6,42 @@ from typing import Any, Unpack
 
 import gymnasium
 import numpy as np
-from gymnasium.utils import seeding
 from numpy.typing import NDArray
 
 from spider_gym import checks
 from spider_gym.checks import UsageError, extra
 from spider_gym.core.episodes import COMPLETED, ILLEGAL, SCORE, SUITS, TERMINATED, TRUNCATED, Outputs, Rows
 from spider_gym.core.state import RUNS
+from spider_gym.custom_episodes import episodes_for
 from spider_gym.env import METADATA, Adapter
-from spider_gym.episodes import check_seeds, episodes_for
+from spider_gym.episodes import row_seeds
+from spider_gym.formats.record import Record
 from spider_gym.game import Game, Replay
 from spider_gym.observations import one
 from spider_gym.options import STEP_LIMIT, Keywords, Options, shows_options
+from spider_gym.starts import for_each_row
 
 with extra("train"):
     from stable_baselines3.common.monitor import Monitor
     from stable_baselines3.common.vec_env.base_vec_env import VecEnv, VecEnvIndices, VecEnvStepReturn
 
-__all__ = ["make_vec_env"]
+__all__ = ["SpiderVecEnv", "make_vec_env"]
+
 _WHOLE_BATCH_METHODS = ("set_starts", "set_suits")
+# SB3 wants a dict for each game, which costs more than its step. Copying one is quicker than building one.
+_PLAIN_INFOS = [
+    {
+        "action_mask": None,
+        "score": None,
+        "completed": completed,
+        "suits": suits,
+        "is_success": completed == RUNS,
+        "illegal": False,
+        "TimeLimit.truncated": False,
+    }
+    for suits in range(5)
+    for completed in range(RUNS + 1)
+]
 
 
 @shows_options
@@ -51,22 +68,6 @@ def make_vec_env(
     return venv
 
 
-# SB3 wants a dict for each game, which costs more than its step. Copying one is quicker than building one.
-_PLAIN_INFOS = [
-    {
-        "action_mask": None,
-        "score": None,
-        "completed": completed,
-        "suits": suits,
-        "is_success": completed == RUNS,
-        "illegal": False,
-        "TimeLimit.truncated": False,
-    }
-    for suits in range(5)
-    for completed in range(RUNS + 1)
-]
-
-
 def _infos(out: Outputs) -> list[dict[str, Any]]:
     scores, completed, suits = out.numbers
     infos: list[dict[str, Any]] = [_PLAIN_INFOS[kind].copy() for kind in (suits * (RUNS + 1) + completed).tolist()]
@@ -87,7 +88,14 @@ def _new_game_info(out: Outputs, row: int) -> dict[str, Any]:
 
 
 class SpiderVecEnv(Adapter, VecEnv):
-    """What `make_vec_env` returns."""
+    """What `make_vec_env` returns: an SB3 `VecEnv` with action masks, curricula and replays.
+
+    When an episode ends, its info has `terminal_observation`, `TimeLimit.truncated` and a Monitor's `episode`. That
+    info's `action_mask` belongs to the new game, like the observation. Its other keys describe the game that ended, and
+    `reset_infos` has the new game's.
+    """
+
+    _INTERNAL = ("_episodes", "_seed", "_actions", "_returns", "_masks", "_started_at")
 
     @shows_options
     def __init__(
@@ -104,27 +112,41 @@ class SpiderVecEnv(Adapter, VecEnv):
         self._episodes = episodes_for(checked)(
             n_envs, checked, record=record, max_steps=max_episode_steps, threads=threads
         )
-        self._actions: NDArray[np.int64] | None = None
-        self._returns = np.zeros(n_envs)
-        self._masks = np.empty(0, np.bool_)
-        self._started_at = time.time()
+        self._load({"seed": None, "actions": None, "returns": np.zeros(n_envs), "started_at": time.time()})
         self.render_mode = checked.render_mode
         super().__init__(self._episodes.size, checked.observation_space(), checked.action_space())
         self.metadata = self.metadata | {"render_fps": METADATA["render_fps"]}
 
+    def _dump(self) -> Record:
+        return {"seed": self._seed, "actions": self._actions, "returns": self._returns, "started_at": self._started_at}
+
+    def _load(self, record: Record) -> None:
+        self._seed: int | None = record["seed"]  # for the next reset
+        self._actions: NDArray[np.int64] | None = None  # between `step_async` and `step_wait`
+        self._returns, self._started_at = np.array(record["returns"]), record["started_at"]
+        self._masks = self._episodes.masks() if self._episodes.started else np.empty(0, np.bool_)
+        if record["actions"] is not None:
+            self.step_async(record["actions"])
+
     def seed(self, seed: int | None = None) -> Sequence[int | None]:
-        return super().seed(None if seed is None else checks.integer("a seed", seed, 0))
+        """Seed the next reset, and return each game's own seed. Different seeds share no stream of deals."""
+        if seed is None:
+            seed = super().seed()[0]
+        self._seed = checks.integer("a seed", seed, 0)
+        self._seeds = [*row_seeds(self._seed, self.num_envs)]
+        return self._seeds
 
     def reset(self) -> Any:
+        """Begin an episode in each game. `set_options` may have given each a `"deal"` or a `"game"`."""
         if len(self._options) != self.num_envs:
             raise UsageError(f"set_options needs one dict, or one for each of the {self.num_envs} games")
         episodes = self._episodes
-        starts = [(episodes.reader.of_reset(options, 1) or [None])[0] for options in self._options]
+        starts = for_each_row(lambda options: (episodes.reader.of_reset(options, 1) or [None])[0], self._options)
         if not episodes.seeded:  # no earlier, so that copies of a new environment deal different games
-            _, first = seeding.np_random()
-            episodes.seed(range(first, first + self.num_envs))
+            episodes.seed(episodes.random_seed())
         out = episodes.new_outputs()
-        episodes.reset(out, check_seeds(self._seeds, self.num_envs), starts)
+        episodes.reset(out, self._seeds if self._seed is None else self._seed, starts)
+        self._seed = None
         self._reset_seeds()
         self._reset_options()
         self._returns[:] = 0
@@ -133,9 +155,11 @@ class SpiderVecEnv(Adapter, VecEnv):
         return out.observations
 
     def step_async(self, actions: NDArray[Any]) -> None:
+        """Check `actions`, `[N]`, and keep them for `step_wait`."""
         self._actions = self._episodes.check_actions(actions)
 
     def step_wait(self) -> VecEnvStepReturn:
+        """Play those actions, restart the games that end, and return observations, rewards, dones and infos."""
         actions, self._actions = self._actions, None
         if actions is None:
             raise UsageError("step_wait needs a step_async before it")
@@ -163,7 +187,7 @@ class SpiderVecEnv(Adapter, VecEnv):
             self.reset_infos[row] = _new_game_info(out, row)
 
     def action_masks(self) -> NDArray[np.bool_]:
-        """The legal actions, [N, A]."""
+        """The legal actions, bool `[N, A]`."""
         self._episodes.require_reset()
         return self._masks.copy()
 
@@ -176,6 +200,7 @@ class SpiderVecEnv(Adapter, VecEnv):
         return self._episodes.last_replay(index)
 
     def env_method(self, method_name: str, *args: Any, indices: VecEnvIndices = None, **kwargs: Any) -> list[Any]:
+        """Call `action_masks`, `render`, `replay`, `set_starts` or `set_suits`, as if on each game's environment."""
         rows = self._get_indices(indices)
         if method_name == "action_masks":
             masks = list(self.action_masks())
@@ -194,6 +219,7 @@ class SpiderVecEnv(Adapter, VecEnv):
         )
 
     def get_attr(self, attr_name: str, indices: VecEnvIndices = None) -> list[Any]:
+        """Each game's `game`, spaces, `render_mode` or `metadata`, or one of its methods."""
         rows = self._get_indices(indices)
         if attr_name == "game":
             return [self.game(row) for row in rows]
@@ -204,13 +230,17 @@ class SpiderVecEnv(Adapter, VecEnv):
         raise AttributeError(f"the games have no attribute {attr_name!r}")
 
     def set_attr(self, attr_name: str, value: Any, indices: VecEnvIndices = None) -> None:
+        """Always raises `AttributeError`, since the games' options are fixed."""
         raise AttributeError(f"cannot set {attr_name!r}: the games' options are fixed by make_vec_env")
 
     def env_is_wrapped(self, wrapper_class: type[gymnasium.Wrapper], indices: VecEnvIndices = None) -> list[bool]:
+        """True for `Monitor`, whose work this class does."""
         return [wrapper_class is Monitor for _ in self._get_indices(indices)]
 
     def get_images(self) -> Sequence[NDArray[np.uint8] | None]:
+        """Each game's frame."""
         return [self._episodes.render(row, "rgb_array") for row in range(self.num_envs)]
 
     def close(self) -> None:
+        """Stop the threads."""
         self._episodes.close()

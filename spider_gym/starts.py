@@ -1,18 +1,20 @@
 """Where episodes begin, as users give it: the option `deals`, `set_starts`, and the options of `reset`."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from spider_gym import checks
+from spider_gym import checks, pickles
 from spider_gym.checks import UsageError
 from spider_gym.core import calls
 from spider_gym.core.actions import ACTION_SETS
 from spider_gym.core.episodes import POSITION_BYTES, Starts, store_position
+from spider_gym.core.information_set import VISIBLE
 from spider_gym.core.state import UNKNOWN
 from spider_gym.formats import files
+from spider_gym.formats.record import Record
 from spider_gym.game import Game, Games, View, Views
 from spider_gym.scoring import Scoring
 
@@ -54,7 +56,7 @@ class StartReader:
                     deals[index] = checks.deal_number(start)
                     continue
                 position = self._position(start)
-            except ValueError as error:
+            except UsageError as error:
                 raise UsageError(f"{name}[{index}]: {error}") from None
             store_position(position._state, positions[filled])
             stored[index], filled = filled, filled + 1
@@ -90,14 +92,14 @@ class StartReader:
             return [check(given)] * size
         if len(given) != size:
             raise UsageError(f"reset needs one deal or game, or a list of {size}, not a list of {len(given)}")
-        return [None if item is None else check(item) for item in given]
+        return for_each_row(lambda item: None if item is None else check(item), given)
 
     def game(self, game: object) -> Game:
         if not isinstance(game, Game | View | Mapping | str):
             raise UsageError(f'the option "game" must be a Game, its record or that as JSON, not {checks.show(game)}')
         try:
             position = self._position(game)
-        except ValueError as error:
+        except UsageError as error:
             raise UsageError(f'the option "game": {error}') from None
         if isinstance(position, View):
             raise UsageError('the option "game" must be a Game, with every card: use view.sample(rng), or set_starts')
@@ -114,9 +116,39 @@ class StartReader:
             record = files.parse_json(start) if isinstance(start, str) else start
             kind: type[Game | View] = View if _has_unknown(record) else Game
             start = kind.from_dict(record, scoring=self._scoring)
-        if not self.has_action(start):
-            raise UsageError(f"cannot start from a finished game: {'it is won' if start.won else 'no action is legal'}")
-        return start
+        if self.has_action(start):
+            return start
+        if start.legal_moves():
+            raise UsageError(
+                "cannot start from this position with avoid_repeats, which masks all its legal moves because they only"
+                " reorder its columns: leave it out, or turn avoid_repeats off"
+            )
+        raise UsageError(f"cannot start from a finished game: {'it is won' if start.won else 'no action is legal'}")
+
+
+def for_each_row(check: Callable[[Any], int | Game | None], given: Any) -> RowStarts:
+    """Check what was given for each row of a batch, and name the row of any that is refused."""
+    starts = []
+    for row, item in enumerate(given):
+        try:
+            starts.append(check(item))
+        except UsageError as error:
+            raise UsageError(f"game {row}: {error}") from None
+    return starts
+
+
+def dump_starts(starts: Starts) -> Record:
+    """What a pickle holds of a list of starts. A position's unseen cards are its face-down ones and then its stock."""
+    packed, unseen = np.hsplit(starts.positions, [VISIBLE.itemsize])
+    lists = {"deals": starts.deals, "stored": starts.stored, "cumulative": starts.cumulative}
+    return lists | {"visible": pickles.dump_visible(packed), "unseen": unseen.copy()}
+
+
+def load_starts(record: Record) -> Starts:
+    positions = np.hstack([pickles.load_visible(record["visible"]), record["unseen"]])
+    # Copies, since some pickles, such as Ray's, come back as read-only arrays.
+    deals, stored = np.array(record["deals"], np.int64), np.array(record["stored"], np.int64)
+    return Starts(deals, stored, positions, np.array(record["cumulative"], np.float64))
 
 
 def _has_unknown(record: object) -> bool:
@@ -129,7 +161,7 @@ def _check_weights(weights: ArrayLike | None, size: int) -> NDArray[np.float64]:
     """The weights, scaled so that their sum cannot overflow."""
     if weights is None:
         return np.ones(size)
-    given = np.asarray(weights)
+    given = checks.array("weights", weights)
     if given.shape != (size,) or given.dtype.kind not in "biuf":
         raise UsageError(f"weights must be {size:,} numbers, one for each start, not {checks.show(weights)}")
     if not np.isfinite(given).all() or given.min() < 0 or given.max() == 0:

@@ -9,30 +9,34 @@ from numpy.typing import NDArray
 
 from spider_gym import checks
 from spider_gym.checks import UsageError
-from spider_gym.core.episodes import TERMINATED, TRUNCATED, Outputs
+from spider_gym.core.episodes import COMPLETED, ILLEGAL, SCORE, SUCCESS, SUITS, TERMINATED, TRUNCATED, Outputs
+from spider_gym.custom_episodes import episodes_for
 from spider_gym.env import METADATA, GymnasiumAdapter
-from spider_gym.episodes import INFO_KEYS, check_seeds, episodes_for, infos_of, set_step_limit
+from spider_gym.formats.record import Record
 from spider_gym.game import Game, Replay
 from spider_gym.observations import as_batch, one
 from spider_gym.options import STEP_LIMIT, Keywords, Options, shows_options
 
 Array = NDArray[Any]
 
-
-_MASK_KEYS = tuple(f"_{key}" for key in INFO_KEYS)
+_INFO_KEYS = ("action_mask", "score", "completed", "suits", "is_success", "illegal")
+_ALL_KEYS = (*_INFO_KEYS, *(f"_{key}" for key in _INFO_KEYS))
 
 
 def _infos(out: Outputs, present: NDArray[np.bool_]) -> dict[str, Any]:
-    """The infos of `out`, and Gymnasium's `_key` arrays, which say what rows have each key: those `present`."""
-    masks = np.empty((len(INFO_KEYS), len(present)), np.bool_)
+    """The infos of `out`, and Gymnasium's `_key` arrays, which mark the rows that have each key: those `present`."""
+    numbers, flags = out.numbers, out.flags
+    values = out.masks, numbers[SCORE], numbers[COMPLETED], numbers[SUITS], flags[SUCCESS], flags[ILLEGAL]
+    masks = np.empty((len(_INFO_KEYS), len(present)), np.bool_)
     masks[:] = present
-    return dict(zip(INFO_KEYS + _MASK_KEYS, (*infos_of(out), *masks), strict=True))
+    return dict(zip(_ALL_KEYS, (*values, *masks), strict=True))
 
 
 class SpiderVectorEnv(GymnasiumAdapter, VectorEnv):
     """Many games stepped in one native call: `gymnasium.make_vec("spider_gym:SpiderSolitaire-v0", num_envs=1024)`.
 
     It takes the arguments of `SpiderEnv`, and:
+
     - `autoreset_mode`: any of Gymnasium's three. With it disabled, a finished row stays as it is until it is reset.
     - `max_episode_steps`: -1 or None for no limit.
     - `threads`: how many threads share the rows. Results do not depend on it.
@@ -43,6 +47,7 @@ class SpiderVectorEnv(GymnasiumAdapter, VectorEnv):
     """
 
     metadata = METADATA | {"autoreset_mode": AutoresetMode.NEXT_STEP}
+    _INTERNAL = ("_episodes", "_same_step", "_reused", "_every_row")
 
     @shows_options
     def __init__(
@@ -65,10 +70,7 @@ class SpiderVectorEnv(GymnasiumAdapter, VectorEnv):
         self._episodes = episodes_for(checked)(
             num_envs, checked, record=record, max_steps=max_episode_steps, autoreset=next_step, threads=threads
         )
-        self._same_step = autoreset_mode is AutoresetMode.SAME_STEP
-        self._reused = None if checks.flag("copy", copy) else self._episodes.new_outputs()
         self.num_envs = self._episodes.size
-        self._every_row = np.ones(self.num_envs, np.bool_)
         self.autoreset_mode = autoreset_mode  # As on Gymnasium's own vector environments. TorchRL reads it.
         self.metadata = self.metadata | {"autoreset_mode": autoreset_mode}
         self.render_mode = checked.render_mode
@@ -76,35 +78,46 @@ class SpiderVectorEnv(GymnasiumAdapter, VectorEnv):
         self.single_action_space = checked.action_space()
         self.observation_space = batch_space(self.single_observation_space, self.num_envs)
         self.action_space = batch_space(self.single_action_space, self.num_envs)
+        self._load({"copy": checks.flag("copy", copy)})
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state, _reused=state["_reused"] and state["_episodes"].new_outputs())
+    def _dump(self) -> Record:
+        return {"copy": self._reused is None}
+
+    def _load(self, record: Record) -> None:
+        self._same_step = self.autoreset_mode is AutoresetMode.SAME_STEP
+        self._reused = None if record["copy"] else self._episodes.new_outputs()
         self._every_row = np.ones(self.num_envs, np.bool_)
 
     def _adopt_spec(self) -> None:
         # For a spec with no step limit, `make_vec` passes no `max_episode_steps`, and the default would set one.
         if self.spec and self.spec.max_episode_steps is None and "max_episode_steps" not in self.spec.kwargs:
-            set_step_limit(self._episodes.batch, None)
+            self._episodes.set_step_limit(None)
 
     def reset(self, *, seed: Any = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
-        """An int seed gives row i `seed + i`. "deal" and "game" take one value or a list; "reset_mask" picks rows."""
+        """Begin an episode in each row, and return the observations, `[N, ...]`, and the infos.
+
+        `seed` is an int, from which every row gets a stream of deals that no other int gives, or a list with a seed or
+        None for each row. The options `"deal"` and `"game"` take one value, or a list in which None draws a deal.
+        `"reset_mask"`, bool `[N]`, resets some rows; observations and masks are still filled for all.
+        """
         chosen = None
         if isinstance(options, dict) and "reset_mask" in options:
             options = dict(options)
-            chosen = np.asarray(options.pop("reset_mask"))
+            chosen = checks.array("reset_mask", options.pop("reset_mask"))
             if chosen.shape != (self.num_envs,) or chosen.dtype != np.bool_:
                 raise UsageError(
                     f"reset_mask must be bools of shape ({self.num_envs},), not {chosen.dtype} of shape {chosen.shape}"
                 )
-        seeds, starts = check_seeds(seed, self.num_envs), self._episodes.reader.of_reset(options, self.num_envs)
+        starts = self._episodes.reader.of_reset(options, self.num_envs)
         out = self._reused or self._episodes.new_outputs()
         self._seed_if_unseeded()
-        self._episodes.reset(out, seeds, starts, chosen)
+        self._episodes.reset(out, seed, starts, chosen)
         if checks.is_integer(seed):
             super().reset(seed=int(seed))
         return as_batch(out.observations), _infos(out, self._every_row)
 
     def step(self, actions: Any) -> tuple[Any, Array, Array, Array, dict[str, Any]]:
+        """Play `actions`, `[N]`, and return the observations, rewards, `terminated`, `truncated` and infos."""
         episodes = self._episodes
         actions = episodes.check_actions(actions)
         out = self._reused or episodes.new_outputs()
@@ -131,16 +144,18 @@ class SpiderVectorEnv(GymnasiumAdapter, VectorEnv):
         return {"final_obs": observations, "final_info": last, "_final_obs": finished, "_final_info": finished.copy()}
 
     def render(self) -> Any:
+        """A tuple with each row's text or frame, as `SpiderEnv.render` gives it."""
         if self.render_mode is None:
             return None
         return tuple(self._episodes.render(row, self.render_mode) for row in range(self.num_envs))
 
     def close_extras(self, **kwargs: Any) -> None:
+        """Stop the threads."""
         if hasattr(self, "_episodes"):  # Gymnasium 1.2 also closes a batch whose arguments were refused.
             self._episodes.close()
 
     def action_masks(self) -> NDArray[np.bool_]:
-        """The legal actions, [N, A]."""
+        """The legal actions, bool `[N, A]`."""
         return self._episodes.masks()
 
     def game(self, index: int) -> Game:

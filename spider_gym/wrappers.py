@@ -9,33 +9,47 @@ from gymnasium.vector import VectorEnv, VectorWrapper
 from gymnasium.vector.utils import batch_space
 from numpy.typing import DTypeLike, NDArray
 
+from spider_gym import checks, pickles
 from spider_gym.checks import UsageError
 
-__all__ = ["DictObservation"]
+__all__ = ["DictObservation", "VectorDictObservation"]
+
 _NOT_SPIDER = "DictObservation wraps a Spider environment from gymnasium.make or gymnasium.make_vec"
 
 
-class _Layout:
-    """The two keys, and the mask's dtype."""
+class _MaskInObservation:
+    """What the two wrappers share: the two keys, and the mask's dtype."""
 
-    def __init__(
-        self, observation_key: str = "observation", mask_key: str = "action_mask", mask_dtype: DTypeLike = np.int8
-    ) -> None:
+    def _set_layout(self, observation_key: str, mask_key: str, mask_dtype: DTypeLike) -> None:
         if observation_key == mask_key:
             raise UsageError(f"observation_key and mask_key must differ; both are {mask_key!r}")
-        self.observation_key, self.mask_key, self.mask_dtype = observation_key, mask_key, np.dtype(mask_dtype)
+        try:
+            dtype = np.dtype(mask_dtype)
+        except TypeError:
+            dtype = np.dtype(object)
+        if dtype.kind not in "biuf":
+            raise UsageError(f"mask_dtype must be bool or a NumPy type of number, not {checks.show(mask_dtype)}")
+        self.observation_key, self.mask_key, self.mask_dtype = observation_key, mask_key, dtype
 
-    def space(self, observations: spaces.Space[Any], actions: object) -> spaces.Dict:
+    def _space(self, observations: spaces.Space[Any], actions: object) -> spaces.Dict:
         if not isinstance(actions, spaces.Discrete):
             raise UsageError(_NOT_SPIDER)
         masks = spaces.Box(0, 1, (int(actions.n),), self.mask_dtype.type)  # type: ignore[arg-type]
         return spaces.Dict({self.observation_key: observations, self.mask_key: masks})
 
-    def join(self, observation: Any, mask: NDArray[np.int8]) -> dict[str, Any]:
+    def _join(self, observation: Any, mask: NDArray[np.int8]) -> dict[str, Any]:
         return {self.observation_key: observation, self.mask_key: mask.astype(self.mask_dtype)}
 
+    def __getstate__(self) -> dict[str, Any]:
+        return pickles.attributes(self) | pickles.versioned()
 
-class DictObservation(gymnasium.Wrapper[dict[str, Any], Any, Any, Any], gymnasium.utils.RecordConstructorArgs):
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        pickles.restore_attributes(self, state)
+
+
+class DictObservation(
+    _MaskInObservation, gymnasium.Wrapper[dict[str, Any], Any, Any, Any], gymnasium.utils.RecordConstructorArgs
+):
     """Observations become `{observation_key: observation, mask_key: mask}`. A vector environment gets a vector wrapper.
 
     RLlib takes `observation_key="observations", mask_dtype=np.float32`; TorchRL takes `mask_dtype=bool`; Tianshou
@@ -50,7 +64,7 @@ class DictObservation(gymnasium.Wrapper[dict[str, Any], Any, Any, Any], gymnasiu
         mask_dtype: DTypeLike = np.int8,
     ) -> Any:
         if isinstance(env, VectorEnv):
-            return VectorDictObservation(env, _Layout(observation_key, mask_key, mask_dtype))
+            return VectorDictObservation(env, observation_key, mask_key, mask_dtype)
         return super().__new__(cls)
 
     def __init__(
@@ -62,52 +76,49 @@ class DictObservation(gymnasium.Wrapper[dict[str, Any], Any, Any, Any], gymnasiu
     ) -> None:
         if not isinstance(env, gymnasium.Env):
             raise UsageError(_NOT_SPIDER)
-        self._layout = layout = _Layout(observation_key, mask_key, mask_dtype)
+        self._set_layout(observation_key, mask_key, mask_dtype)
         gymnasium.utils.RecordConstructorArgs.__init__(
-            self, observation_key=observation_key, mask_key=mask_key, mask_dtype=layout.mask_dtype.name
+            self, observation_key=observation_key, mask_key=mask_key, mask_dtype=self.mask_dtype.name
         )
         gymnasium.Wrapper.__init__(self, env)
-        self.observation_space = layout.space(env.observation_space, env.action_space)
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
-        if "_keys" in state:  # as version 0.1 pickled it
-            self._layout = _Layout(*state["_keys"], mask_dtype=state["_dtype"])  # type: ignore[misc]
+        self.observation_space = self._space(env.observation_space, env.action_space)
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[dict[str, Any], dict[str, Any]]:
+        """Reset the environment, and put the mask in its observation."""
         observation, info = self.env.reset(seed=seed, options=options)
-        return self._layout.join(observation, info["action_mask"]), info
+        return self._join(observation, info["action_mask"]), info
 
     def step(self, action: Any) -> tuple[dict[str, Any], SupportsFloat, bool, bool, dict[str, Any]]:
+        """Step the environment, and put the mask in its observation."""
         observation, reward, terminated, truncated, info = self.env.step(action)
-        return self._layout.join(observation, info["action_mask"]), reward, terminated, truncated, info
+        return self._join(observation, info["action_mask"]), reward, terminated, truncated, info
 
 
-class VectorDictObservation(VectorWrapper):
+class VectorDictObservation(_MaskInObservation, VectorWrapper):
     """What `DictObservation` gives for a vector environment. Each `final_obs` becomes such a dict too."""
 
-    def __init__(self, env: VectorEnv, layout: _Layout) -> None:
+    def __init__(self, env: VectorEnv, observation_key: str, mask_key: str, mask_dtype: DTypeLike) -> None:
         super().__init__(env)
-        self._layout = layout
-        self.single_observation_space = layout.space(env.single_observation_space, env.single_action_space)
+        self._set_layout(observation_key, mask_key, mask_dtype)
+        self.single_observation_space = self._space(env.single_observation_space, env.single_action_space)
         self.observation_space = batch_space(self.single_observation_space, env.num_envs)
 
     def reset(self, *, seed: Any = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
+        """Reset the environments, and put the masks in their observations."""
         observations, infos = self.env.reset(seed=seed, options=options)
-        return self._joined(observations, infos), infos
+        return self._join_rows(observations, infos), infos
 
     def step(self, actions: Any) -> tuple[Any, Any, Any, Any, dict[str, Any]]:
+        """Step the environments, and put the masks in their observations."""
         observations, rewards, terminated, truncated, infos = self.env.step(actions)
         for row in np.flatnonzero(infos.get("_final_obs", ())):
-            infos["final_obs"][row] = self._layout.join(
-                infos["final_obs"][row], infos["final_info"]["action_mask"][row]
-            )
-        return self._joined(observations, infos), rewards, terminated, truncated, infos
+            infos["final_obs"][row] = self._join(infos["final_obs"][row], infos["final_info"]["action_mask"][row])
+        return self._join_rows(observations, infos), rewards, terminated, truncated, infos
 
-    def _joined(self, observations: Any, infos: dict[str, Any]) -> dict[str, Any]:
+    def _join_rows(self, observations: Any, infos: dict[str, Any]) -> dict[str, Any]:
         if infos["_action_mask"].all():
-            return self._layout.join(observations, infos["action_mask"])
+            return self._join(observations, infos["action_mask"])
         # After a reset of some rows, Gymnasium's own vector environments have no infos for the others.
-        return self._layout.join(observations, np.array(self.unwrapped.call("action_masks")))  # type: ignore[attr-defined]
+        return self._join(observations, np.array(self.unwrapped.call("action_masks")))  # type: ignore[attr-defined]

@@ -3,6 +3,8 @@
 Each choice of observation, `open_cards` and reward compiles for seconds, so tests keep to the default and these three.
 """
 
+import hashlib
+
 import gymnasium
 import numpy as np
 
@@ -42,3 +44,16 @@ def plainly(value):
     if isinstance(value, tuple | list) or (isinstance(value, np.ndarray) and value.dtype == object):
         return [plainly(item) for item in value]
     return value.tolist() if isinstance(value, np.ndarray | np.generic) else value
+
+
+def digest_of_steps(env, steps):
+    """Step any form of the environment, each time with the first legal action, and hash all that it returns."""
+    digest = hashlib.sha256()
+    for _ in range(steps):
+        observation, reward, *ends, _ = env.step(env.unwrapped.action_masks().argmax(-1))
+        parts = observation.values() if isinstance(observation, dict) else [observation]
+        for part in (*parts, np.float32(reward), *ends):
+            digest.update(np.asarray(part).tobytes())
+        if isinstance(env, gymnasium.Env) and any(ends):
+            env.reset()
+    return digest.hexdigest()[:16]

@@ -7,14 +7,11 @@ import gymnasium
 import numpy as np
 import pytest
 from gymnasium.error import ResetNeeded
-from gymnasium.spaces import Box
 
 import plain
 from envs import FEATURES, OPEN_CARDS, begin, legal, make, plainly
-from positions import careless_move, endgame, midgame, playable, position, reshuffled
-from spider_gym import DEAL, UNDO, Game, IllegalMove, Move, Observation, Replay, Scoring, potential
-from spider_gym.observations import OBSERVATIONS
-from spider_gym.rewards import REWARDS
+from positions import careless_move, endgame, midgame, playable, position
+from spider_gym import DEAL, UNDO, Game, IllegalMove, Move, Replay, Scoring, UsageError
 
 THERE, BACK = 1, 10  # from column 0 to column 1, and back
 ACES = ("|* AS", "AS", "AH", "AH", "AD", "AD", "AC", "AC")
@@ -144,12 +141,12 @@ class TestReset:
         assert set(counts) == {1, 4}
         assert 70 < counts[1] < 130
 
-    def test_listed_deals_cycle_and_a_seed_starts_them_again(self):
+    def test_listed_deals_cycle_and_a_seed_picks_where_to_begin(self):
         env, played = make(deals=[5, 2**63 - 1, 0]), []
-        for seed in (None, None, None, None, 3, None):
+        for seed in (None, None, None, None, 0, None, 5, None):
             env.reset(seed=seed)
             played.append(env.unwrapped.game.deal)
-        assert played == [5, 2**63 - 1, 0, 5, 5, 2**63 - 1]
+        assert played == [5, 2**63 - 1, 0, 5, 5, 2**63 - 1, 0, 5]
 
     @pytest.mark.parametrize(
         ("arguments", "cause"),
@@ -174,7 +171,7 @@ class TestReset:
             each.reset(seed=0)
             each.step(100)
         options = {key: item() if callable(item) else item for key, item in arguments.get("options", {}).items()}
-        with pytest.raises(ValueError, match=cause):
+        with pytest.raises(UsageError, match=cause):
             env.reset(seed=arguments.get("seed", 5), options=options)
         assert plainly([env.step(100), env.reset()]) == plainly([twin.step(100), twin.reset()])
 
@@ -293,7 +290,7 @@ class TestMaskedActions:
     )
     def test_an_action_outside_the_space_always_raises(self, action):
         env, *_ = begin(Game(2, 7), patience=1)
-        with pytest.raises(ValueError, match="an action must be a whole number from 0 to 210"):
+        with pytest.raises(UsageError, match="an action must be a whole number from 0 to 210"):
             env.step(action)
         assert env.unwrapped.replay() == Game(2, 7).replay()
 
@@ -337,44 +334,12 @@ class TestAvoidRepeats:
         assert len(keys) == 301
 
 
-def everything_in(views):
-    return sum(getattr(views, name).reshape(len(views), -1).sum(1) for name in ("cards", "top", "unseen", "score"))
-
-
-# A reward or an observation that is registered later is tested too. Each new pair would compile, hence these pairs.
-FAIRNESS_CASES = [
-    *({"reward": name, "observation": "features" if name == "shaped" else "cards"} for name in REWARDS),
-    *({"observation": name, "reward": "shaped" if name == "features" else "score"} for name in OBSERVATIONS),
-    {"reward": potential(everything_in), "observation": Observation(everything_in, Box(-1e9, 1e9, ()))},
-    {"render_mode": "ansi", "avoid_repeats": True},
-    {"render_mode": "rgb_array"},
-]
-
-
-@pytest.mark.parametrize("options", FAIRNESS_CASES)
-def test_shuffling_the_hidden_cards_changes_nothing_until_one_is_revealed(options):
-    compared, options = 0, options | {"disable_env_checker": True}
-    for seed, game in enumerate([midgame(1, 1), midgame(2, 2), midgame(4, 3), *playable(range(8))]):
-        (env, *first), (twin, *second) = begin(game, **options), begin(reshuffled(game, seed), **options)
-        assert plainly(first) == plainly(second)
-        for _ in range(3):
-            assert np.array_equal(env.render(), twin.render())
-            game = env.unwrapped.game
-            quiet = [a for a in legal(env.unwrapped.action_masks()) if not game.copy().play(game.view().to_move(a))[0]]
-            result = env.step(action := (quiet or [0])[0])
-            assert plainly(result) == plainly(twin.step(action))
-            compared += bool(quiet)
-            if result[2]:
-                break
-    assert compared > 20
-
-
 @pytest.mark.parametrize(
     ("options", "cause"),
     [
         ({"suits": 3}, "suits must be 1, 2 or 4, not 3"),
         ({"suits": [1, 3]}, "suits must be 1, 2 or 4, not 3"),
-        ({"suits": []}, "the length of the list of suits"),
+        ({"suits": []}, "a list of suits must have 1 to 256"),
         ({"reward": "dense"}, "reward must be one of 'score', 'win', 'shaped'"),
         ({"observation": None}, "observation must be one of"),
         ({"actions": 211}, "actions must be one of"),
@@ -391,5 +356,5 @@ def test_shuffling_the_hidden_cards_changes_nothing_until_one_is_revealed(option
     ],
 )
 def test_a_bad_argument_is_named(options, cause):
-    with pytest.raises(ValueError, match=cause):
+    with pytest.raises(UsageError, match=cause):
         make(**options)

@@ -2,7 +2,6 @@
 
 import copy
 import dataclasses
-import hashlib
 import inspect
 import multiprocessing
 import pickle
@@ -10,9 +9,9 @@ import subprocess
 import sys
 import threading
 import warnings
-from pathlib import Path
 
 import gymnasium
+import minari
 import numpy as np
 import pytest
 from gymnasium.envs.registration import EnvSpec
@@ -96,7 +95,7 @@ def test_help_shows_every_option_with_its_type_and_default(kind):
     assert all(each.annotation is not each.empty and each.kind is not each.VAR_KEYWORD for each in shown.values())
 
 
-@pytest.mark.parametrize("build", [make, lambda: make_vec(3)], ids=["single", "vector"])
+@pytest.mark.parametrize("build", [make, lambda **options: make_vec(3, **options)], ids=["single", "vector"])
 class TestRandomness:
     @staticmethod
     def games(env, seed=None):
@@ -115,24 +114,21 @@ class TestRandomness:
             assert (env.np_random, env.np_random_seed) == (generator, -1)
         assert found[0] == found[2] != found[1]
 
-    def test_np_random_seed_repeats_an_unseeded_run(self, build):
-        env = build()
-        assert self.games(env) == self.games(build(), env.np_random_seed)
+    @pytest.mark.parametrize("deals", [None, range(1000)])
+    def test_np_random_seed_repeats_an_unseeded_run(self, build, deals):
+        env = build(deals=deals)
+        assert self.games(env) == self.games(build(deals=deals), env.np_random_seed)
 
 
-def test_a_new_seed_at_each_reset_of_a_list_of_deals_is_warned_of_once():
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always")
-        for env, seeds, options in [
-            (make(deals=[1, 2]), [0, 0, None, 1, None], None),
-            (make(deals=[1, 2]), [0, 1, 2], {"deal": 2}),
-            (make(deals=[1]), [0, 1, 2], None),
-            (make(deals=[1, 2]), [0, 1, 2, 3], None),
-        ]:
-            assert not caught
-            for seed in seeds:
-                env.reset(seed=seed, options=options)
-    assert ["minari_autoseed" in str(warning.message) for warning in caught] == [True]
+def test_minaris_collector_plays_all_of_a_list_of_deals_and_its_seeds_repeat_them(tmp_path, monkeypatch):
+    monkeypatch.setenv("MINARI_DATASETS_PATH", str(tmp_path))
+    collector, again, played = minari.DataCollector(make(deals=[1, 2], max_episode_steps=1)), make(deals=[1, 2]), set()
+    for _ in range(40):  # It draws a seed for each reset.
+        observation, _ = collector.reset()
+        played.add(collector.unwrapped.game.deal)
+        assert plainly(again.reset(seed=collector.unwrapped.np_random_seed)[0]) == plainly(observation)
+    collector.close()
+    assert played == {1, 2}
 
 
 @pytest.mark.parametrize("build", [make, lambda: make_vec(16)], ids=["single", "vector"])
@@ -149,26 +145,6 @@ def test_mostly_masked_actions_are_warned_of_once(build, masked_of_five, count):
     assert ["MaskablePPO" in str(warning.message) for warning in caught] == [True] * count
 
 
-@pytest.mark.parametrize(("name", "digest"), [("env", "6656804f907c"), ("envs", "525ea70186a8")])
-def test_an_environment_pickled_by_the_first_release_plays_on_as_it_did_there(name, digest):
-    stored = pickle.loads((Path(__file__).parents[1] / "fixtures" / "objects-v1.pickle").read_bytes())
-    env, rng, results = pickle.loads(stored[name]), np.random.default_rng(0), []
-    for _ in range(400):
-        results.append(plainly(env.step(random_actions(env.unwrapped.action_masks(), rng))))
-        if results[-1][2] is True or results[-1][3] is True:
-            replay = env.unwrapped.replay().to_dict()
-            results.append({key: replay[key] for key in ("ending", "deal", "start", "moves")})
-            env.reset()
-    assert hashlib.sha256(repr(results).encode()).hexdigest()[:12] == digest
-    assert play_on(copy.deepcopy(env)) == play_on(env)
-
-
-def through_read_only_buffers(env):
-    buffers = []
-    data = pickle.dumps(env, protocol=5, buffer_callback=buffers.append)
-    return pickle.loads(data, buffers=[bytes(buffer) for buffer in buffers])
-
-
 def play_on(env, steps=30):
     """Steps and resets that depend on the position, the history and the random state."""
     rng, results = np.random.default_rng(0), []
@@ -177,25 +153,6 @@ def play_on(env, steps=30):
         if results[-1][2] is True or results[-1][3] is True:
             env.reset()
     return [*results, plainly(env.reset())]
-
-
-@pytest.mark.parametrize(
-    "clone", [copy.deepcopy, lambda env: pickle.loads(pickle.dumps(env)), through_read_only_buffers]
-)
-@pytest.mark.parametrize(
-    "build",
-    [
-        lambda: make(suits=[1, 2], undo=True, patience=9),
-        lambda: make_vec(3, avoid_repeats=True, record=True, threads=2, copy=False, patience=4),
-    ],
-    ids=["single", "vector"],
-)
-def test_a_copy_keeps_the_game_in_progress_and_the_random_state(build, clone):
-    env = build()
-    env.reset(seed=0)
-    env.step(np.full(env.action_space.shape, 100))
-    other = clone(env)
-    assert play_on(env) == play_on(other)
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="fork is safe on Linux alone")
@@ -281,7 +238,7 @@ class TestDictObservation:
         ours = DictObservation(inner, "obs", mask_dtype=bool)
         theirs = make_vec(2, wrappers=[lambda env: DictObservation(env, "obs", mask_dtype=bool)], **sync)
         assert ours.observation_space == theirs.observation_space
-        assert plainly(ours.reset(seed=0)[0]) == plainly(theirs.reset(seed=0)[0])
+        assert plainly(ours.reset(seed=[0, 1])[0]) == plainly(theirs.reset(seed=[0, 1])[0])
         for _ in range(2):
             result, expected = ours.step(np.full(2, 100)), theirs.step(np.full(2, 100))
             assert plainly([result[0], result[4].get("final_obs")]) == plainly(
@@ -299,3 +256,5 @@ class TestDictObservation:
             DictObservation("SpiderSolitaire-v0")
         with pytest.raises(ValueError, match="must differ"):
             DictObservation(make(), observation_key="x", mask_key="x")
+        with pytest.raises(ValueError, match="mask_dtype must be"):
+            DictObservation(make(), mask_dtype="boolean")

@@ -14,7 +14,7 @@ from stable_baselines3.common.monitor import Monitor
 from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv, VecNormalize
 
 import spider_gym
-from envs import FEATURES, make, plainly, random_actions
+from envs import FEATURES, make, make_vec, plainly, random_actions
 from positions import endgame
 from spider_gym import Game, Move
 from spider_gym.sb3 import make_vec_env
@@ -35,8 +35,8 @@ def test_it_equals_monitored_single_environments():
     options = {"suits": [1, 2], "patience": 5, "max_episode_steps": 9}
     ours = make_vec_env(4, threads=2, **options)
     theirs = DummyVecEnv([lambda: Monitor(make(**options))] * 4)
+    theirs._seeds = ours.seed(3)
     for venv in (ours, theirs):
-        venv.seed(3)
         venv.set_options([{"game": endgame("KS..2S", "AS")}, {"deal": 7}, {}, {}])
     assert plainly(ours.reset()) == plainly(theirs.reset())
     assert plainly(ours.reset_infos[1]["action_mask"]) == plainly(theirs.reset_infos[1]["action_mask"])
@@ -75,6 +75,20 @@ def test_a_seed_is_the_single_environments(seed):
     assert plainly(make_vec_env(2, seed=seed).reset()[0]) == plainly(make().reset(seed=seed)[0])
 
 
+def test_models_with_different_seeds_share_no_stream_of_deals():
+    def deals(seed):
+        venv = make_vec_env(64)
+        MaskablePPO("MlpPolicy", VecNormalize(venv), n_steps=1, seed=seed, device="cpu").get_env().reset()
+        return {game.deal for game in venv.get_attr("game")}
+
+    assert (len(deals(0) | deals(1)), deals(0)) == (128, deals(0))
+
+
+def test_a_seed_means_what_it_does_to_the_vector_environment():
+    for options in ({}, {"deals": range(10, 15)}):
+        assert plainly(make_vec_env(3, seed=9, **options).reset()) == plainly(make_vec(3, **options).reset(seed=9)[0])
+
+
 def test_it_answers_for_its_games_and_refuses_unknown_names():
     venv = make_vec_env(3, record=True, render_mode="rgb_array")
     assert is_masking_supported(venv)
@@ -99,6 +113,9 @@ def test_bad_input_is_named():
     with pytest.raises(ValueError, match="game 1: an action must be from 0 to 210"):
         venv.step(np.array([100, 211]))
     assert venv.step(np.full(2, 100))[3][0]["score"] == 499
+    venv.set_options([{}, {"game": endgame()}])
+    with pytest.raises(ValueError, match=r"game 1: .* finished game"):
+        venv.reset()
     with pytest.raises(ValueError, match="suits must be"):
         make_vec_env(2, suits=3)
 

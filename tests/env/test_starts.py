@@ -13,7 +13,7 @@ from stable_baselines3.common.vec_env import VecNormalize
 
 from envs import make, make_vec, plainly, random_actions
 from positions import endgame, midgame, playable
-from spider_gym import Game, Games, Replay, Views
+from spider_gym import Game, Games, Replay, UsageError, Views
 from spider_gym.sb3 import make_vec_env
 
 
@@ -95,7 +95,7 @@ def test_a_seed_gives_a_row_the_single_environments_starts_and_a_copy_keeps_them
     env = pickle.loads(pickle.dumps(env))
     for count in range(12):
         env.reset(seed=None if count else 6)
-        envs.reset(seed=None if count else 5)
+        envs.reset(seed=None if count else [5, 6, 7])
         assert env.unwrapped.game.to_dict() == records(envs)[1]
 
 
@@ -128,7 +128,7 @@ def test_sb3_takes_a_curriculum_through_its_wrappers():
     wrapped.set_suits(2)
     assert [info["is_success"] for info in wrapped.step(np.full(2, 10))[3]] == [True, True]
     assert [(info["completed"], info["suits"]) for info in venv.reset_infos] == [(0, 2)] * 2
-    with pytest.raises(ValueError, match="all the games"):
+    with pytest.raises(UsageError, match="all the games"):
         venv.env_method("set_suits", 1, indices=[0])
 
 
@@ -150,7 +150,7 @@ def test_sb3_takes_a_curriculum_through_its_wrappers():
 )
 def test_a_refused_curriculum_changes_nothing(call, cause):
     env = make(suits=2, deals=[7])
-    with pytest.raises(ValueError, match=cause):
+    with pytest.raises(UsageError, match=cause):
         call(env.unwrapped)
     env.reset()
     assert env.unwrapped.game.to_dict() == Game(2, 7).to_dict()

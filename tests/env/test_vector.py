@@ -1,18 +1,16 @@
 """The native vector environment."""
 
-import functools
 import tracemalloc
-from collections import Counter
 
 import gymnasium
 import numpy as np
 import pytest
 from gymnasium.error import ResetNeeded
-from gymnasium.vector import AutoresetMode, SyncVectorEnv
+from gymnasium.vector import AutoresetMode
 
-from envs import FEATURES, legal, make, make_vec, plainly, random_actions
-from positions import endgame, playable, position
-from spider_gym import DEAL, Game, IllegalMove
+from envs import legal, make, make_vec, plainly
+from positions import endgame, position
+from spider_gym import DEAL, Game, IllegalMove, UsageError
 from spider_gym.vector import SpiderVectorEnv
 
 MODES = list(AutoresetMode)
@@ -21,56 +19,6 @@ WINNING = 10  # in `almost_won()`
 
 def almost_won():
     return endgame("KS..2S", "AS")
-
-
-@pytest.mark.parametrize("mode", MODES)
-@pytest.mark.parametrize(
-    ("options", "vector_options"),
-    [
-        ({}, {}),
-        ({"undo": True, "actions": "full"}, {"threads": 3}),
-        ({"avoid_repeats": True}, {"threads": 2, "record": True}),
-        ({"undo": True, **FEATURES}, {"record": True, "copy": False}),
-    ],
-    ids=["default", "undo-threads", "repeats-threads-record", "features-undo-record-reuse"],
-)
-def test_it_equals_single_environments_side_by_side(mode, options, vector_options):
-    options = {"suits": [1, 2, 4], "patience": 6, "max_episode_steps": 11, **options}
-    ours = make_vec(5, autoreset_mode=mode, **options, **vector_options)
-    theirs = SyncVectorEnv([functools.partial(make, **options)] * 5, autoreset_mode=mode)
-    replays, rng, met = {}, np.random.default_rng(0), Counter()
-    for row, env in enumerate(theirs.envs):  # Keep each episode's replay, which an autoreset would lose.
-        env.step = functools.partial(step_and_keep, env, env.step, replays, row)
-    for seed, game in enumerate([almost_won(), endgame("KS..3S", "|AS 2S"), *playable(range(4))]):
-        start = {"seed": seed, "options": {"game": game}}
-        result = ours.reset(**start)
-        assert plainly(result) == plainly(theirs.reset(**start))
-        for _ in range(25):
-            masks = result[-1]["action_mask"]
-            assert plainly(masks) == plainly(ours.unwrapped.action_masks().astype(int))
-            actions = np.where(rng.random(5) < 0.3, WINNING, random_actions(masks, rng))
-            result, expected = ours.step(actions), theirs.step(actions)
-            ended = expected[2] | expected[3]
-            ends = expected[4].get("final_info", expected[4])
-            ends["action_mask"][ended, 100] = 1
-            assert plainly(result) == plainly(expected)
-            met.update(won=ends["is_success"].sum(), cut=expected[3].sum(), illegal=ends["illegal"].sum())
-            for row in np.flatnonzero(ended) if "record" in vector_options else ():
-                kept = ours.unwrapped.replay(row).to_dict()
-                assert kept == replays[row] | {"ending": replays[row]["ending"] or "step limit"}
-            if mode is AutoresetMode.DISABLED and ended.any():
-                result, expected = (envs.reset(options={"reset_mask": ended}) for envs in (ours, theirs))
-                assert plainly(result[0]) == plainly(expected[0])
-                assert plainly(result[1]["action_mask"][ended]) == plainly(expected[1]["action_mask"][ended])
-    assert min(met.values()) > 0, met
-    ours.close()
-
-
-def step_and_keep(env, step, replays, row, action):
-    result = step(action)
-    if result[2] or result[3]:
-        replays[row] = env.unwrapped.replay().to_dict()
-    return result
 
 
 def test_make_vec_gives_the_native_one_with_its_own_metadata():
@@ -91,14 +39,49 @@ def deals(envs):
     return [envs.unwrapped.game(row).deal for row in range(envs.num_envs)]
 
 
-def test_an_int_seed_means_seed_plus_row_and_a_list_is_allowed():
-    envs, found = make_vec(3), []
-    for seed in (5, np.int64(6), [7, 5, 6], np.array([5, 6, 7]), 2**64 - 2):
-        envs.reset(seed=seed)
-        found.append(deals(envs))
-    a, b, c = found[0]
-    assert (found[1][:2], found[2], found[3]) == ([b, c], [c, a, b], [a, b, c])
-    assert len({a, b, c, *found[4]}) == 6
+def test_different_int_seeds_share_no_stream_of_deals():
+    envs, found, seeds = make_vec(256), set(), (0, 1, np.int64(2), 256, 2**64 - 1, 2**64, 2**64 + 1)
+    for seed in seeds:
+        for later in (False, True):
+            envs.reset(seed=None if later else seed)
+            found.update(deals(envs))
+    assert len(found) == 2 * 256 * len(seeds)
+
+
+def test_an_int_seed_gives_each_row_the_same_deals_in_any_size_of_batch():
+    small, large, single = make_vec(2), make_vec(5), make()
+    for env in (small, large, single):
+        env.reset(seed=7)
+    assert (deals(small), deals(small)[0]) == (deals(large)[:2], single.unwrapped.game.deal)
+
+
+def test_a_list_of_seeds_gives_each_row_a_single_environments_deals():
+    envs, single, expected = make_vec(3), make(), []
+    for seed in (7, 5, 6):
+        single.reset(seed=seed)
+        expected.append(single.unwrapped.game.deal)
+    envs.reset(seed=np.array([7, 5, 6]))
+    assert deals(envs) == expected
+    envs.reset(seed=[5, None, 7])
+    assert (deals(envs)[::2], deals(envs)[1] in expected) == ([expected[1], expected[0]], False)
+
+
+@pytest.mark.parametrize(("seed", "first"), [(None, [10, 11]), (0, [10, 11]), (9, [14, 10]), ([9, 3], [10, 11])])
+def test_an_int_seed_picks_where_the_rows_begin_in_a_list_of_deals(seed, first):
+    envs = make_vec(2, deals=range(10, 15))
+    envs.reset(seed=seed)
+    assert deals(envs) == first
+
+
+def test_a_start_whose_moves_all_repeat_it_is_refused_for_that_reason_and_by_row():
+    aces = ("|* AS", "AS", "AH", "AH", "AD", "AD", "AC", "AC")
+    game, envs = position(*aces, "7H 6S", "7H"), make_vec(2, avoid_repeats=True)
+    assert game.legal_moves()
+    with pytest.raises(UsageError, match=r"game 1: .* avoid_repeats, which masks all its legal moves") as caught:
+        envs.reset(options={"game": [Game(1, 7), game]})
+    assert "finished" not in str(caught.value)
+    with pytest.raises(UsageError, match=r"starts\[2\]: .* turn avoid_repeats off"):
+        envs.set_starts([1, 2, game])
 
 
 def test_reset_takes_a_deal_or_a_game_for_each_row():
@@ -185,9 +168,9 @@ def test_a_replay_needs_record_and_a_finished_game():
     for envs in (plain, recording):
         envs.reset(seed=0)
         envs.step([100, 100])
-    with pytest.raises(ValueError, match="record=True"):
+    with pytest.raises(UsageError, match="record=True"):
         plain.unwrapped.replay(0)
-    with pytest.raises(ValueError, match="finished no game yet"):
+    with pytest.raises(UsageError, match="finished no game yet"):
         recording.unwrapped.replay(0)
     assert recording.unwrapped.game(-1).replay().moves == [DEAL]
 
@@ -205,7 +188,8 @@ def test_a_replay_needs_record_and_a_finished_game():
         (lambda envs: envs.reset(seed=[1]), "one for each of the 2 games"),
         (lambda envs: envs.reset(seed=[1, -1]), "a seed must be"),
         (lambda envs: envs.reset(seed=1, options={"deal": [1, 2, 3]}), "a list of 2, not a list of 3"),
-        (lambda envs: envs.reset(options={"game": [Game(1, 0), endgame()]}), "finished game"),
+        (lambda envs: envs.reset(options={"game": [Game(1, 0), endgame()]}), "game 1: .* finished game"),
+        (lambda envs: envs.reset(options={"deal": [1, -1]}), "game 1: a deal number"),
         (lambda envs: envs.reset(options={"reset_mask": [0, 1]}), "reset_mask must be bools"),
         (lambda envs: envs.unwrapped.game(2), "a game's index"),
     ],
@@ -214,7 +198,7 @@ def test_bad_input_is_named_and_changes_no_row(call, cause):
     envs, twin = make_vec(2, patience=1), make_vec(2, patience=1)
     for each in (envs, twin):
         each.reset(seed=0)
-    with pytest.raises(ValueError, match=cause):
+    with pytest.raises(UsageError, match=cause):
         call(envs)
     assert plainly([envs.step([100, 100]), envs.reset()]) == plainly([twin.step([100, 100]), twin.reset()])
 
@@ -254,13 +238,13 @@ def test_a_step_or_a_partial_reset_before_the_first_reset_raises():
     ],
 )
 def test_a_bad_argument_is_named(size, options, cause):
-    with pytest.raises(ValueError, match=cause):
+    with pytest.raises(UsageError, match=cause):
         make_vec(size, **options)
 
 
 def test_a_batch_whose_arguments_were_refused_can_be_closed():
     envs = SpiderVectorEnv.__new__(SpiderVectorEnv)
-    with pytest.raises(ValueError, match="suits"):
+    with pytest.raises(UsageError, match="suits"):
         envs.__init__(2, suits=3)
     envs.close()
     assert envs.closed

@@ -1,13 +1,18 @@
 """Seeded games, move by move against the plain statement of the rules."""
 
+import copy
+import pickle
 import random
 from collections import Counter
 
 import numpy as np
+from hypothesis import example, given
+from hypothesis import strategies as st
 
 import plain
-from positions import careless_move, scattered
+from positions import careless_move, endgame, position, scattered
 from spider_gym import Game
+from strategies import games, seeded, seeds
 
 
 def same(game, table):
@@ -29,44 +34,60 @@ def starts():
         yield seed, game, plain.State(game.to_dict())
 
 
-def test_play_undo_and_pop_follow_the_rules():
+CLONES = {"copy": Game.copy, "deepcopy": copy.deepcopy, "pickle": lambda game: pickle.loads(pickle.dumps(game))}
+THERE_AND_BACK = ["play", "pickle", "undo", "pickle", "pop", "pop"] * 5
+
+
+def play_and_compare(game, table, move):
+    """Play a move in both, and return the table after it."""
+    outcome, after = game.play(move), plain.State(table.record())
+    after.play(move)
+    flipped = [pile[now] for pile, was, now in zip(after.columns, table.hidden, after.hidden, strict=True) if now < was]
+    assert list(outcome.revealed) == table.stock[: 10 * (move == "deal")] + flipped
+    lifted = Counter(map(plain.suit, table.cards)) - Counter(map(plain.suit, after.cards))
+    assert Counter(outcome.completed * 13) == lifted
+    return after
+
+
+def test_play_undo_pop_copy_and_pickle_follow_the_rules():
     met = Counter()
-    for seed, game, table in starts():
-        rng = random.Random(seed)
+
+    @seeded(120)
+    @given(games, st.lists(st.sampled_from(["play"] * 9 + ["undo", "pop", *CLONES]), min_size=30, max_size=50), seeds)
+    @example(endgame("KS..2S", "AS"), THERE_AND_BACK, 0)
+    @example(position("|4H KS..2S", stock="AS"), THERE_AND_BACK, 0)
+    def check(start, operations, seed):
+        game, table, rng = Game.from_dict(start.to_dict()), plain.State(start.to_dict()), random.Random(seed)
         standing, history = [], []  # the records that undo goes back to; (record, standing) that pop goes back to
-        for _ in range(40 if game.deal is None else 200):
-            same(game, table)
-            before, moves, choice = table, table.legal_moves(), rng.random()
-            if history and choice < 0.12:
-                kind, (record, standing) = "pop", history.pop()
+        left_behind = []
+        for operation in operations:
+            before = table
+            if operation in CLONES:
+                left_behind.append((game, table, len(history)))
+                game = CLONES[operation](game)
+            elif operation == "pop" and history:
                 game.pop()
+                record, standing = history.pop()
                 table = plain.State(record)
-            elif standing and choice < 0.24:
-                kind = "undo"
-                history.append((table.record(), standing))
+            elif operation == "undo" and standing:
                 game.undo()
+                history.append((table.record(), standing))
                 table, standing = plain.State(standing[-1] | {"score": table.score - 1}), standing[:-1]
                 table.score -= 100 * (before.completed - table.completed)
-            elif moves:
-                move = careless_move(table, moves, rng)
-                kind = "deal" if move == "deal" else "move"
+            elif operation == "play" and (moves := table.legal_moves()):
                 history.append((table.record(), standing))
-                standing, table = [*standing, table.record()], plain.State(table.record())
-                outcome = game.play(move)
-                table.play(move)
-                pairs = zip(table.columns, before.hidden, table.hidden, strict=True)
-                flipped = [pile[now] for pile, was, now in pairs if now < was]
-                assert list(outcome.revealed) == before.stock[: 10 * (move == "deal")] + flipped
-                lifted = Counter(map(plain.suit, before.cards)) - Counter(map(plain.suit, table.cards))
-                assert Counter(outcome.completed * 13) == lifted
-            else:
-                continue
-            met[kind, "lift"] += table.completed != before.completed
-            met[kind, "flip"] += table.hidden != before.hidden
-            met[kind, "win"] += table.won != before.won
-            met["three empty columns"] += table.columns.count([]) >= 3
-    wanted = [(kind, event) for kind in ("move", "undo", "pop") for event in ("lift", "flip", "win")]
-    assert all(met[case] >= 3 for case in [*wanted, ("deal", "lift"), "three empty columns"]), met
+                standing = [*standing, table.record()]
+                table = play_and_compare(game, table, careless_move(table, moves, rng))
+            same(game, table)
+            met[operation, "lift"] += table.completed != before.completed
+            met[operation, "flip"] += table.hidden != before.hidden
+            met[operation, "win"] += table.won != before.won
+        for original, its_table, move_count in left_behind:
+            same(original, its_table)
+            assert original.move_count == move_count
+
+    check()
+    assert all(met[kind, event] for kind in ("play", "undo", "pop") for event in ("lift", "flip", "win")), met
 
 
 def test_actions_and_legal_moves_match_one_to_one():

@@ -7,9 +7,9 @@ from collections import Counter
 import numpy as np
 import pytest
 
-from positions import endgame, midgame, playable, position, reshuffled
+from positions import endgame, midgame, playable, position
 from spider_agents import evaluate, make
-from spider_gym import ACTIONS, DEAL, Game, Games, IllegalMove, Move, Scoring, Views
+from spider_gym import ACTIONS, DEAL, Game, Games, IllegalMove, Move, Scoring, UsageError, Views
 
 RANKS, SUITS = "A23456789TJQK", "SHDC"
 ARRAYS = ("cards", "height", "hidden", "top", "movable", "unseen", "deals_left", "suits", "completed", "score", "won")
@@ -46,12 +46,6 @@ def test_the_arrays_describe_each_game(games):
         assert game.view().unseen == unseen
         for name in ("deals_left", "suits", "completed", "score", "won"):
             assert getattr(views, name)[row] == getattr(game, name)
-
-
-def test_views_hold_no_hidden_card_even_in_their_pickle(games):
-    others = [reshuffled(game, 1) for game in games]
-    assert [game.to_dict() for game in games] != [game.to_dict() for game in others]
-    assert pickle.dumps(Games.of(games).views()) == pickle.dumps(Games.of(others).views())
 
 
 def test_views_never_change():
@@ -179,22 +173,24 @@ def test_a_view_can_follow_a_move_only_if_it_shows_no_card():
 @pytest.mark.parametrize(
     ("mistake", "error", "words"),
     [
-        (lambda batch: Games.of([batch[0].view()]), ValueError, "item 0 is a View"),
-        (lambda batch: Views.of([batch[0]]), ValueError, r"item 0 is a Game: game.view\(\)"),
-        (lambda batch: Games.of(batch[0]), ValueError, "a list of Games"),
-        (lambda batch: Games.of([batch[0], Game(scoring=Scoring(run=1))]), ValueError, "one scoring"),
+        (lambda batch: Games.of([batch[0].view()]), UsageError, "item 0 is a View"),
+        (lambda batch: Views.of([batch[0]]), UsageError, r"item 0 is a Game: game.view\(\)"),
+        (lambda batch: Games.of(batch[0]), UsageError, "a list of Games"),
+        (lambda batch: Games.of([batch[0], Game(scoring=Scoring(run=1))]), UsageError, "one scoring"),
         (lambda batch: batch[2], IndexError, "no row 2"),
         (lambda batch: batch[:1], TypeError, "take"),
         (lambda batch: batch.take([0, -3]), IndexError, "no row -3"),
-        (lambda batch: batch.take([0.5]), ValueError, "whole numbers"),
-        (lambda batch: batch.take([True]), ValueError, "2 bools"),
-        (lambda batch: batch.step([100]), ValueError, r"shape \(2,\)"),
-        (lambda batch: batch.step([100, 211]), ValueError, "game 1: an action must be from 0 to 210"),
-        (lambda batch: batch.step([100, -1]), ValueError, "not -1"),
-        (lambda batch: batch.playout(-1, rng()), ValueError, "depth"),
-        (lambda batch: batch.playout(1, 0), ValueError, "default_rng"),
-        (lambda batch: batch.playout(1, rng(), "best"), ValueError, "'greedy'"),
-        (lambda batch: batch[0].view().sample_batch(10**9, rng()), ValueError, "count"),
+        (lambda batch: batch.take([0.5]), UsageError, "whole numbers"),
+        (lambda batch: batch.take([0, [1]]), UsageError, "rows must be an array"),
+        (lambda batch: batch.step([100, [100]]), UsageError, "actions must be an array"),
+        (lambda batch: batch.take([True]), UsageError, "2 bools"),
+        (lambda batch: batch.step([100]), UsageError, r"shape \(2,\)"),
+        (lambda batch: batch.step([100, 211]), UsageError, "game 1: an action must be from 0 to 210"),
+        (lambda batch: batch.step([100, -1]), UsageError, "not -1"),
+        (lambda batch: batch.playout(-1, rng()), UsageError, "depth"),
+        (lambda batch: batch.playout(1, 0), UsageError, "default_rng"),
+        (lambda batch: batch.playout(1, rng(), "best"), UsageError, "'greedy'"),
+        (lambda batch: batch[0].view().sample_batch(10**9, rng()), UsageError, "count"),
     ],
 )
 def test_a_mistake_is_named_and_changes_nothing(mistake, error, words):

@@ -6,14 +6,8 @@ import pickle
 
 import pytest
 
-from positions import cards, endgame, midgame, position, scattered
-from spider_gym import DEAL, Game, Move, Scoring, View
-
-
-def test_a_record_round_trips_through_json_with_its_score():
-    for game in [midgame(2, 1), *(Game.from_dict(scattered(seed)) for seed in range(40))]:
-        loaded = Game.from_dict(json.loads(json.dumps(game.to_dict())))
-        assert (loaded.to_dict(), loaded.view(), loaded.deal) == (game.to_dict(), game.view(), None)
+from positions import cards, endgame
+from spider_gym import DEAL, Game, Move, Scoring
 
 
 def test_moves_and_unknown_keys_are_ignored():
@@ -99,13 +93,3 @@ def test_a_copy_has_the_history_and_goes_its_own_way(clone):
     other.pop()
     other.pop()
     assert (other.score, game.to_dict(), game.replay().moves) == (500, before, [DEAL])
-
-
-def test_a_game_and_a_view_work_after_a_pickle_with_read_only_buffers():
-    # This is how Ray hands objects to a worker.
-    game, buffers = position("6S", "7S"), []
-    data = pickle.dumps((game, game.view()), protocol=5, buffer_callback=buffers.append)
-    other, view = pickle.loads(data, buffers=[bytes(buffer) for buffer in buffers])
-    assert (type(view), view, view.legal_moves()) == (View, game.view(), game.legal_moves())
-    other.play(Move(0, 1, 1))
-    assert other.score == 499

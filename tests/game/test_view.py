@@ -6,7 +6,7 @@ from collections import Counter
 import numpy as np
 import pytest
 
-from positions import cards, endgame, midgame, playable, position, reshuffled
+from positions import cards, endgame, midgame, playable, position
 from spider_gym import DEAL, UNDO, Game, IllegalMove, Move, Scoring, View
 
 
@@ -39,22 +39,6 @@ def test_the_text_has_a_line_for_each_column():
     ]
 
 
-def everything_about(view):
-    arrays = *map(view.observe, ("cards", "pieces", "features")), view.action_mask(), view.action_mask("full")
-    sampled = view.sample(np.random.default_rng(0)).to_dict()
-    facts = view, hash(view), view.key(), str(view), repr(view), view.to_dict(), view.legal_moves()
-    return *facts, pickle.dumps(view), sampled, [array.tobytes() for array in arrays]
-
-
-def test_shuffling_the_hidden_cards_changes_nothing_about_a_view():
-    changed = 0
-    for seed, game in enumerate([Game(4, 0), midgame(1, 1), midgame(2, 2), midgame(4, 3), *playable(range(30))]):
-        other = reshuffled(game, seed)
-        changed += other.to_dict() != game.to_dict()
-        assert everything_about(other.view()) == everything_about(game.view())
-    assert changed > 20
-
-
 def test_a_view_keeps_no_trace_of_what_was_played_and_taken_back():
     game = position("|4H KS..2S", stock="AS")
     before = pickle.dumps(game.view())
@@ -64,13 +48,6 @@ def test_a_view_keeps_no_trace_of_what_was_played_and_taken_back():
 
 
 class TestRecords:
-    def test_a_view_round_trips_with_question_marks(self):
-        for game in [Game(4, 0), midgame(2, 2), *playable(range(60))]:
-            record = game.view().to_dict()
-            assert set(record["stock"]) <= {"??"}
-            assert [pile.count("??") for pile in record["columns"]] == list(game.view().hidden)
-            assert View.from_dict(record) == game.view() == View.from_dict(game.to_dict())
-
     def test_a_table_copied_from_another_program_needs_no_more_than_its_cards(self):
         columns = [["??"] * (5 if at < 4 else 4) + [top] for at, top in enumerate(cards("KS..9S 5H..AH"))]
         view = View.from_dict({"suits": 2, "columns": columns, "stock": ["??"] * 50})

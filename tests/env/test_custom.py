@@ -1,9 +1,11 @@
-"""A user's own rewards and observations, and the built-in observations that are made from Views."""
+"""Custom rewards and observations, and the built-in observations that are made from Views."""
 
 import copy
 import itertools
 import pickle
+import subprocess
 import sys
+from pathlib import Path
 
 import gymnasium
 import numpy as np
@@ -11,9 +13,9 @@ import pytest
 from gymnasium.spaces import Box, Dict, Discrete, Graph, MultiBinary, MultiDiscrete, Text
 from gymnasium.utils.env_checker import check_env
 
-from envs import make, make_vec, plainly, random_actions
+from envs import ID, make, make_vec, plainly, random_actions
 from positions import endgame, midgame, playable, position
-from spider_gym import DEAL, Game, Observation, custom, potential
+from spider_gym import DEAL, Game, Observation, UsageError, custom, potential
 from spider_gym.options import SPACE_NOTE
 from spider_gym.sb3 import make_vec_env
 
@@ -92,32 +94,30 @@ class TestReward:
         env.reset(seed=0)
         assert [env.step(action)[1] for action in (100, 0)] == [-1.0, 0.0]
 
+    def test_a_potential_of_squared_heights_does_not_wrap(self):
+        env = make(reward=potential(lambda views: -(views.height**2).sum(1)))
+        env.reset(options={"game": endgame("KS..2S", "AS", "KH..2H", "AH")})
+        assert env.step(4)[1] == 0
+        assert env.step(env.unwrapped.to_action((4, 0, 1)))[1] == 12**2 - 11**2 - 1
+
+    @pytest.mark.parametrize("wrap", [lambda shaping: shaping, lambda shaping: lambda t: shaping(t)])
+    def test_with_gamma_every_way_to_the_end_has_the_same_discounted_return(self, wrap):
+        shaping = potential(lambda views: views.height[:, 0] + 7 * views.completed, gamma=0.5)
+        env = make(reward=wrap(shaping), max_episode_steps=4)
+        for actions in ([10], [12, 20], [2, 12], [2, 20, 10]):
+            env.reset(options={"game": endgame("KS..2S", "AS")})
+            steps = [env.step(action) for action in actions]
+            assert (steps[-1][2], sum(0.5**t * step[1] for t, step in enumerate(steps))) == (True, -(12 + 7 * 7))
+        env.reset(options={"game": endgame("KS..2S", "AS")})
+        *_, last = [env.step(action) for action in (2, 20, 2, 20)]
+        assert last[1:4] == (0.5 * (12 + 49) - 49, False, True)  # A truncated game keeps its potential.
+
 
 class TestObservation:
     @pytest.mark.filterwarnings("error", "ignore:.*unconventional shape")
     @pytest.mark.parametrize("observation", [TOPS, NESTED, "grid", "text"])
     def test_the_checker_has_no_warning(self, observation):
         check_env(make(observation=observation, reward=by_score).unwrapped, skip_render_check=True)
-
-    @pytest.mark.parametrize("mode", MODES)
-    @pytest.mark.parametrize("observation", [TOPS, NESTED, "grid", "text"])
-    def test_the_vector_environment_equals_single_ones(self, observation, mode):
-        options = {"observation": observation, "reward": by_score, "patience": 2, "suits": 2}
-        ours, rng = make_vec(3, autoreset_mode=mode, **options), np.random.default_rng(0)
-        theirs = make_vec(3, vectorization_mode="sync", vector_kwargs={"autoreset_mode": mode}, **options)
-        assert plainly(ours.reset(seed=0)[0]) == plainly(theirs.reset(seed=0)[0])
-        ended = 0
-        for _ in range(12):
-            actions = careless_actions(ours, rng)
-            result, expected = ours.step(actions), theirs.step(actions)
-            assert result[0] in ours.observation_space
-            np.testing.assert_equal(result[:4], expected[:4])
-            np.testing.assert_equal(list(result[4].get("final_obs", ())), list(expected[4].get("final_obs", ())))
-            finished = result[2] | result[3]
-            ended += finished.sum()
-            if mode == "Disabled" and finished.any():
-                np.testing.assert_equal(*(envs.reset(options={"reset_mask": finished})[0] for envs in (ours, theirs)))
-        assert ended
 
     @pytest.mark.parametrize("observation", ["cards", TOPS, NESTED, "grid", "text"])
     def test_sb3_shows_the_users_values_at_an_episodes_end(self, observation):
@@ -171,8 +171,8 @@ def broken(views):
 @pytest.mark.parametrize(
     ("options", "cause"),
     [
-        ({"reward": broken}, r"the reward \S+:broken raised ZeroDivisionError: .*test_own.py, line"),
-        ({"reward": potential(broken)}, r"Potential\(broken\) raised ZeroDivisionError.*test_own.py, line"),
+        ({"reward": broken}, r"the reward \S+:broken raised ZeroDivisionError: .*test_custom.py, line"),
+        ({"reward": potential(broken)}, r"Potential\(broken\) raised ZeroDivisionError.*test_custom.py, line"),
         ({"reward": potential(lambda views: views.hidden)}, r"<lambda>.*shape \(2,\).*shape \(2, 10\)"),
         ({"reward": lambda t: 1.0}, r"<lambda> must return numbers of shape \(2,\).* not 1.0"),
         ({"reward": lambda t: None}, "not None"),
@@ -197,9 +197,10 @@ def broken(views):
 )
 def test_a_function_that_fails_is_named(options, cause):
     envs = make_vec(2, **options)
-    with pytest.raises(ValueError, match=cause):
+    with pytest.raises(ValueError, match=cause) as caught:
         envs.reset(seed=0)
         envs.step([100, 100])
+    assert not isinstance(caught.value, UsageError)  # It is a bug in the function, which deserves a traceback.
 
 
 @pytest.mark.parametrize(
@@ -211,6 +212,7 @@ def test_a_function_that_fails_is_named(options, cause):
         (lambda: {"reward": "no_such_module:reward"}, "cannot import no_such_module:reward"),
         (lambda: {"reward": "a b:"}, "write it as my_module:name"),
         (lambda: {"reward": potential(3)}, "potential needs a function"),
+        (lambda: {"reward": potential(broken, gamma=99)}, "gamma must be a number"),
         (lambda: {"observation": broken}, r"broken must be an Observation\(function, space\)"),
         (lambda: {"observation": Observation(TOPS_SPACE, broken)}, "needs a function of Views, then a space"),
         (lambda: {"observation": Observation(broken, Graph(TOPS_SPACE, None))}, "must be a Gymnasium Box"),
@@ -218,7 +220,7 @@ def test_a_function_that_fails_is_named(options, cause):
     ],
 )
 def test_a_bad_reward_or_observation_is_refused_at_once(options, cause):
-    with pytest.raises(ValueError, match=cause):
+    with pytest.raises(UsageError, match=cause):
         make(**options())
 
 
@@ -274,8 +276,9 @@ def test_a_failed_step_or_reset_is_taken_back_whole(form, rules):
     rng, failures = np.random.default_rng(0), 0
     flaky, steady = build(lambda call: call and rng.random() < 0.15), build(lambda call: False)
     for env in (flaky, steady):
-        env.unwrapped._episodes.seed(range(env.unwrapped._episodes.size))
-        env.reset()
+        if form == "sb3":
+            env.seed(0)
+        env.reset(**{} if form == "sb3" else {"seed": 0})
     for step in range(60):
         masks = steady.unwrapped.action_masks()
         actions = random_actions(masks, rng) if step % 5 else np.zeros(masks.shape[:-1], int)
@@ -305,6 +308,29 @@ class TestNames:
         for each in (pickle.loads(pickle.dumps(env)), copy.deepcopy(env), env):
             observation, reward, *_ = each.step(each.unwrapped.to_action((0, 3, 12)))
             assert (observation[:4].tolist(), reward) == ([1, 18, 17, 2], 1)
+
+    def test_a_file_named_like_a_standard_module_is_found(self, tmp_path):
+        (tmp_path / "test.py").write_text("def reward(t):\n    return t.action + 0.5\n")
+        code = f"""
+import gymnasium
+env = gymnasium.make({ID!r}, reward="test:reward")
+env.reset()
+print(env.step(100)[1])
+"""
+        make().reset()  # Compile here, so that the cache serves the child.
+        command = [sys.executable, "-P", "-c", code]  # -P keeps the folder off the path, as for an installed script.
+        assert subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True).stdout == "100.5\n"
+
+    @pytest.mark.parametrize("name", ["json", "_symtable"], ids=["imported", "built in"])
+    def test_a_file_that_another_module_would_hide_is_refused(self, module, name):
+        Path(f"{name}.py").write_text("reward = abs\n")
+        with pytest.raises(UsageError, match=f"another module named {name} .* Rename yours"):
+            make(reward=f"{name}:reward")
+
+    def test_a_bug_in_the_module_keeps_its_own_exception(self, module):
+        Path("my_ideas.py").write_text("import no_such_package\n")
+        with pytest.raises(ModuleNotFoundError, match="no_such_package"):
+            make(reward="my_ideas:reward")
 
     def test_objects_are_named_by_the_module_that_holds_them(self, module):
         env = make(reward=custom.load("my_ideas:reveals"), observation=custom.load("./my_ideas.py:tops"))
