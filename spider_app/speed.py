@@ -1,4 +1,4 @@
-"""Measures how fast the environments and the search calls run."""
+"""Measures how fast the environments, the search calls and the trainers run."""
 
 import contextlib
 import gc
@@ -23,8 +23,6 @@ from spider_gym import Game, Observation, View, potential
 from spider_gym.checks import MissingExtra
 from spider_gym.core._numba.jit import int64, jit_entry
 from spider_gym.core.deals import FIRST_RANDOM_DEAL
-
-# Measures how fast the environments and the search calls run.
 
 ID = "SpiderSolitaire-v0"
 SUITS = 2
@@ -141,7 +139,7 @@ def paths(seconds: float) -> list[dict[str, Any]]:
     ]
 
 
-def own(seconds: float) -> list[dict[str, Any]]:
+def custom(seconds: float) -> list[dict[str, Any]]:
     """Steps a second of 1,024 games with a user's reward, observation or starts, beside the built-in ones."""
     pool = [Game(SUITS, FIRST_RANDOM_DEAL + index) for index in range(POOL)]  # These play as long as fresh deals do.
     tops = Observation(lambda views: views.top, gymnasium.spaces.Box(0, 127, (10,), np.int8))

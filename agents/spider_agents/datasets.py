@@ -1,4 +1,8 @@
-"""Recorded games as a Minari dataset."""
+"""Writes recorded games as a Minari dataset.
+
+A `Destination` is checked first. `Recordings` then keeps the games on disk until all are known, as they decide the
+environment's options. `write` steps that environment through each game and stores what it gives.
+"""
 
 import contextlib
 import dataclasses
@@ -19,7 +23,7 @@ import numpy as np
 from gymnasium import spaces
 
 import spider_gym
-from spider_agents.evaluation.results import StartKey
+from spider_agents.evaluation.deals import StartKey
 from spider_gym import UNDO, Game, Replay, Scoring, checks
 from spider_gym.checks import UsageError, extra
 from spider_gym.core.actions import ACTION_SETS, DEAL_ACTION
@@ -27,14 +31,22 @@ from spider_gym.core.deals import FIRST_RANDOM_DEAL
 from spider_gym.moves import AnyMove
 from spider_gym.options import STEP_LIMIT, Options
 
-# A dataset's id, and its place in Minari's folder.
-
 with extra("data"):
+    import h5py  # noqa: F401 (Minari would miss it only after the games are played)
+    import minari
+    from minari.data_collector import EpisodeBuffer
     from minari.dataset.minari_dataset import DATASET_ID_RE
+    from minari.dataset.minari_storage import MinariStorage
     from minari.namespace import create_namespace, list_local_namespaces
     from minari.storage import get_dataset_path
 
+FORMAT = "spider-gym-dataset"
+VERSION = 1
 MAX_ID_LENGTH = 200
+_ENV_ID = "spider_gym:SpiderSolitaire-v0"
+_STEPS_A_WRITE, _EPISODES_A_WRITE = 10_000, 100
+_BYTES_AN_ARRAY = 8192  # at most, for HDF5's own records
+_UNSTORABLE = re.compile("[\0\ud800-\udfff]")  # in HDF5's text
 _PARTIAL = ".partial-"
 _ABANDONED_SECONDS = 24 * 3600
 
@@ -119,9 +131,6 @@ def _remove_abandoned(folder: Path) -> None:
                 shutil.rmtree(partial)
 
 
-# The games of a dataset, kept on disk until all are known, and the environment that can replay every one.
-
-
 class Recording(NamedTuple):
     suits: int
     start: StartKey
@@ -147,7 +156,7 @@ class Recordings:
         game, idle = replay.at(0), 0
         start = _start_of(game)
         actions: list[int | None] = []
-        for move in _standing(replay.moves) if self._drop_undos else replay.moves:
+        for move in _without_undos(replay.moves) if self._drop_undos else replay.moves:
             if game.won:  # An episode ends there, though a player may undo it.
                 break
             self._most_idle = max(self._most_idle, idle)
@@ -187,14 +196,14 @@ class Recordings:
 
 
 def _start_of(game: Game) -> StartKey:
-    """A game that an environment took over in mid-play keeps its deal's number, so the cards decide."""
+    """The deal's number only if the cards are its first position: a game that began in mid-play keeps the number."""
     record = game.to_dict()
     if game.deal is not None and record == Game(game.suits, game.deal, scoring=game.scoring).to_dict():
         return game.deal
     return json.dumps(record)
 
 
-def _standing(moves: list[AnyMove]) -> list[AnyMove]:
+def _without_undos(moves: list[AnyMove]) -> list[AnyMove]:
     """The moves that no undo took back."""
     line: list[AnyMove] = []
     for move in moves:
@@ -205,24 +214,8 @@ def _standing(moves: list[AnyMove]) -> list[AnyMove]:
     return line
 
 
-# Recorded games as a Minari dataset.
-
-with extra("data"):
-    import h5py  # noqa: F401 (Minari would miss it only after the games are played)
-    import minari
-    from minari.data_collector import EpisodeBuffer
-    from minari.dataset.minari_storage import MinariStorage
-
-FORMAT = "spider-gym-dataset"
-VERSION = 1
-_ENV_ID = "spider_gym:SpiderSolitaire-v0"
-_STEPS_A_WRITE, _EPISODES_A_WRITE = 10_000, 100
-_BYTES_AN_ARRAY = 8192  # at most, for HDF5's own records
-_UNSTORABLE = re.compile("[\0\ud800-\udfff]")  # in HDF5's text
-
-
 def training_deals(seed: int, games: int) -> range:
-    """Far from the benchmark's and the validation set's, and from those of any other seed."""
+    """The deals that agents play: far from the held-out deals, and from those of any other seed."""
     first = FIRST_RANDOM_DEAL * (seed + 1)
     return range(first, first + games)
 

@@ -5,8 +5,7 @@ import copy
 from collections.abc import Awaitable, Callable, Iterable
 from typing import Any, Self, TypeAlias
 
-from spider_agents.agent import shortened
-from spider_agents.workers import resolved
+from spider_agents.agent import resolved, shortened
 from spider_gym import IllegalMove, View, checks
 from spider_gym.checks import UsageError
 from spider_gym.moves import AnyMove

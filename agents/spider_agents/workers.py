@@ -1,12 +1,9 @@
-"""Lets plain code wait for a coroutine, also where an event loop is running already, as in a notebook."""
+"""Pools of workers: threads or processes on this machine, or a Ray cluster. `make_pool` gives each as a `Pool`."""
 
 import abc
 import contextlib
-import functools
-import inspect
 import io
 import itertools
-import json
 import logging
 import multiprocessing.connection
 import os
@@ -14,20 +11,16 @@ import pickle
 import queue
 import re
 import signal
-import site
 import socket
 import sys
-import sysconfig
 import threading
 import time
-import traceback
 import types
-import warnings
-from collections.abc import Awaitable, Callable, Generator, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from multiprocessing import resource_tracker
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeVar
+from typing import Any, TypeVar
 
 import cloudpickle
 import numpy as np
@@ -36,17 +29,30 @@ import spider_gym
 from spider_gym import checks
 from spider_gym.checks import UsageError, extra
 
-# What every pool of workers offers, and how it hands work out.
-
 Task = TypeVar("Task")
 Result = TypeVar("Result")
 
 MAX_WORKERS = 256
 QUEUED_PER_WORKER = 4
+POLL_SECONDS = 0.2  # On Windows, Ctrl-C does not end a wait that has no timeout.
 ONE_THREAD = dict.fromkeys(
     ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "VECLIB_MAXIMUM_THREADS", "NUMBA_NUM_THREADS"), "1"
 )
-_POLL_SECONDS = 0.2
+RAY_RETRIES = 3
+_SECONDS_TO_CONNECT = 5
+_SECONDS_BETWEEN_CPU_COUNTS = 5
+_HOST_AND_PORT = re.compile(r"(?:\[(?P<ipv6>[0-9a-fA-F:.]+)\]|(?P<host>[\w.-]+)):(?P<port>[0-9]{1,5})")
+_RAY_ATTEMPTS = "RAY_gcs_server_port_wait_time_s"  # how often `ray.init` tries to reach the head: 20 by default
+_RAY_JOB = "RAY_JOB_CONFIG_JSON_ENV_VAR"  # set for the command that `ray job submit` runs
+_CHECK_RAY = 'check it with "ray status", or use workers without Ray'
+
+# A worker's state: its function, pickled and loaded.
+_kept = b""
+_loaded: dict[str, Callable[[Any], Any]] = {}
+
+
+class WorkerDied(ChildProcessError):
+    """A worker process ended without an answer."""
 
 
 class Pool(abc.ABC):
@@ -54,16 +60,19 @@ class Pool(abc.ABC):
 
     task_seconds = 0.0  # how long a task should take, for its overhead not to matter
 
+    def __init__(self, size: int = 1) -> None:
+        self._size = size
+
     @property
-    @abc.abstractmethod
     def size(self) -> int:
         """How many tasks can run at once, and at least 1."""
+        return self._size
 
     @abc.abstractmethod
     def as_finished(
         self, function: Callable[[Task], Result], tasks: Iterable[Task], name: str
     ) -> Generator[tuple[Task, Result], None, None]:
-        """Each task with its result, as soon as it is done. Errors speak of the function as `name`.
+        """Each task with its result, as soon as it is done. Error messages call the function `name`.
 
         The function's exception is raised as itself, and a worker's death as WorkerDied. Close the generator to stop.
         """
@@ -75,8 +84,20 @@ class Pool(abc.ABC):
         return [results[index] for index in range(len(results))]
 
 
-class WorkerDied(ChildProcessError):
-    """A worker process ended without an answer."""
+def make_pool(
+    workers: int | None, ray: str | None, *, threads: bool = False
+) -> contextlib.AbstractContextManager[Pool]:
+    """The workers that a user asks for. Without a number there is one, or with `ray` one for each CPU.
+
+    `threads` suits work that releases the GIL.
+    """
+    if workers is not None:
+        workers = checks.integer("workers", workers, 1, MAX_WORKERS)
+    if ray is not None:
+        return _connect(ray, workers)
+    if workers in (None, 1):
+        return contextlib.nullcontext(InProcess())
+    return contextlib.nullcontext(Threads(workers) if threads else Processes(workers))
 
 
 def hand_out(
@@ -93,64 +114,11 @@ def hand_out(
             job.add_done_callback(finished.put)
         if not running:
             return
-        job = take(finished)
-        yield running.pop(job), job
-
-
-def take(items: "queue.SimpleQueue[Result]") -> Result:
-    """Wait for the next item. On Windows, Ctrl-C does not end a wait that has no timeout."""
-    while True:
         try:
-            return items.get(timeout=_POLL_SECONDS)
+            job = finished.get(timeout=POLL_SECONDS)
         except queue.Empty:
-            pass
-
-
-# What passes between a pool and its worker processes: functions, tasks, results and exceptions, as bytes.
-
-# A worker's own state: the function of the latest call that it served, under that call's key.
-_loaded: dict[str, Callable[[Any], Any]] = {}
-
-
-class WorkerTraceback(Exception):
-    """The cause of each exception from a worker, so that the worker's traceback is printed above the caller's."""
-
-    def __init__(self, host: str, text: str) -> None:
-        super().__init__(host, text)
-        self.host = host
-
-    def __str__(self) -> str:
-        return "on {}\n{}".format(*self.args)
-
-
-class WorkerFailure(RuntimeError):
-    """Stands in for a worker's exception that cannot be raised as itself."""
-
-
-class _Failure(NamedTuple):
-    """An exception on its way back. Many cannot be pickled, or lose their notes, so its words travel beside it."""
-
-    pickled: bytes
-    words: str
-    notes: list[str]
-    cause: WorkerTraceback
-
-    @classmethod
-    def of(cls, error: BaseException) -> Self:
-        pickled = b""
-        if isinstance(error, Exception):  # An exit or an interrupt must not pass for the caller's own.
-            with contextlib.suppress(Exception):
-                pickled = cloudpickle.dumps(error)
-        cause = WorkerTraceback(socket.gethostname(), "".join(traceback.format_exception(error)))
-        return cls(pickled, describe(error), getattr(error, "__notes__", []), cause)
-
-    def rebuilt(self) -> Exception:
-        error: Exception = WorkerFailure(self.words)
-        with contextlib.suppress(Exception):
-            if describe(loaded := pickle.loads(self.pickled)) == self.words:
-                error = loaded
-        error.__notes__ = self.notes
-        return error
+            continue
+        yield running.pop(job), job
 
 
 def describe(error: BaseException) -> str:
@@ -158,61 +126,7 @@ def describe(error: BaseException) -> str:
     return f"{type(error).__name__}: {error}".removesuffix(": ")
 
 
-def pack(work: object, name: str) -> bytes:
-    try:
-        packed: bytes = cloudpickle.dumps(work)
-    except (Exception, SystemExit) as error:
-        raise UsageError(
-            f"{name} cannot be sent to workers ({describe(error)}): use one worker, or create that part in reset()"
-        ) from error
-    return packed
-
-
-def serve(key: str, function: Any, task: bytes, name: str) -> bytes:
-    """In a worker: apply a packed function to a packed task. Whatever goes wrong comes back for `unpack` to raise."""
-    try:
-        if key not in _loaded:
-            _loaded.clear()
-            _loaded[key] = pickle.loads(function)
-        return pack(_loaded[key](pickle.loads(task)), "a result")
-    except BaseException as error:
-        if key not in _loaded:
-            frame = traceback.extract_tb(error.__traceback__)[-1]
-            error.add_note(f"{name} failed as a worker unpickled it, in {frame.filename}, line {frame.lineno}")
-        return pickle.dumps(_Failure.of(error))
-
-
-def unpack(answer: bytes) -> Any:
-    """The result that `serve` gave."""
-    result = pickle.loads(answer)
-    if isinstance(result, _Failure):
-        raise result.rebuilt() from result.cause
-    return result
-
-
-# Pools on this machine: the caller's own thread, other threads, and other processes.
-
-
-_function = b""  # A worker's own state: the packed function that it serves.
-
-
-def cpu_count() -> int:
-    """How many CPUs this process may use, within a container's quota."""
-    import loky
-
-    return int(loky.cpu_count())
-
-
-class _FixedSize(Pool):
-    def __init__(self, size: int = 1) -> None:
-        self._size = size
-
-    @property
-    def size(self) -> int:
-        return self._size
-
-
-class InProcess(_FixedSize):
+class InProcess(Pool):
     """One task after another, in the caller's thread."""
 
     def as_finished(
@@ -222,7 +136,7 @@ class InProcess(_FixedSize):
             yield task, function(task)
 
 
-class Threads(_FixedSize):
+class Threads(Pool):
     """For a function that releases the GIL, and that threads can share."""
 
     def as_finished(
@@ -233,7 +147,69 @@ class Threads(_FixedSize):
                 yield task, job.result()
 
 
-class Processes(_FixedSize):
+class ClosurePickler(cloudpickle.Pickler):  # type: ignore[misc]
+    """Functions that close over one variable still share it when unpickled. cloudpickle gives each its own."""
+
+    def reducer_override(self, part: Any) -> Any:
+        if isinstance(part, types.CellType):
+            with contextlib.suppress(ValueError):  # an empty cell
+                return types.CellType, (), (part.cell_contents,), None, None, _fill_cell
+        reduced = super().reducer_override(part)
+        if not isinstance(part, types.FunctionType) or reduced is NotImplemented:
+            return reduced
+        make_function, (*arguments, _empty_cells), *rest = reduced
+        return make_function, (*arguments, part.__closure__), *rest
+
+
+def _fill_cell(cell: types.CellType, contents: tuple[Any]) -> None:
+    (cell.cell_contents,) = contents
+
+
+def _pickled(function: Callable[[Any], Any], name: str) -> bytes:
+    """Pickled once for all workers. Each unpickles it in its first task, where a failure can be raised."""
+    pickled = io.BytesIO()
+    try:
+        ClosurePickler(pickled).dump(function)
+    except (Exception, SystemExit) as error:
+        raise UsageError(
+            f"{name} cannot be sent to workers ({describe(error)}): use one worker, or create that part in reset()"
+        ) from None
+    return pickled.getvalue()
+
+
+def run_task(key: str, pickled_function: Any, task: Any) -> Any:
+    """In a worker: apply a function to a task. The function stays loaded until a task with another `key` comes."""
+    try:
+        if key not in _loaded:
+            _loaded.clear()
+            _loaded[key] = pickle.loads(pickled_function)
+        return _loaded[key](task)
+    except BaseException as error:
+        if _survives_pickling(error):
+            raise
+        stand_in = RuntimeError(describe(error))
+        stand_in.__notes__ = getattr(error, "__notes__", [])
+        raise stand_in from error
+
+
+def _survives_pickling(error: BaseException) -> bool:
+    """Many HTTP clients' errors do not, and would break the pool. An exit must not pass for the caller's own."""
+    try:
+        return isinstance(error, Exception) and describe(pickle.loads(cloudpickle.dumps(error))) == describe(error)
+    except Exception:
+        return False
+
+
+def _keep_function(pickled: bytes) -> None:
+    global _kept
+    _kept = pickled
+
+
+def _run_kept_function(task: Any) -> Any:
+    return run_task("", _kept, task)
+
+
+class Processes(Pool):
     """The processes are new for each call: kept ones would go on running a module that a notebook has reloaded."""
 
     def as_finished(
@@ -242,14 +218,14 @@ class Processes(_FixedSize):
         waiting = iter(tasks)
         if not (first := list(itertools.islice(waiting, self.size))):
             return
-        executor, finished = Executor(len(first), _keep, pack(function, name)), False
+        executor, finished = Executor(len(first), _keep_function, _pickled(function, name)), False
 
-        def submit(task: Task) -> Future[bytes]:
-            return executor.submit(_serve, pack(task, name), name)
+        def submit(task: Task) -> Future[Result]:
+            return executor.submit(_run_kept_function, task)
 
         try:
             for task, job in hand_out(submit, itertools.chain(first, waiting), lambda: QUEUED_PER_WORKER * self.size):
-                yield task, unpack(job.result())
+                yield task, job.result()
             finished = True
         except executor.broken as error:
             raise WorkerDied(
@@ -273,7 +249,7 @@ class Executor:
         self.broken: tuple[type[Exception], ...] = loky.BrokenProcessPool, loky.ShutdownExecutorError
         self._their_end, self._our_end = multiprocessing.Pipe(duplex=False)
         initargs = self._their_end, sys.stdout is sys.stderr, setup, arguments
-        self._executor = loky.ProcessPoolExecutor(size, initializer=_start, initargs=initargs, env=ONE_THREAD)
+        self._executor = loky.ProcessPoolExecutor(size, initializer=_start_worker, initargs=initargs, env=ONE_THREAD)
 
     def submit(self, function: Callable[..., Result], *arguments: Any) -> Future[Result]:
         with _interrupts_held():
@@ -300,111 +276,107 @@ def _interrupts_held() -> Iterator[None]:
         signal.pthread_sigmask(signal.SIG_SETMASK, before)
 
 
-def _start(pipe: Any, print_to_stderr: bool, setup: Callable[..., object], arguments: tuple[Any, ...]) -> None:
-    if print_to_stderr:  # as the parent does, to keep its output for programs
+def _start_worker(pipe: Any, print_to_stderr: bool, setup: Callable[..., object], arguments: tuple[Any, ...]) -> None:
+    if print_to_stderr:  # as the parent does, to keep its stdout for JSON
         sys.stdout = sys.stderr
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-    threading.Thread(target=_watchdog, args=[pipe], daemon=True).start()
+    threading.Thread(target=_exit_with_parent, args=[pipe], daemon=True).start()
     setup(*arguments)
 
 
-def _watchdog(pipe: Any) -> None:
+def _exit_with_parent(pipe: Any) -> None:
     """Nothing is ever sent. The system closes the parent's end when the parent dies, on Windows as on POSIX."""
     multiprocessing.connection.wait([pipe])
     os._exit(1)
 
 
-def _keep(function: bytes) -> None:
-    global _function
-    _function = function  # `serve` unpickles it, so that a failure there reaches the caller as itself.
+class RayPool(Pool):
+    """The workers of a running Ray cluster. A task whose worker dies runs again, so it must have no side effects."""
+
+    task_seconds = 1.0  # A task costs Ray milliseconds.
+
+    def __init__(self, workers: int | None) -> None:
+        import ray
+
+        self._workers, self._counted_at = workers, -float("inf")
+        self._remote = ray.remote(num_cpus=1, max_retries=RAY_RETRIES)(_ray_task(spider_gym.__version__))
+
+    @property
+    def size(self) -> int:
+        """It follows a cluster that grows or shrinks."""
+        import ray
+
+        if time.monotonic() - self._counted_at > _SECONDS_BETWEEN_CPU_COUNTS:
+            cpus, self._counted_at = int(ray.cluster_resources().get("CPU", 0)), time.monotonic()
+            self._size = max(min(cpus, self._workers or cpus), 1)
+        return self._size
+
+    def as_finished(
+        self, function: Callable[[Task], Result], tasks: Iterable[Task], name: str
+    ) -> Generator[tuple[Task, Result], None, None]:
+        import ray
+
+        # Workers read an array from their machine's shared memory. Bytes would be copied for every task.
+        shared = ray.put(np.frombuffer(_pickled(function, name), np.uint8))
+        running: dict[Future[Result], Any] = {}
+
+        def submit(task: Task) -> Future[Result]:
+            # Ray would unpickle a plain task before the worker has checked its spider-gym.
+            reference = self._remote.remote(shared.hex(), shared, cloudpickle.dumps(task))
+            job: Future[Result] = reference.future()
+            running[job] = reference
+            return job
+
+        try:
+            for task, job in hand_out(submit, tasks, lambda: self._workers or QUEUED_PER_WORKER * self.size):
+                del running[job]
+                yield task, _ray_result(job, name)
+        finally:  # Stop the tasks that an error or Ctrl-C left behind.
+            while running and ray.is_initialized():
+                ray.cancel(running.popitem()[1], force=True)
 
 
-def _serve(task: bytes, name: str) -> bytes:
-    return serve("", _function, task, name)
+def _ray_task(version: str) -> Callable[..., Any]:
+    """What Ray calls. A nested function is sent as code, so it runs even on a worker that lacks spider-gym."""
+
+    def spider_gym_task(key: str, pickled_function: Any, task: bytes) -> Any:
+        worker, way_out = f"the Ray worker on {socket.gethostname()}", f"install spider-gym {version} on every node"
+        try:
+            from spider_gym import __version__ as installed
+        except ImportError as error:
+            raise ImportError(f"{worker} cannot import spider-gym ({error}): {way_out}", name="spider_gym") from None
+        if installed != version:
+            raise ImportError(f"{worker} has spider-gym {installed}: {way_out}", name="spider_gym")
+        from spider_agents.workers import run_task
+
+        return run_task(key, pickled_function, pickle.loads(task))
+
+    return spider_gym_task
 
 
-# The Ray runtime environment of our workers: one thread each, and the user's own code, which a cluster lacks.
+def _ray_result(job: Future[Result], name: str) -> Result:
+    import ray
 
-
-OUR_PACKAGES = ("spider_gym", "spider_agents", "spider_app")
-_IMPORT_NAME = re.compile(r"(?:\./)?(\w+)[\w./]*:[\w.]+")
-_JOB_CONFIG = "RAY_JOB_CONFIG_JSON_ENV_VAR"  # set for the command that `ray job submit` runs
-
-
-class _Tracer(cloudpickle.Pickler):  # type: ignore[misc]
-    """Notes the top-level package of each module, class and function in a pickle."""
-
-    def __init__(self) -> None:
-        super().__init__(io.BytesIO())
-        self.packages: dict[str, None] = {}
-
-    def persistent_id(self, item: object) -> None:
-        """An option such as observation="my_module:tops" holds no object of the module that a worker will import."""
-        if isinstance(item, str) and (match := _IMPORT_NAME.fullmatch(item)):
-            self.packages[match[1]] = None
-
-    def reducer_override(self, item: Any) -> Any:
-        name = item.__name__ if isinstance(item, types.ModuleType) else getattr(item, "__module__", None)
-        if isinstance(name, str):
-            self.packages[name.partition(".")[0]] = None
-        return super().reducer_override(item)
-
-
-def runtime_env(agents: Iterable[object]) -> dict[str, Any]:
-    """What to give `ray.init`. Ray refuses a key or variable that a submitted job sets too, so the job's own stand."""
-    job = json.loads(os.environ.get(_JOB_CONFIG, "{}")).get("runtime_env") or {}
-    code = {key: value for key, value in _own_code(agents).items() if key not in job}
-    variables = {name: value for name, value in ONE_THREAD.items() if name not in job.get("env_vars", {})}
-    return code | {"env_vars": variables}
-
-
-def is_installed(path: Path) -> bool:
-    """Whether a file or folder is part of Python or of an installed package."""
-    if {"site-packages", "dist-packages"} & set(path.parts):  # also those that PYTHONPATH or a .pth file adds
-        return True
-    libraries = [sysconfig.get_path("stdlib"), site.getusersitepackages(), *site.getsitepackages()]
-    return any(path.resolve().is_relative_to(Path(library).resolve()) for library in libraries)
-
-
-def _own_code(agents: Iterable[object]) -> dict[str, Any]:
-    """The part of a Ray runtime environment that uploads the modules that `agents` need and that are not installed.
-
-    The folder that holds the first goes whole, for its sibling modules and its data. Others go by themselves.
-    """
-    tracer = _Tracer()
-    for agent in agents:
-        with contextlib.suppress(Exception, SystemExit):  # `pack` reports it, by the agent's name.
-            tracer.dump(agent)
-    folders = {}
-    for name in tracer.packages:
-        module = sys.modules.get(name)
-        place = next(iter(getattr(module, "__path__", ())), None) or getattr(module, "__file__", None)
-        if place is not None and name not in (*OUR_PACKAGES, "__main__"):  # A script's definitions are in the pickle.
-            folder = Path(place).parent.resolve()
-            if not is_installed(folder):
-                folders[module] = folder
-    if not folders:
-        return {}
-    home = Path.cwd() if Path.cwd() in folders.values() else next(iter(folders.values()))
-    others = [module for module, folder in folders.items() if folder != home]
-    return {"working_dir": str(home)} | ({"py_modules": others} if others else {})  # Ray fails on an empty list.
-
-
-# A pool of workers on a Ray cluster that is already running.
-
-RETRIES = 3
-_SECONDS_TO_CONNECT = 5
-_SECONDS_BETWEEN_COUNTS = 5
-_HOST_AND_PORT = re.compile(r"(?:\[(?P<ipv6>[0-9a-fA-F:.]+)\]|(?P<host>[\w.-]+)):(?P<port>[0-9]{1,5})")
-_ATTEMPTS = "RAY_gcs_server_port_wait_time_s"  # how often `ray.init` tries to reach the head: twenty times by default
-_WAY_OUT = 'check it with "ray status", or use workers without Ray'
+    try:
+        return job.result()
+    except (ray.exceptions.WorkerCrashedError, ray.exceptions.OutOfMemoryError) as error:
+        raise WorkerDied(
+            f"Ray's workers kept dying while they ran {name}: they exited, were killed, ran out of memory or crashed."
+            " Try fewer workers, or one without Ray to see the failure itself"
+        ) from error
+    except ray.exceptions.RayTaskError as error:
+        if isinstance(error.cause, ImportError) and error.cause.name == "spider_gym":
+            raise UsageError(str(error.cause)) from None
+        if isinstance(error.cause, ModuleNotFoundError):
+            error.cause.add_note("Install that module on every node, or keep it in the current folder.")
+        raise error.cause from error
 
 
 @contextlib.contextmanager
-def connect(address: str, workers: int | None = None, agents: Iterable[object] = ()) -> Iterator["RayPool"]:
-    """A pool on the cluster at "HOST:PORT" or "auto". It never starts a cluster.
+def _connect(address: str, workers: int | None) -> Iterator[RayPool]:
+    """A pool on the cluster at "HOST:PORT" or "auto".
 
-    It runs at most `workers` tasks at once, or else one on each CPU. The user's own code behind `agents` is uploaded.
+    It never starts a cluster: a new Ray head queries cloud metadata addresses, and has no public setting against that.
     """
     with extra("ray"):
         import ray
@@ -419,7 +391,7 @@ def connect(address: str, workers: int | None = None, agents: Iterable[object] =
     if ray.is_initialized():
         raise UsageError('this process is connected to Ray already: give the address "auto", or call ray.shutdown()')
     try:
-        _join(address, runtime_env(agents))
+        _join(address)
         yield RayPool(workers)
     finally:
         ray.shutdown()
@@ -430,206 +402,37 @@ def _check_reachable(address: object) -> None:
     match = _HOST_AND_PORT.fullmatch(address) if isinstance(address, str) else None
     if match is None or not 0 < int(match["port"]) < 2**16:
         raise UsageError(
-            f'a Ray cluster\'s address is "auto" or HOST:PORT, not {checks.show(address)}.'
-            ' From outside a cluster, run the command there with "ray job submit" and the address "auto"'
+            f'a Ray cluster\'s address is "auto" or HOST:PORT, not {checks.show(address)}. On one machine, use workers'
+            ' without Ray. From outside a cluster, run the command there with "ray job submit" and the address "auto"'
         )
     try:
         socket.create_connection((match["ipv6"] or match["host"], int(match["port"])), _SECONDS_TO_CONNECT).close()
     except (OSError, UnicodeError) as error:
         reason = getattr(error, "strerror", None) or error
-        raise ConnectionError(f"cannot reach a Ray cluster at {address} ({reason}): {_WAY_OUT}") from None
+        raise UsageError(f"cannot reach a Ray cluster at {address} ({reason}): {_CHECK_RAY}") from None
 
 
-def _join(address: str, environment: dict[str, Any]) -> None:
+def _join(address: str) -> None:
+    """Ray uploads the current folder if Python imports from it. A submitted job has a working folder of its own."""
     import ray
 
-    users_own = _ATTEMPTS in os.environ
-    os.environ.setdefault(_ATTEMPTS, "1")
+    folder = str(Path.cwd())
+    upload = {"", folder} & set(sys.path) and _RAY_JOB not in os.environ
+    attempts_given = _RAY_ATTEMPTS in os.environ
+    os.environ.setdefault(_RAY_ATTEMPTS, "1")
     try:
-        ray.init(address, runtime_env=environment, logging_level=logging.ERROR)
+        ray.init(address, runtime_env={"working_dir": folder} if upload else None, logging_level=logging.ERROR)
     except ray.exceptions.RuntimeEnvSetupError as error:
         raise UsageError(
-            f"cannot upload the agent's folder {environment.get('working_dir')}: list what it does not need in a"
-            f" .rayignore file there. {error}"
+            f"cannot upload the folder {folder}: list what the agent does not need in a .rayignore file there. {error}"
         ) from error
     except (ConnectionError, RuntimeError, ray.exceptions.RayError) as error:
         if address == "auto" and isinstance(error, ConnectionError):
-            raise ConnectionError(f"no Ray cluster runs here, and RAY_ADDRESS names none: {_WAY_OUT}") from error
+            raise UsageError(f"no Ray cluster runs here, and RAY_ADDRESS names none: {_CHECK_RAY}") from None
         reason = str(error.__cause__ or error).strip().rpartition("\n")[2]
-        raise ConnectionError(
-            f"cannot join a Ray cluster at {address} ({reason}). This machine must be one of its nodes: {_WAY_OUT}"
+        raise UsageError(
+            f"cannot join a Ray cluster at {address} ({reason}). This machine must be one of its nodes: {_CHECK_RAY}"
         ) from error
     finally:
-        if not users_own:
-            del os.environ[_ATTEMPTS]
-
-
-class RayPool(Pool):
-    """A task whose worker dies runs again, so it must have no side effects."""
-
-    task_seconds = 1.0  # A task costs Ray milliseconds.
-
-    def __init__(self, workers: int | None) -> None:
-        import ray
-
-        self._workers = workers
-        self._remote = ray.remote(num_cpus=1, max_retries=RETRIES)(_entry_point(spider_gym.__version__))
-        self._cpus, self._counted_at = 0, -float("inf")
-
-    @property
-    def size(self) -> int:
-        """It follows a cluster that grows or shrinks."""
-        import ray
-
-        if time.monotonic() - self._counted_at > _SECONDS_BETWEEN_COUNTS:
-            self._cpus, self._counted_at = int(ray.cluster_resources().get("CPU", 0)), time.monotonic()
-        return max(min(self._cpus, self._workers or self._cpus), 1)
-
-    def as_finished(
-        self, function: Callable[[Task], Result], tasks: Iterable[Task], name: str
-    ) -> Generator[tuple[Task, Result], None, None]:
-        import ray
-
-        # Workers read an array from their machine's shared memory. Bytes would be copied for every task.
-        shared = ray.put(np.frombuffer(pack(function, name), np.uint8))
-        running: dict[Future[bytes], Any] = {}
-
-        def submit(task: Task) -> Future[bytes]:
-            reference = self._remote.remote(shared.hex(), shared, pack(task, name), name)
-            job: Future[bytes] = reference.future()
-            running[job] = reference
-            return job
-
-        try:
-            for task, job in hand_out(submit, tasks, lambda: self._workers or QUEUED_PER_WORKER * self.size):
-                del running[job]
-                yield task, _result(job, name)
-        finally:  # Stop the tasks that an error or Ctrl-C left behind.
-            while running and ray.is_initialized():
-                ray.cancel(running.popitem()[1], force=True)
-
-
-def _result(job: Future[bytes], name: str) -> Any:
-    import ray
-
-    try:
-        answer = job.result()
-    except ray.exceptions.RayTaskError as error:  # from the entry point, before our code was imported
-        raise error.cause from error
-    except (ray.exceptions.WorkerCrashedError, ray.exceptions.OutOfMemoryError) as error:
-        raise WorkerDied(
-            f"Ray's workers kept dying while they ran {name}: they exited, were killed, ran out of memory or crashed."
-            " Try fewer workers, or one without Ray to see the failure itself"
-        ) from error
-    except ray.exceptions.RayError as error:
-        raise ChildProcessError(f"Ray failed while it ran {name}: {error}") from error
-    try:
-        return unpack(answer)
-    except ModuleNotFoundError as error:
-        if not isinstance(error.__cause__, WorkerTraceback):
-            raise
-        missing = UsageError(
-            f"the Ray worker on {error.__cause__.host} has no module {error.name}:"
-            " install it on every node, or keep it in the folder of the agent's own module"
-        )
-        missing.__notes__ = error.__notes__
-        raise missing from error
-
-
-def _entry_point(version: str) -> Callable[..., bytes]:
-    """What Ray calls. A nested function is sent as code, so this runs even on a worker that lacks spider-gym."""
-
-    def spider_gym_task(key: str, function: Any, task: bytes, name: str) -> bytes:
-        import importlib
-
-        worker, way_out = f"the Ray worker on {socket.gethostname()}", f"install spider-gym {version} on every node"
-        try:
-            found = importlib.import_module("spider_gym").__version__
-        except ImportError as error:
-            raise UsageError(f"{worker} cannot import spider-gym ({error}): {way_out}") from None
-        if found != version:
-            raise UsageError(f"{worker} has spider-gym {found}: {way_out}")
-        packed: bytes = importlib.import_module("spider_agents.workers").serve(key, function, task, name)
-        return packed
-
-    return spider_gym_task
-
-
-# Work in other threads and processes, on this machine or on Ray. `make_pool` gives each as the same `Pool`.
-
-__all__ = ["MAX_WORKERS", "Pool", "make_pool"]
-
-
-def make_pool(
-    workers: int | None, ray: str | None, agents: Iterable[object] = (), *, threads: bool = False
-) -> contextlib.AbstractContextManager[Pool]:
-    """The workers that a user asks for. Without a number there is one, or with `ray` one for each CPU.
-
-    The user's own code behind `agents` is uploaded to a cluster. `threads` suits work that releases the GIL.
-    """
-    if workers is not None:
-        workers = checks.integer("workers", workers, 1, MAX_WORKERS)
-    if ray == "local":
-        # Ray 2.61's UsageStatsHead queries cloud metadata addresses before it looks whether reporting is off, and
-        # `ray.init` has no argument that leaves that process out. So we never start a Ray.
-        workers = workers or min(cpu_count(), MAX_WORKERS)
-        warnings.warn(
-            f'the Ray address "local" runs on local workers ({workers}) and starts no Ray, as a new Ray contacts cloud'
-            ' metadata addresses. To use Ray here, run "ray start --head" and give the address "auto"',
-            stacklevel=3,
-        )
-    elif ray is not None:
-        return connect(ray, workers, agents)
-    if workers in (None, 1):
-        return contextlib.nullcontext(InProcess())
-    return contextlib.nullcontext(Threads(workers) if threads else Processes(workers))
-
-
-# Lets plain code wait for a coroutine, also where an event loop is running already, as in a notebook.
-
-
-if TYPE_CHECKING:
-    import asyncio
-
-_starting = threading.Lock()
-
-
-def resolved(value: Result | Awaitable[Result]) -> Result:
-    """`value` itself, or what it gives when it is awaited."""
-    if not inspect.isawaitable(value):
-        return value
-    import asyncio
-
-    outcomes: queue.SimpleQueue[tuple[Any, BaseException | None]] = queue.SimpleQueue()
-
-    async def wait() -> None:
-        try:
-            outcomes.put((await value, None))
-        except BaseException as error:  # Left to asyncio, an exit would stop the loop for every other caller.
-            outcomes.put((None, error))
-
-    with _starting:
-        loop = _loop(os.getpid())
-    job = asyncio.run_coroutine_threadsafe(wait(), loop)
-    try:
-        result, error = take(outcomes)
-    finally:
-        job.cancel()  # after Ctrl-C
-    if error is not None:
-        raise error
-    return result  # type: ignore[no-any-return]
-
-
-@functools.cache
-def _loop(process: int) -> "asyncio.AbstractEventLoop":
-    """One loop for the life of a process, as an async client's connections belong to the loop that opened them."""
-    import asyncio
-
-    def run() -> None:
-        while True:
-            with contextlib.suppress(SystemExit, KeyboardInterrupt):  # from a task that the coroutine started
-                loop.run_forever()
-
-    loop = asyncio.new_event_loop()
-    threading.Thread(target=run, name="spider-gym event loop", daemon=True).start()
-    return loop
+        if not attempts_given:
+            del os.environ[_RAY_ATTEMPTS]

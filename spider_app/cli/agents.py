@@ -1,9 +1,8 @@
-"""From an AGENT on the command line to an agent."""
+"""From the AGENT and `--group` arguments of a command to agents."""
 
 import collections
 import functools
 import glob
-import importlib
 import inspect
 import json
 import os
@@ -12,24 +11,22 @@ import sys
 import warnings
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated, Any, NamedTuple, Self
+from typing import Annotated, Any, NamedTuple, Self, TypeAlias
 
 import typer
 
 import spider_agents
 import spider_gym
 from spider_agents import planner, registry, tensors
-from spider_agents.agent import Agent, as_agent
-from spider_agents.evaluation.runner import Attribution, own_line
+from spider_agents.agent import Agent, as_agent, resolved
+from spider_agents.evaluation.failures import Attribution, raised_in_custom_code
 from spider_agents.planner import checkpoints
-from spider_agents.policy.weights import modules_named
 from spider_agents.registry import AGENTS
-from spider_agents.workers import resolved
+from spider_gym import custom
 from spider_gym.checks import SUIT_COUNTS, UsageError
-from spider_gym.custom import module_in
 from spider_gym.options import Options
 
-# From an AGENT on the command line to an agent.
+Groups: TypeAlias = dict[str, list[str]]  # each recipe's name, with its runs as AGENT arguments
 
 AGENT_HELP = (
     f"{', '.join(AGENTS)}, planner@BUDGET; a checkpoint (.safetensors, a run folder, an SB3 .zip); or module:callable."
@@ -42,7 +39,9 @@ EnvOption = Annotated[
         "--env", metavar="KEY=VALUE", help="An environment option for checkpoints, as observation=features. Repeatable."
     ),
 ]
-SampleOption = Annotated[bool, typer.Option("--sample", help="Checkpoints draw their actions, and not the likeliest.")]
+SampleOption = Annotated[
+    bool, typer.Option("--sample", help="Checkpoints sample their actions, in place of taking the likeliest.")
+]
 VecNormalizeOption = Annotated[
     str | None,
     typer.Option(
@@ -65,11 +64,8 @@ _SET_BY_THE_COMMAND = ("suits", "deals", "strict", "render_mode")
 class AgentSpec(NamedTuple):
     name: str  # as it was typed
     agent: Agent
-    source: str  # a hash of the files with its weights or its code, or the version that it is built in to
+    source: str  # a hash of its file of weights, or else the version of spider-gym
     options: dict[str, Any]
-
-    def fingerprint(self) -> str:
-        return registry.fingerprint(self.source, self.options)
 
 
 class AgentName(NamedTuple):
@@ -116,7 +112,7 @@ def load_agents(
 ) -> list[AgentSpec]:
     """`env`, `sample` and `imports` are options for every policy among them, unless its name gives its own."""
     shared = dict(map(_option, env or ()))
-    _own_code(shared, imports or ())  # Imported here first, so that a failure names its line.
+    _import_custom_code(shared, imports or ())
     Options.of(shared)
     if ignored := [key for key in _SET_BY_THE_COMMAND if key in shared]:
         warnings.warn(f"--env {', '.join(ignored)} changes nothing: the command itself sets that", stacklevel=1)
@@ -132,8 +128,8 @@ def load_agents(
             f"--vecnormalize holds the statistics of one SB3 .zip, and {len(zips)} are named."
             " For several, write each as model.zip:vecnormalize=stats.pkl"
         )
-    if zips:
-        _import_from_current_folder()  # Unpickling imports the modules of a model's own classes.
+    if zips and str(Path.cwd()) not in sys.path:  # Unpickling imports the modules of a model's custom classes.
+        sys.path.insert(0, str(Path.cwd()))
     statistics = {} if vecnormalize is None else dict([_option(f"vecnormalize={vecnormalize}")])
     return [_load(name, shared | statistics if name in zips else shared) for name in names]
 
@@ -160,10 +156,6 @@ def _weights(name: str) -> Path | None:
 def _training_setting(name: str, key: str) -> Any:
     """A setting of the run that wrote an agent's weights, or None if their file does not say."""
     return tensors.training_settings(tensors.read_metadata(file)).get(key) if (file := _weights(name)) else None
-
-
-def training_seed(name: str) -> int | None:
-    return seed if isinstance(seed := _training_setting(name, "seed"), int) else None
 
 
 def trained_suits(names: Sequence[str]) -> list[int]:
@@ -194,13 +186,16 @@ def _load(name: str, shared: dict[str, Any]) -> AgentSpec:
     if budget:
         raise UsageError(f"only the planner takes a budget: write {source} in place of {source}@{budget}")
     if file is not None:
-        return _policy(name, file, shared | options)
+        _import_custom_code(options)
+        agent = spider_agents.make("ppo", path=file, **shared | options)
+        return AgentSpec(name, agent, registry.digest(file), shared | options)
     if source == "text":
-        return _text_agent(name, options)
-    if source in AGENTS:
-        return AgentSpec(name, spider_agents.make(source, **options), spider_gym.__version__, options)
-    found, code = _import(source)
-    return AgentSpec(name, as_agent(_build(source, found, options)), code, options)
+        agent = _text_agent(options)
+    elif source in AGENTS:
+        agent = spider_agents.make(source, **options)
+    else:
+        agent = as_agent(_build(source, _import(source), options))
+    return AgentSpec(name, agent, spider_gym.__version__, options)
 
 
 def _budget(text: str) -> int | str:
@@ -212,54 +207,27 @@ def make_planner(budget: str, path: Path | None = None) -> planner.Planner:
     return planner.load(path, budget=_budget(budget))
 
 
-def _text_agent(name: str, options: dict[str, Any]) -> AgentSpec:
+def _text_agent(options: dict[str, Any]) -> Agent:
     if not _IMPORT.fullmatch(str(options.get("model"))):
         raise UsageError("text needs a function from a prompt to a reply: write text:model=my_module:ask")
-    model, code = _import(options["model"])
-    agent = spider_agents.make("text", **options | {"model": model})
-    return AgentSpec(name, agent, spider_gym.__version__ + code, options)
+    return spider_agents.make("text", **options | {"model": _import(options["model"])})
 
 
-def _policy(name: str, file: Path, options: dict[str, Any]) -> AgentSpec:
-    """Of the modules that it may import, a policy is known only by those that it uses."""
-    _own_code(options)  # Imported here first, so that a failure names its line.
-    agent = spider_agents.make("ppo", path=file, **options)
-    named = modules_named(tensors.read_metadata(file) | {"env_options": getattr(agent, "env_options", {})})
-    used = [module for module in named if module in sys.modules]  # Options may have given other code.
-    return AgentSpec(name, agent, registry.digest(file) + _own_code(options, used), options)
-
-
-def _own_code(options: dict[str, Any], modules: Sequence[str] = ()) -> str:
-    """A hash of these modules of the user's, and of each that the options name."""
+def _import_custom_code(options: dict[str, Any], modules: Sequence[str] = ()) -> None:
+    """Import what a policy's options name before the policy does, so that a bug there is not taken for a bad file."""
     named = [str(options.get(key)) for key in ("reward", "observation", "policy", "wrap")]
-    return "".join(_import(name)[1] for name in [*filter(_IMPORT.fullmatch, named), *modules])
+    for name in [*filter(_IMPORT.fullmatch, named), *modules]:
+        _import(name)
 
 
-def _import_from_current_folder() -> None:
-    if str(Path.cwd()) not in sys.path:
-        sys.path.insert(0, str(Path.cwd()))  # first, as `python -m` has it
-
-
-def _import(name: str) -> tuple[Any, str]:
-    """What "module:attribute" or "module" names, and a hash of the module's file."""
-    module_name, attribute = module_in(name.replace("\\", "/")), name.partition(":")[2]
-    if not all(part.isidentifier() for part in module_name.split(".")):
-        raise UsageError(f"{name} names no module: run from the file's folder, and write it as my_agent:MyAgent")
-    _import_from_current_folder()
+def _import(name: str) -> Any:
     try:
         with Attribution(name, lambda: "as it was imported"):
-            found: Any = importlib.import_module(module_name)
-    except (ImportError, SyntaxError) as error:
-        line = f", in {own}" if (own := own_line(error)) else ""
-        raise UsageError(
-            f"cannot import {name}: {error}{line}. Modules come from the current folder and the installed packages"
-        ) from None
-    file = getattr(found, "__file__", None)
-    for part in filter(None, attribute.split(".")):
-        if not hasattr(found, part):
-            raise UsageError(f"cannot import {name}: {file or module_name} defines no {attribute}")
-        found = getattr(found, part)
-    return found, registry.digest(Path(file)) if file else ""
+            return custom.load(name)
+    except UsageError as error:
+        if not raised_in_custom_code(error):  # The name is wrong, and the message says so.
+            del error.__notes__
+        raise
 
 
 def _build(name: str, found: Any, options: dict[str, Any]) -> Any:
@@ -292,14 +260,8 @@ def _build(name: str, found: Any, options: dict[str, Any]) -> Any:
     return functools.partial(found, **options) if options else found
 
 
-# `eval --group NAME=PATTERN`: the runs of one recipe, found by a pattern.
-
-
-Groups = dict[str, list[str]]  # each recipe's name, with its runs as AGENT arguments
-
-
-def find(arguments: Sequence[str], agents: Sequence[str]) -> Groups:
-    """A name that is given again adds runs to its group."""
+def find_groups(arguments: Sequence[str], agents: Sequence[str]) -> Groups:
+    """The runs that each `--group NAME=PATTERN` matches. A name that is given again adds runs to its group."""
     groups: Groups = {}
     for argument in arguments:
         name, _, pattern = argument.partition("=")
@@ -315,7 +277,7 @@ def _runs(pattern: str) -> list[str]:
     """A budget or options after the pattern go to each run. With no wildcard, it is any one agent."""
     source = AgentName.parse(pattern).source
     suffix = pattern.removeprefix(source)
-    if source.startswith("~"):  # The quotes that keep a shell from the wildcard keep it from this too.
+    if source.startswith("~"):  # The pattern is quoted, so the shell has not expanded this.
         source = str(Path(source).expanduser())
     if glob.escape(source) == source or Path(source).exists():
         return [source + suffix]
@@ -324,29 +286,23 @@ def _runs(pattern: str) -> list[str]:
     raise UsageError(f"{source} matches no run folder or checkpoint: check the pattern, and the current folder")
 
 
-def warn_of_repeats(groups: Groups, specs: Sequence[AgentSpec]) -> None:
-    """The intervals take each run for a new seed, which a link, a copy or a run in two groups is not."""
+def check_independent(groups: Groups, specs: Sequence[AgentSpec]) -> None:
+    """The intervals take each run for a new seed. A copy, a run in two groups or a run from the same seed is not."""
     by_name = {spec.name: spec for spec in specs}
-    places = collections.defaultdict(list)
+    by_agent, by_seed = collections.defaultdict(list), collections.defaultdict(list)
     for group, runs in groups.items():
         for run in runs:
-            source, budget, _ = AgentName.parse(run)
-            places[by_name[run].fingerprint(), budget, is_checkpoint(source) or source].append(f"{run} in {group}")
-    for same in places.values():
+            source, budget, options = AgentName.parse(run)
+            by_agent[by_name[run].source, is_checkpoint(source) or source, budget, str(options)].append((run, group))
+            if isinstance(seed := _training_setting(run, "seed"), int):
+                by_seed[group, seed].append(run)
+    for same in by_agent.values():
         if len(same) > 1:
-            warnings.warn(f"{' and '.join(same)} are the same agent, yet count as separate seeds", stacklevel=1)
-
-
-def warn_of_shared_seeds(groups: Groups) -> None:
-    """Runs from one seed differ less than the recipe's runs do, so their group's interval is too narrow."""
-    for group, runs in groups.items():
-        by_seed = collections.defaultdict(list)
-        for run in runs:
-            by_seed[training_seed(run)].append(run)
-        for seed, same in by_seed.items():
-            if seed is not None and len(same) > 1:
-                warnings.warn(
-                    f"{' and '.join(same)} were trained from one seed, {seed}, so the interval of {group} may be too"
-                    " narrow: train each run with a --seed of its own",
-                    stacklevel=1,
-                )
+            places = " and ".join(f"{run} in {group}" for run, group in same)
+            raise UsageError(f"{places} are the same agent, and would count as separate seeds: name it once")
+    for (group, seed), runs in by_seed.items():
+        if len(runs) > 1:
+            raise UsageError(
+                f"{' and '.join(runs)} were trained from one seed, {seed}, so the interval of {group} would be too"
+                " narrow: train each run with its own --seed, or name them as agents and not as a group"
+            )

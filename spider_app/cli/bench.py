@@ -1,4 +1,4 @@
-"""`spider-gym bench`."""
+"""`spider-gym bench`: prints what `spider_app.speed` measures."""
 
 from collections.abc import Iterable, Sequence
 from importlib.metadata import version
@@ -20,10 +20,10 @@ _THREADS = 2
 def bench(
     seconds: Annotated[
         float | None,
-        typer.Option(help="The length of each of a figure's five rounds.", show_default="0.2, or 3 to train"),
+        typer.Option(help="Seconds for each of the five rounds of a measurement.", show_default="0.2, or 3 to train"),
     ] = None,
     threads: Annotated[
-        int, typer.Option(help="The thread count that the curve sets beside one thread, or that the trainers get.")
+        int, typer.Option(help="Threads: the curve compares this many with one, and the trainers use this many.")
     ] = _THREADS,
     curve: Annotated[bool, typer.Option(help="Also measure batches of 1 to 65,536 games.")] = True,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON instead of tables.")] = False,
@@ -31,7 +31,7 @@ def bench(
     size: Annotated[str | None, typer.Option(help="With --train: the network's size.", show_default="small")] = None,
     device: Annotated[str | None, typer.Option(help="With --train: a torch device.", show_default="cpu")] = None,
 ) -> None:
-    """Measure steps a second beside CartPole-v1: two suits, random legal actions, choosing them left out."""
+    """Measure steps a second beside CartPole-v1: two suits and random legal actions, whose choice is not timed."""
     seconds = checks.number("--seconds", (3.0 if train else 0.2) if seconds is None else seconds, 0, 60, above=True)
     if train:
         _bench_training(seconds, as_json, size=size or "small", device=device or "cpu", threads=threads)
@@ -44,7 +44,7 @@ def bench(
     report: dict[str, Any] = {"machine": speed.machine(), "seconds": seconds, "rounds": speed.ROUNDS, "curve": []}
     with progress_bar() as bar:
         task = bar.add_task("measuring", total=3 + curve * len(speed.CURVE))
-        for name, measure in (("calls", speed.calls), ("paths", speed.paths), ("own", speed.own)):
+        for name, measure in (("calls", speed.calls), ("paths", speed.paths), ("own", speed.custom)):
             report[name] = measure(seconds)
             bar.advance(task)
         for row in speed.curve(seconds, threads) if curve else ():

@@ -1,7 +1,6 @@
-"""What the commands share: some options, where they print, and how users' text and paths are made safe."""
+"""What the commands share: some options, how words are parsed, where they print, and the checks of output paths."""
 
 import errno
-import io
 import json
 import os
 import re
@@ -10,33 +9,58 @@ import tempfile
 from collections.abc import Iterable
 from itertools import pairwise, takewhile
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 from typer.core import TyperGroup, TyperOption
 
+from spider_agents.evaluation.results import LOG_FORMAT, check_replaceable
 from spider_agents.workers import MAX_WORKERS
-from spider_gym.checks import UsageError, extra
-from spider_gym.formats import files
+from spider_gym import replay
+from spider_gym.checks import UsageError
 
-# What Typer has no setting for: one `--suits` takes several values, and an option is never another's value.
-
-_FLAG = "--suits"
+DISK_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+_SUITS = "--suits"
 _NUMBERS = re.compile(r"[0-9]+(,[0-9]+)*,?")
+
+RayOption = Annotated[
+    str | None,
+    typer.Option("--ray", metavar="ADDRESS", help="Play on a Ray cluster: HOST:PORT or auto."),
+]
+SuitCountsOption = Annotated[
+    list[int] | None,
+    typer.Option(
+        metavar="N...", help="Suit counts, as in --suits 1 2 4.", show_default="those that the runs trained on, or 2"
+    ),
+]
+WorkersOption = Annotated[
+    int | None,
+    typer.Option(
+        metavar="N",
+        min=1,
+        max=MAX_WORKERS,
+        help="How many processes play. The results do not depend on it.",
+        show_default="1, or with --ray one a CPU",
+    ),
+]
+
+# Strings are printed as they are. For style, pass `style=` or a `rich.text.Text`.
+out = Console(markup=False, emoji=False, highlight=False)
+err = Console(markup=False, emoji=False, highlight=False, stderr=True)
 
 
 class SuitsGroup(TyperGroup):
-    """Reads `--suits 1 2 4`, or `1,2,4`, as the flag three times, for any command that declares `suits: list[int]`."""
+    """What Typer has no setting for: one `--suits` takes several values, and a flag is never another flag's value."""
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         command: Any = self
         for word in args:
             command = getattr(command, "commands", {}).get(word, command)
         _check_values_given([each for each in command.get_params(ctx) if isinstance(each, TyperOption)], args)
-        several = any(_FLAG in parameter.opts and parameter.multiple for parameter in command.params)
-        return super().parse_args(ctx, _repeat_flag(args) if several else args)
+        several = any(_SUITS in parameter.opts and parameter.multiple for parameter in command.params)
+        return super().parse_args(ctx, _repeat_suits_flag(args) if several else args)
 
 
 def _check_values_given(options: list[TyperOption], args: list[str]) -> None:
@@ -47,45 +71,21 @@ def _check_values_given(options: list[TyperOption], args: list[str]) -> None:
             raise UsageError(f"{flag} needs a value before {value}. If that is its value, write {flag}={value}")
 
 
-def _repeat_flag(args: list[str]) -> list[str]:
+def _repeat_suits_flag(args: list[str]) -> list[str]:
+    """Turn `--suits 1 2 4`, or `--suits 1,2,4`, into the flag three times."""
     words: list[str] = []
     listing = False
     for index, arg in enumerate(args):
         if arg == "--":
             return words + args[index:]
-        for word in arg.split("=", 1) if arg.startswith(_FLAG + "=") else [arg]:
+        for word in arg.split("=", 1) if arg.startswith(_SUITS + "=") else [arg]:
             if listing and _NUMBERS.fullmatch(word):
                 for number in word.rstrip(",").split(","):
-                    words += [number] if words[-1] == _FLAG else [_FLAG, number]
+                    words += [number] if words[-1] == _SUITS else [_SUITS, number]
             else:
-                listing = word == _FLAG
+                listing = word == _SUITS
                 words.append(word)
     return words
-
-
-# What the commands share: some options, where they print, and how users' text and paths are made safe.
-
-RayOption = Annotated[
-    str | None,
-    typer.Option("--ray", metavar="ADDRESS", help="Play on a Ray cluster: HOST:PORT or auto."),
-]
-SuitCountsOption = Annotated[
-    list[int] | None, typer.Option(metavar="N...", help="Suit counts, as in --suits 1 2 4.", show_default="2")
-]
-WorkersOption = Annotated[
-    int | None,
-    typer.Option(
-        metavar="N",
-        min=1,
-        max=MAX_WORKERS,
-        help="Processes. Results do not depend on it.",
-        show_default="1, or with --ray one a CPU",
-    ),
-]
-
-# Strings are printed as they are. For style, pass `style=` or a `rich.text.Text`.
-out = Console(markup=False, emoji=False, highlight=False)
-err = Console(markup=False, emoji=False, highlight=False, stderr=True)
 
 
 def printable(text: object) -> str:
@@ -132,34 +132,15 @@ def check_output(path: Path, *, folder: bool = False) -> None:
         raise UsageError(f"cannot write {path}: {error.strerror}. Give another path") from None
 
 
-def check_outputs(paths: Iterable[Path | None], *, folder: Path | None = None, inputs: Iterable[Path] = ()) -> None:
-    """`check_output` for each that is given; and none may be written over another, or over an input."""
+def check_outputs(
+    paths: Iterable[Path | None], *, folder: Path | None = None, log: Path | None = None, inputs: Iterable[Path] = ()
+) -> None:
+    """`check_output` for each that is given. None may replace another, an input, or stored work such as weights."""
     taken = {path.resolve() for path in inputs if path.is_file()}
-    for path in [*paths, folder]:
+    for path in [*paths, log, folder]:
         if path is not None:
             check_output(path, folder=path is folder)
             if path.resolve() in taken:
                 raise UsageError(f"{path} is named twice, and would be written over: give each output its own path")
+            check_replaceable(path, LOG_FORMAT if path is log else replay.FORMAT)
             taken.add(path.resolve())
-
-
-# Matplotlib figures as files.
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
-
-_FORMATS = (".png", ".svg", ".pdf")
-
-
-def check(path: Path) -> None:
-    """Fail before the work if `save` could not draw its result."""
-    if path.suffix.lower() not in _FORMATS:
-        raise UsageError(f"cannot draw {path}: its name must end in {', '.join(_FORMATS)}")
-    with extra("plot"):
-        import matplotlib  # noqa: F401
-
-
-def save(figure: "Figure", path: Path) -> None:
-    content = io.BytesIO()
-    figure.savefig(content, format=path.suffix[1:].lower())
-    files.write_atomically(path, content.getvalue())

@@ -1,23 +1,19 @@
-"""`spider-gym dataset`."""
+"""`spider-gym dataset`: plays agents and reads replays, and writes their games as a Minari dataset."""
 
 import contextlib
 import dataclasses
-import errno
 import itertools
 import sys
 import tempfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 from rich.progress import Progress
 
-from spider_agents import tensors
-from spider_agents.datasets import Recordings
-from spider_agents.evaluation import VALIDATION_DEALS, held_out_deal
-from spider_agents.evaluation.evaluate import make_runner, play_batches
-from spider_agents.evaluation.results import MAX_GAMES
+from spider_agents.evaluation.deals import HELD_OUT_DEALS, MAX_GAMES, held_out_deal
+from spider_agents.evaluation.evaluate import make_runner, play_on
 from spider_agents.evaluation.runner import Runner
 from spider_agents.registry import AGENTS
 from spider_agents.workers import Pool, make_pool
@@ -29,8 +25,10 @@ from spider_app.cli.agents import (
     VecNormalizeOption,
     is_replay,
     load_agents,
+    trained_suits,
 )
 from spider_app.cli.common import (
+    DISK_FULL,
     RayOption,
     SuitCountsOption,
     WorkersOption,
@@ -41,11 +39,14 @@ from spider_app.cli.common import (
     printable,
     progress_bar,
 )
-from spider_app.cli.evaluate import USUAL_GAMES
+from spider_app.cli.deals import USUAL_GAMES
 from spider_app.cli.reports import label, suit_words
 from spider_gym import Replay
 from spider_gym.checks import UsageError
 from spider_gym.options import STEP_LIMIT, Options, suit_choices
+
+if TYPE_CHECKING:  # That module needs the `data` extra.
+    from spider_agents.datasets import Recordings
 
 _LAST_SEED = 2**30
 
@@ -60,18 +61,22 @@ def dataset(
     games: Annotated[
         int | None,
         typer.Option(
-            metavar="N", min=1, max=MAX_GAMES, help="Games an agent and suit count.", show_default=str(USUAL_GAMES)
+            metavar="N",
+            min=1,
+            max=MAX_GAMES,
+            help="Games for each agent and suit count.",
+            show_default=str(USUAL_GAMES),
         ),
     ] = None,
     seed: Annotated[
         int, typer.Option(metavar="N", min=0, max=_LAST_SEED, help="Chooses the deals, and seeds the agents.")
     ] = 0,
     observation: Annotated[
-        str, typer.Option(metavar="NAME", help="cards, features, grid, text, or your own as my_module:name.")
+        str, typer.Option(metavar="NAME", help="cards, features, pieces, grid, text, or a custom my_module:name.")
     ] = str(Options.observation),
-    reward: Annotated[
-        str, typer.Option(metavar="NAME", help="score, win, shaped, or your own as my_module:name.")
-    ] = str(Options.reward),
+    reward: Annotated[str, typer.Option(metavar="NAME", help="score, win, shaped, or a custom my_module:name.")] = str(
+        Options.reward
+    ),
     drop_undos: Annotated[
         bool, typer.Option("--drop-undos", help="Leave out each undo, and the move that it took back.")
     ] = False,
@@ -88,15 +93,15 @@ def dataset(
     as_json: Annotated[bool, typer.Option("--json", help="Print the summary as JSON.")] = False,
 ) -> None:
     """Write agents' games, or saved replays, as a Minari dataset with action masks."""
-    from spider_agents.datasets import Destination, check_options, training_deals, write
+    from spider_agents.datasets import Destination, Recordings, check_options, training_deals, write
 
     chosen = {"observation": observation, "reward": reward}
-    suit_counts = suit_choices(list(dict.fromkeys(suits or [2])))
     destination = Destination(name, overwrite=overwrite)
     check_output(destination.folder, folder=True)
     found = {source: _replay_files(source) for source in sources}
     files = list({file.resolve(): file for listed in found.values() for file in listed}.values())
     names = [source for source, listed in found.items() if not listed]
+    suit_counts = suit_choices(list(dict.fromkeys(suits or trained_suits(names))))
     if not names and (games, workers, ray) != (None, None, None):
         raise UsageError("--games, --workers and --ray are for agents, and only replays are named: leave them out")
     if not names and seed:
@@ -123,7 +128,7 @@ def dataset(
                 recordings.add(index, replay)
         if skipped := len(files) - recordings.games - recordings.empty:
             note(f"Replays of other suit counts, left out: {skipped:,}")
-        with make_pool(workers, ray, runners) as pool:
+        with make_pool(workers, ray) as pool:
             for index, replay in _play(runners, deals, pool, progress):
                 recordings.add(len(files) + index, replay)
         if not recordings.games:
@@ -143,7 +148,7 @@ def _naming_a_full_disk(root: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+        if error.errno not in DISK_FULL:
             raise
         raise UsageError(
             f"cannot write the dataset in {root}: {error.strerror}. Make room, or set MINARI_DATASETS_PATH"
@@ -151,20 +156,20 @@ def _naming_a_full_disk(root: Path) -> Iterator[None]:
 
 
 def _replay_files(source: str) -> list[Path]:
-    """None for an agent, which a run folder is too."""
+    """The replays that an argument names. There are none for an agent, and a run folder is an agent."""
     path = Path(source)
-    if source in AGENTS or not path.is_dir() or (path / tensors.BEST).exists():
+    if source in AGENTS or not path.is_dir() or any(path.glob("*.safetensors")):
         return [path] * is_replay(source)
     if files := sorted(path.rglob("*.json")):
         return files
-    raise UsageError(f"{source} holds no replay (.json) and no {tensors.BEST}: give a folder of replays, or a run's")
+    raise UsageError(f"{source} holds no replay (.json) and no weights: give a folder of replays, or a run's")
 
 
 def _load(file: Path, allow_benchmark: bool) -> Replay:
     replay = Replay.load(file)
     if not allow_benchmark and (deal := held_out_deal(replay.at(0))) is not None:
         raise UsageError(
-            f"{file} is of deal {deal}, and deals below {VALIDATION_DEALS.stop:,} are kept for measuring"
+            f"{file} is of deal {deal}, and deals below {HELD_OUT_DEALS.stop:,} are kept for measuring"
             " agents, not for training them: leave it out, or give --allow-benchmark"
         )
     return replay
@@ -174,13 +179,13 @@ def _play(runners: Sequence[Runner], deals: range, pool: Pool, progress: Progres
     """Each game as it finishes, with its place among all of them."""
     for number, runner in enumerate(runners):
         task = progress.add_task(f"{label(runner.name)}, {suit_words(runner.suits)}", total=len(deals))
-        with contextlib.closing(play_batches(runner, runner.batches(deals), pool)) as played:
-            for batch, results in played:
-                yield from enumerate((result.replay for result in results), number * len(deals) + batch.start)
+        with contextlib.closing(play_on(pool, runner, runner.chunks(deals))) as played:
+            for chunk, results in played:
+                yield from enumerate((result.replay for result in results), number * len(deals) + chunk.start)
                 progress.advance(task, len(results))
 
 
-def _report(summary: dict[str, Any], recordings: Recordings, as_json: bool) -> None:
+def _report(summary: dict[str, Any], recordings: "Recordings", as_json: bool) -> None:
     if recordings.empty:
         note(f"Games with no move, left out: {recordings.empty:,}")
     if len(recordings.scorings) > 1:

@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from spider_agents.training.record import VALIDATION, Curve, band, curves_of, read_record
-from spider_app.cli.agents import Groups, find
-from spider_app.cli.common import check, check_outputs, note, save
-from spider_app.cli.reports import label, suit_words
+from spider_app.cli.agents import Groups, find_groups
+from spider_app.cli.common import check_outputs, note
+from spider_app.cli.reports import check_figure_path, label, save_figure, suit_words
 from spider_gym.checks import UsageError
 
 if TYPE_CHECKING:
@@ -22,7 +22,8 @@ if TYPE_CHECKING:
 MAX_PANELS = 24
 _PANELS_A_ROW = 3
 _BY_SUITS = re.compile(r"(.*)_([124])_suit")
-_DEFAULT_CURVE = f"{VALIDATION}win_rate"
+_TRAINING_CURVE = "win_rate"
+_DEFAULT_CURVE = VALIDATION + _TRAINING_CURVE
 
 
 class Axis(enum.StrEnum):
@@ -46,11 +47,11 @@ def plot(
     """Draw the learning curves of runs, with 95% bands over the seeds of each group."""
     if not runs and not group:
         raise UsageError("name a run folder, or runs with --group NAME=PATTERN (see spider-gym plot --help)")
-    check(picture)
+    check_figure_path(picture)
     check_outputs([picture])
-    recipes = {run: [run] for run in runs or ()} | find(group or (), runs or ())
+    recipes = {run: [run] for run in runs or ()} | find_groups(group or (), runs or ())
     curves = {run: _curves(run, x) for members in recipes.values() for run in members}
-    panels = _panels(curve or [_DEFAULT_CURVE], sorted({name for each in curves.values() for name in each}))
+    panels = _panels(curve or _default_curves(curves), sorted({name for each in curves.values() for name in each}))
 
     from matplotlib.figure import Figure
 
@@ -64,7 +65,7 @@ def plot(
                 warnings.warn(f"there is no curve {name} in {', '.join(lacking)}", stacklevel=1)
         _finish(axes, name, x)
     _add_legend(figure, recipes)
-    save(figure, picture)
+    save_figure(figure, picture)
     note(f"Wrote {picture}")
 
 
@@ -72,8 +73,18 @@ def _curves(run: str, x: Axis) -> dict[str, Curve]:
     record = read_record(Path(run))
     try:
         return curves_of(record, x.value)
-    except ValueError as error:
+    except UsageError as error:
         raise UsageError(f"cannot read the run {run}: {error}") from None
+
+
+def _default_curves(curves: dict[str, dict[str, Curve]]) -> list[str]:
+    """The validation win rate, and the training win rate if a run stopped before its first validation."""
+    unvalidated = [run for run, names in curves.items() if not any(name.startswith(_DEFAULT_CURVE) for name in names)]
+    validated = [_DEFAULT_CURVE] * (len(unvalidated) < len(curves))
+    if not any(_TRAINING_CURVE in curves[run] for run in unvalidated):
+        return [_DEFAULT_CURVE]
+    note(f"There is no validation yet in {', '.join(unvalidated)}, so the win rate in training is drawn.")
+    return [*validated, _TRAINING_CURVE]
 
 
 def _panels(wanted: list[str], known: list[str]) -> list[str]:
@@ -111,6 +122,8 @@ def _finish(axes: "Axes", name: str, x: Axis) -> None:
 
     match = _BY_SUITS.fullmatch(name)
     title = f"{match[1]}, {suit_words(int(match[2]))}" if match else name
+    if name.startswith(_TRAINING_CURVE):
+        title = f"training {title}"
     axes.set_title(label(title.replace(VALIDATION, "validation ").replace("_", " ")), fontsize=10, parse_math=False)
     axes.set_xlabel(x.value)
     axes.set_xlim(left=0)

@@ -1,4 +1,4 @@
-"""An evaluation as a picture: win rates, and under them the differences between agents."""
+"""What `spider-gym eval` reports: tables for a terminal, and files of games, win rates and plots."""
 
 import csv
 import hashlib
@@ -7,22 +7,34 @@ import itertools
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 from rich import box
 from rich.table import Column, Table
 
 from spider_agents import Aggregate, Comparison, Evaluation, table
 from spider_agents.agent import shortened
-from spider_agents.evaluation.comparison import Measured
-from spider_app.cli.common import out, printable, progress_bar, save
-from spider_gym.checks import UsageError
+from spider_agents.evaluation.comparison import Measured, runs_of
+from spider_agents.evaluation.results import with_marks
+from spider_agents.evaluation.tables import limit_cells, unusual_limits
+from spider_app.cli.common import out, printable, progress_bar
+from spider_gym.checks import UsageError, extra
 from spider_gym.formats import files
 
-# An evaluation's tables, for a terminal.
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
 
-_UNLIMITED = 10_000
+# For each suit count, the number of each deal, or of each position in its file.
+Numbers: TypeAlias = Mapping[int, Iterable[int]]
+
+_UNLIMITED_WIDTH = 10_000
 _MAX_FOR_ALL_PAIRS = 3
+_MAX_FOLDER_LENGTH = 80
+_TABLE_FORMATS: dict[str, Literal["markdown", "latex"]] = {".md": "markdown", ".tex": "latex"}
+_LIMIT_HEADINGS = {"patience": "with\n--patience", "max_steps": "with\n--max-steps"}
+_FIGURE_FORMATS = (".png", ".svg", ".pdf")
+_CLEAR, _UNCLEAR = "#1f5fa8", "#8a8f98"  # for a difference whose interval leaves out 0, and for one that does not
 
 
 def label(name: str, longest: int = 40) -> str:
@@ -38,7 +50,12 @@ def learning_words(teacher: str) -> str:
     return "the planner" if teacher == "planner" else "rewards alone"
 
 
-def show(
+def _marked(result: Measured, longest: int = 40) -> str:
+    first = runs_of(result)[0]
+    return with_marks(label(result.agent, longest), open_cards=first.open_cards, undo=first.undo)
+
+
+def print_tables(
     evaluations: Sequence[Evaluation],
     groups: Sequence[Aggregate],
     comparisons: Sequence[Comparison],
@@ -53,36 +70,47 @@ def show(
     )
     for name, teacher in teachers.items():
         out.print(f"{label(name)} learned from {learning_words(teacher)}.", soft_wrap=True)
-    endings = [ending for ending in evaluations[0].endings if any(each.endings[ending] for each in evaluations)]
-    out.print("\nHow the games ended", style="bold")
-    _print_table(
-        ["suits", "agent", *endings],
-        (
-            [str(each.suits), label(each.agent), *(f"{each.endings[ending]:,}" for ending in endings)]
-            for each in evaluations
-        ),
-    )
+    _print_endings(evaluations)
     if groups:
         out.print("\nGroups of runs, with intervals over seeds and deals", style="bold", soft_wrap=True)
         _print_table(["suits", "group", "seeds", "won", "95% interval", "worst\nrun", "best\nrun"], map(_group, groups))
     if comparisons:
-        _show_comparisons(comparisons)
+        _print_comparisons(comparisons)
 
 
-def _show_comparisons(pairs: Sequence[Comparison]) -> None:
+def _print_endings(evaluations: Sequence[Evaluation]) -> None:
+    endings = [ending for ending in evaluations[0].endings if any(each.endings[ending] for each in evaluations)]
+    limits = unusual_limits(evaluations)
+
+    def row(each: Evaluation) -> list[str]:
+        counts = (f"{each.endings[ending]:,}" for ending in endings)
+        return [str(each.suits), _marked(each), *counts, *limit_cells(each, limits)]
+
+    out.print("\nHow the games ended", style="bold")
+    _print_table(["suits", "agent", *endings, *(_LIMIT_HEADINGS[name] for name in limits)], map(row, evaluations))
+
+
+def _print_comparisons(pairs: Sequence[Comparison]) -> None:
     out.print("\nA against B on the same deals, in points of win rate", style="bold", soft_wrap=True)
     many = len({name for pair in pairs for name in (pair.a, pair.b)}) > _MAX_FOR_ALL_PAIRS
-    shown = [pair for pair in pairs if pair.a == pairs[0].a or not many]
+    shown = [pair for pair in pairs if pair.b == pairs[0].b or not many]
     _print_table(["suits", "A", "B", "A - B", "95% interval", "only A\nwon", "only B\nwon"], map(_difference, shown))
+    for words in dict.fromkeys(map(_unequal_words, (pair for pair in shown if pair.unequal))):
+        out.print(words, soft_wrap=True)
     if many:
         out.print("Each is compared with the first. --json gives all pairs.", soft_wrap=True)
+
+
+def _unequal_words(pair: Comparison) -> str:
+    settings = ", ".join(f"{name} ({a} and {b})".lower() for name, (a, b) in pair.unequal.items())
+    return f"{label(pair.a)} and {label(pair.b)} played with different {settings}."
 
 
 def _group(group: Aggregate) -> list[str]:
     low, high = group.interval
     return [
         str(group.suits),
-        label(group.agent),
+        _marked(group),
         str(len(group.evaluations)),
         f"{group.win_rate:.1%}",
         f"{100 * low:.1f} to {100 * high:.1f}",
@@ -96,7 +124,7 @@ def _figures(result: Evaluation) -> list[str]:
     milliseconds = 1000 * result.seconds_per_game
     return [
         str(result.suits),
-        label(result.agent),
+        _marked(result),
         f"{result.win_rate:.1%}",
         f"{100 * low:.1f} to {100 * high:.1f}",
         f"{result.mean_runs:.2f}",
@@ -132,20 +160,12 @@ def _print_table(headers: Sequence[str], rows: Iterable[list[str]]) -> None:
         table.add_section()
         for row in group:
             table.add_row(*row)
-    roomy = out.options.update_width(_UNLIMITED)
+    roomy = out.options.update_width(_UNLIMITED_WIDTH)
     width = out.measure(table, options=roomy).maximum
     if out.is_terminal and out.width >= 80:
         width = min(width, out.width)
     table.width = width
     out.print(table, crop=False)
-
-
-# An evaluation's games and win rates as files.
-
-_FIELDS = ("agent", "suits", "deal", "won", "runs", "score", "moves", "seconds", "ending", "error")
-_MAX_FOLDER_LENGTH = 80
-_TABLE_FORMATS: dict[str, Literal["markdown", "latex"]] = {".md": "markdown", ".tex": "latex"}
-Numbers = Mapping[int, Iterable[int]]  # for each suit count, the number of each deal, or of each position in its file
 
 
 def table_format(path: Path) -> Literal["markdown", "latex"]:
@@ -160,23 +180,26 @@ def save_table(path: Path, results: Sequence[Measured]) -> None:
     files.write_atomically(path, f"{table(results, table_format(path), baseline=baseline)}\n".encode())
 
 
-def _cell(text: str) -> str:
-    """A spreadsheet would run text that begins like a formula; a leading quote keeps it text."""
-    text = printable(text)
-    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
-
-
 def save_csv(path: Path, evaluations: Sequence[Evaluation], numbers: Numbers) -> None:
+    """A row for each game. One from a file of positions has its number there as both `deal` and `position`."""
+    records = [
+        record | ({"deal": number, "position": number} if record["deal"] is None else {})
+        for evaluation in evaluations
+        for number, record in zip(numbers[evaluation.suits], evaluation.to_records(), strict=True)
+    ]
     content = io.StringIO()
-    writer = csv.writer(content, quoting=csv.QUOTE_NONNUMERIC)
-    writer.writerow(_FIELDS)
-    for evaluation in evaluations:
-        for number, game in zip(numbers[evaluation.suits], evaluation.games, strict=True):
-            figures = number, int(game.won), game.runs, game.score, game.moves, round(game.seconds, 6)
-            writer.writerow([_cell(evaluation.agent), evaluation.suits, *figures, game.ending, _cell(game.error or "")])
-    text = content.getvalue()
-    # Excel needs the byte-order mark to read UTF-8, and other readers are better off without it.
-    files.write_atomically(path, text.encode("ascii" if text.isascii() else "utf-8-sig"))
+    writer = csv.DictWriter(content, list(records[0]), quoting=csv.QUOTE_NONNUMERIC)
+    writer.writeheader()
+    writer.writerows({key: _cell(value) for key, value in record.items()} for record in records)
+    files.write_atomically(path, content.getvalue().encode())
+
+
+def _cell(value: Any) -> Any:
+    """A spreadsheet would run text that begins like a formula; a leading quote keeps it text."""
+    if isinstance(value, str):
+        text = printable(value)
+        return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
+    return int(value) if isinstance(value, bool) else round(value, 6) if isinstance(value, float) else value
 
 
 def _folder(agent: str) -> str:
@@ -185,7 +208,7 @@ def _folder(agent: str) -> str:
     return plain if plain == agent else f"{plain or 'agent'}-{hashlib.sha256(ascii(agent).encode()).hexdigest()[:6]}"
 
 
-def write_replays(folder: Path, evaluations: Sequence[Evaluation], numbers: Numbers) -> None:
+def save_replays(folder: Path, evaluations: Sequence[Evaluation], numbers: Numbers) -> None:
     games = [
         (evaluation, number, game)
         for evaluation in evaluations
@@ -196,16 +219,25 @@ def write_replays(folder: Path, evaluations: Sequence[Evaluation], numbers: Numb
             game.replay.save(folder / _folder(evaluation.agent) / f"{evaluation.suits}suit-{number:05}.json")
 
 
-# An evaluation as a picture: win rates, and under them the differences between agents.
+def check_figure_path(path: Path) -> None:
+    """Fail before the work if `save_figure` could not draw its result."""
+    if path.suffix.lower() not in _FIGURE_FORMATS:
+        raise UsageError(f"cannot draw {path}: its name must end in {', '.join(_FIGURE_FORMATS)}")
+    with extra("plot"):
+        import matplotlib  # noqa: F401
 
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
-_CLEAR, _UNCLEAR = "#1f5fa8", "#8a8f98"
+def save_figure(figure: "Figure", path: Path) -> None:
+    content = io.BytesIO()
+    figure.savefig(content, format=path.suffix[1:].lower())
+    files.write_atomically(path, content.getvalue())
 
 
 def save_plot(path: Path, evaluations: Sequence[Measured], comparisons: Sequence[Comparison], caption: str) -> None:
+    """The win rates, and under them the differences between agents."""
     from matplotlib.figure import Figure
+
+    limits = unusual_limits(runs_of(result)[0] for result in evaluations)
 
     suit_counts = list(dict.fromkeys(evaluation.suits for evaluation in evaluations))
     heights = [len(rows) / len(suit_counts) for rows in (evaluations, comparisons) if rows]
@@ -218,7 +250,7 @@ def save_plot(path: Path, evaluations: Sequence[Measured], comparisons: Sequence
         results = [result for result in evaluations if result.suits == suits]
         for row, result in enumerate(results):
             _draw(rates, row, result.win_rate, result.interval, f"{result.win_rate:.1%}", _CLEAR)
-        _name_rows(rates, [label(result.agent, 24) for result in results])
+        _name_rows(rates, [_row_name(result, limits) for result in results])
         rates.set(title=suit_words(suits), xlabel="games won (%)", xlim=(-7, 107))
         if comparisons:
             differences = grid[1, column]
@@ -230,7 +262,12 @@ def save_plot(path: Path, evaluations: Sequence[Measured], comparisons: Sequence
             _name_rows(differences, [f"{label(pair.a, 18)} \N{MINUS SIGN} {label(pair.b, 18)}" for pair in pairs])
             differences.set_xlabel("difference on the same deals (points)")
             differences.margins(x=0.1)
-    save(figure, path)
+    save_figure(figure, path)
+
+
+def _row_name(result: Measured, limits: list[str]) -> str:
+    shown = ", ".join(map(" ".join, zip(limits, limit_cells(runs_of(result)[0], limits), strict=True)))
+    return _marked(result, 24) + f"\n{shown}" * bool(shown)
 
 
 def _draw(axes: "Axes", row: int, value: float, interval: tuple[float, float], text: str, colour: str) -> None:

@@ -1,4 +1,5 @@
 import sys
+import traceback
 from pathlib import Path
 from typing import NamedTuple
 
@@ -35,6 +36,18 @@ def refused(cli):
         status, out, err = cli(words)
         assert (status, out, err.count("\n")) == (2, "", 1), err
         return err
+
+    return run
+
+
+@pytest.fixture
+def crashed(cli):
+    """The traceback that a bug gets."""
+
+    def run(words):
+        with pytest.raises(Exception) as caught:
+            cli(words)
+        return "".join(traceback.format_exception(caught.value))
 
     return run
 

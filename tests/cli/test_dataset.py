@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 import spider_agents
-from spider_agents import datasets as datasets
+from spider_agents import datasets
 from spider_gym import DEAL, UNDO, Game, Scoring
 
 ROOT = Path(__file__).parents[2]
@@ -84,6 +84,16 @@ def test_agents_games_are_those_of_an_evaluation_on_training_deals(cli, monkeypa
     assert (summary["environment"]["patience"], summary["environment"]["max_episode_steps"]) == (100, 1000)
 
 
+def test_a_run_plays_the_suit_counts_that_it_trained_on(cli):
+    shutil.copytree(ROOT / "tests/fixtures/ppo-run-v1", "run")
+    assert written(cli, "run random --games 1")[0]["environment"]["suits"] == 1
+
+
+def test_a_bug_in_a_reward_shows_its_traceback(crashed, mine):
+    mine("import spider_gym\ndef reward(t): spider_gym.Game(3)")
+    assert 'mine.py", line 2, in reward' in crashed("dataset random --id mine --reward mine:reward")
+
+
 def test_seed_observation_and_workers(cli):
     options = "random --games 5 --seed 1 --observation features --reward shaped"
     _, alone, _ = written(cli, options)
@@ -92,7 +102,7 @@ def test_seed_observation_and_workers(cli):
     assert written(cli, f"{options} --workers 2 --overwrite")[1] == alone
 
 
-OWN = """
+CUSTOM = """
 import numpy as np
 from gymnasium.spaces import Box, Dict
 from spider_gym import Observation
@@ -112,8 +122,8 @@ slashed = Observation(lambda views: {"a/b": views.top}, Dict({"a/b": top}))
 
 
 @pytest.mark.parametrize("observation", ["grid", "text", "mine:tops", "mine:parts"])
-def test_own_rewards_and_observations_are_stored_exactly_and_by_name(cli, mine, observation):
-    mine(OWN)
+def test_custom_rewards_and_observations_are_stored_exactly_and_by_name(cli, mine, observation):
+    mine(CUSTOM)
     written(cli, f"greedy --games 2 --observation {observation} --reward mine:reward")
     del sys.modules["mine"]
     dataset = minari.load_dataset("mine-v0")
@@ -122,14 +132,14 @@ def test_own_rewards_and_observations_are_stored_exactly_and_by_name(cli, mine, 
     assert "mine" not in sys.modules
 
 
-def test_a_faulty_reward_or_observation_fails_before_any_game(mine, refused):
-    mine(OWN + "def agent(view): raise SystemError\ndef wrong(t): return np.zeros(3)")
-    assert "mine:wrong" in refused("dataset mine:agent --id mine --reward mine:wrong")
+def test_a_faulty_reward_or_observation_fails_before_any_game(mine, refused, crashed):
+    mine(CUSTOM + "def agent(view): raise SystemError\ndef wrong(t): return np.zeros(3)")
+    assert "mine:wrong must return" in crashed("dataset mine:agent --id mine --reward mine:wrong")
     assert "'a/b'" in refused("dataset mine:agent --id mine --observation mine:slashed")
 
 
 def test_the_example_imports_no_module_that_only_the_dataset_names(cli, mine, monkeypatch, capsys):
-    mine(OWN)
+    mine(CUSTOM)
     cli("dataset random --games 1 --observation mine:tops --id mine")
     del sys.modules["mine"]
     monkeypatch.setattr(sys, "argv", ["from_dataset.py", "mine-v0"])
@@ -316,7 +326,7 @@ def test_hdf5_never_needs_more_than_was_reserved_and_gives_back_the_rest(cli, mi
         reserve(file, size)
         sizes.append(file.stat().st_size)
 
-    mine(OWN)
+    mine(CUSTOM)
     monkeypatch.setattr(datasets, "_reserve", measured)
     monkeypatch.setattr(datasets, "_EPISODES_A_WRITE", 1)
     assert cli(f"dataset greedy --games 10 --observation {observation} --id mine").status == 0

@@ -104,7 +104,7 @@ def test_a_file_resumes_and_never_takes_another_positions_result(cli, refused, m
     mine(MINE)
     write(GAMES)
     fresh = f"eval {agent} --deals deals.jsonl --json"
-    command = f"{fresh} --results results.jsonl"
+    command = f"{fresh} --results results.jsonl --reuse"
     before = figures(cli(command))
     Path("played").unlink()
     assert figures(cli(command)) == before
@@ -131,8 +131,62 @@ def test_mistakes_with_a_file(refused, games, options, message):
     assert message in refused(f"eval greedy --deals deals.jsonl {options}")
 
 
+def played(cli, content, options=""):
+    Path("list").write_bytes(content.encode())
+    ran = cli(f"eval greedy --deals list --max-steps 1 --csv games.csv {options}")
+    assert ran.status == 0, ran.err
+    return [(int(row["suits"]), int(row["deal"])) for row in csv.DictReader(Path("games.csv").read_text().splitlines())]
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "10007\n3\n10001\n",
+        "\ufeffHard deals, 2025\r\n\r\n10007  # lost twice\r\n3\r\n10001.0",
+        'Deal\n"10,007"\n"3"\n"10,001"\n',
+        "10007, 3, 10001",
+        "10007\n3\n10007\n10001",
+        "[10007, 3, 10001]",
+        '{"note": "hard", "deals": [10007, "3", 10001]}',
+        '{"deal": 10007}\n{"deal": 3}\n{"deal": 10001}',
+        "won,deal\n1,10007\n0,3\n,\n0,10001\n",
+        'My deals;;\n\nnote;Deal number;runs\n"a; b";10007;2,5\n;3;1\n;10001;0\n',
+    ],
+)
+def test_a_list_of_deal_numbers_is_played(cli, content):
+    assert played(cli, content) == [(2, 10_007), (2, 3), (2, 10_001)]
+
+
+def test_a_list_takes_its_suit_counts_from_its_column_or_the_command(cli):
+    assert played(cli, "7\n8\n9", "--suits 1 4 --games 2") == [(1, 7), (1, 8), (4, 7), (4, 8)]
+    assert played(cli, "suits,deal\n4,7\n1,7\n4,8") == [(4, 7), (4, 8), (1, 7)]
+    assert played(cli, Path("games.csv").read_text(), "--suits 4") == [(4, 7), (4, 8)]
+    records = spider_agents.evaluate(lambda view: None, 1, [5, 6]).to_records()
+    assert played(cli, json.dumps(records)) == [(1, 5), (1, 6)]
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("1\n2\nthree\n4", "line 3: a deal number must be"),
+        ("1OO\n2\n3", "line 1: a deal number must be"),
+        ("7\n1.234", "line 2: a deal number must be"),
+        ("7\n4.29E+09", "line 2: a deal number must be"),
+        ("10,001\n10,002", "line 1: '10,001' may be one deal or several"),
+        ("game,suits\n7,1\n8,1", 'head the one of deal numbers "deal"'),
+        ("deal,suits\n7,3", "line 2: suits must be"),
+        ("suits 4\n7\n8", "give --suits"),
+        ("[1, -2]", "entry 2: a deal number must be"),
+        ("deal,position\n1,1", "positions of another file"),
+    ],
+)
+def test_a_list_that_could_be_misread_is_refused(refused, content, message):
+    Path("list").write_text(content)
+    assert message in refused("eval greedy --deals list")
+
+
 def test_winnable_leaves_out_the_deals_that_the_solver_has_not_won(cli, monkeypatch):
-    monkeypatch.setattr("spider_app.cli.evaluate.winnable_deals", lambda suits: [0, 2] if suits == 4 else [0, 1, 2])
+    monkeypatch.setattr("spider_app.cli.deals.winnable_deals", lambda suits: [0, 2] if suits == 4 else [0, 1, 2])
     ran = cli("eval greedy --suits 1 4 --games 3 --winnable --json")
     assert [result["games"] for result in figures(ran)] == [3, 2]
     assert json.loads(ran.out)["deals"]["winnable"]["left_out"] == {"1": [], "4": [1]}

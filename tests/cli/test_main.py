@@ -9,8 +9,9 @@ import spider_gym
 from spider_app.cli.common import SuitsGroup
 
 
-def test_help_lists_the_commands_without_importing_torch():
-    code = "import sys; from spider_app.cli import main; main([]); main(['train', '-h']); print('torch' in sys.modules)"
+def test_help_lists_the_commands_without_importing_an_extra():
+    code = "import sys; from spider_app.cli import main; main([]); main(['train', '-h'])"
+    code += "; print(any(name in sys.modules for name in ('torch', 'minari', 'ray', 'matplotlib')))"
     printed = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
     assert all(command in printed for command in ("eval", "watch", "train", "bench"))
     assert printed.endswith("False\n")
@@ -39,13 +40,38 @@ def test_a_usage_error_is_one_line(refused, words, message):
 
 
 @pytest.mark.parametrize(
-    "failure", ["EOFError", "BrokenPipeError(32, 'x')", "SystemExit(0)", "OSError(5, 'x')", "__import__('typer').Exit"]
+    "failure",
+    [
+        *("int('x')", "open('lost.npy')", "spider_gym.Game(3)", "raise typer.BadParameter('x')"),
+        *("raise EOFError", "raise BrokenPipeError(32, 'x')", "raise SystemExit(0)", "raise typer.Exit"),
+    ],
 )
 @pytest.mark.parametrize("command", ["eval mine:agent", "watch mine:agent --deal 0"])
-def test_an_agents_failure_is_never_silent(refused, mine, command, failure):
-    mine(f"def agent(view): raise {failure}")
-    line = refused(command)
-    assert "mine:agent failed at move 1 of 2-suit deal 0" in line and line.endswith("mine.py, line 1\n")
+def test_a_bug_in_an_agent_shows_its_traceback(crashed, mine, command, failure):
+    mine(f"import spider_gym, typer\ndef agent(view): {failure}")
+    shown = crashed(command)
+    assert "mine:agent failed at move 1 of 2-suit deal 0" in shown and 'mine.py", line 2, in agent' in shown
+
+
+@pytest.mark.parametrize("failure", ["import lost", "import sys; sys.exit(0)", "import spider_gym; spider_gym.Game(3)"])
+@pytest.mark.parametrize("command", ["eval mine:agent", "eval ppo --import mine", "eval ppo --env reward=mine:reward"])
+def test_a_bug_in_a_module_shows_its_traceback(crashed, mine, command, failure):
+    mine(failure)
+    assert 'mine.py", line 1, in <module>' in crashed(command)
+
+
+def test_a_bug_of_ours_shows_its_traceback(crashed, monkeypatch):
+    monkeypatch.setattr("spider_app.cli.evaluate.find_groups", lambda *_: int("x"))
+    assert "ValueError: invalid literal" in crashed("eval greedy")
+
+
+@pytest.mark.slow
+def test_from_a_worker_a_bug_exits_with_1_and_an_illegal_move_with_2(refused, mine):
+    mine("import spider_gym\ndef agent(view): spider_gym.Game(3)\ndef passer(view): return view.parse_move('pass')")
+    command = [sys.executable, "-m", "spider_app.cli", "eval", "mine:agent", "--games", "1", "--workers", "2"]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=300)
+    assert (done.returncode, 'mine.py", line 2, in agent' in done.stderr) == (1, True)
+    assert "--on-illegal forfeit" in refused("eval mine:passer --games 1 --workers 2")
 
 
 def test_ctrl_c_is_quiet(cli, mine):

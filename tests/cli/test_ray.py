@@ -20,15 +20,14 @@ import ray
 
 import ray_cluster
 import spider_gym
-from spider_agents import evaluate, make
-from spider_agents import workers as cluster
+from spider_agents import evaluate, make, workers
 from spider_agents.planner import checkpoints
 from spider_agents.tensors import BUNDLED
 from spider_gym import IllegalMove
 
 pytestmark = pytest.mark.slow
 DEALS = range(10_000, 10_012)
-OWN_AGENT = """
+CUSTOM_AGENT = """
 import os
 from pathlib import Path
 import sibling
@@ -58,22 +57,20 @@ def home():
 
 @pytest.fixture(scope="module")
 def pool(home):
-    with ray_cluster.started(2), cluster.connect("auto") as pool:
+    with ray_cluster.started(2), workers.make_pool(None, "auto") as pool:
         yield pool
 
 
 @pytest.fixture
 def elsewhere(pool, tmp_path):
     """Runs `spider-gym` in a new process, in a folder with a user's agent that the cluster knows nothing of."""
-    files = {"own.py": OWN_AGENT, "sibling.py": "PICK = 1", "late.py": "PICK = 2", "weights.txt": "4"}
-    files["library/apart.py"] = "def agent(view): return view.legal_moves()[0]"
-    (tmp_path / "library").mkdir()
+    files = {"own.py": CUSTOM_AGENT, "sibling.py": "PICK = 1", "late.py": "PICK = 2", "weights.txt": "4"}
     for name, text in files.items():
         (tmp_path / name).write_text(text)
 
     def run(words, **variables):
         command = [sys.executable, "-P", "-m", "spider_app.cli", *words.split()]
-        loopback = os.environ | ray_cluster.LOOPBACK | {"PYTHONPATH": "library"} | variables
+        loopback = os.environ | ray_cluster.LOOPBACK | variables
         return subprocess.run(command, cwd=tmp_path, env=loopback, capture_output=True, text=True, timeout=600)
 
     return run
@@ -145,7 +142,7 @@ def test_a_killed_worker_loses_no_game_and_repeats_none(pool, tmp_path):
 
 
 def test_quick_games_share_tasks(pool, monkeypatch):
-    monkeypatch.setattr(cluster.RayPool, "task_seconds", 1000)
+    monkeypatch.setattr(workers.RayPool, "task_seconds", 1000)
 
     class Marking:
         def reset(self, seed):
@@ -204,7 +201,8 @@ def test_an_agents_error_reaches_the_caller_as_itself(pool):
     with pytest.raises(ZeroDivisionError) as caught:
         evaluate(lambda view: 1 / 0, deals=[1], ray="auto")
     assert "deal 1" in caught.value.__notes__[0]
-    with pytest.raises(ValueError, match="has no module absent_module: install it"):
+    assert ", in <lambda>\n" in str(caught.value.__cause__)
+    with pytest.raises(ModuleNotFoundError, match="Install that module on every node"):
         evaluate(lambda view: __import__("absent_module"), deals=[1], ray="auto")
     lock = threading.Lock()
     with pytest.raises(ValueError, match="cannot be sent to workers"):
@@ -224,24 +222,24 @@ def test_another_version_on_a_worker_is_refused(pool, monkeypatch):
 
 
 def test_a_task_that_kills_every_worker_ends_the_run(pool, monkeypatch):
-    monkeypatch.setattr(cluster, "RETRIES", 0)
+    monkeypatch.setattr(workers, "RAY_RETRIES", 0)
     with pytest.raises(ChildProcessError, match="kept dying"):
         evaluate(lambda view: os._exit(1), deals=[1], ray="auto")
 
 
 def test_a_users_folder_and_checkpoint_reach_a_cluster(elsewhere, tmp_path):
-    (tmp_path / ".rayignore").write_text("copy.safetensors\nlibrary/\n")
+    (tmp_path / ".rayignore").write_text("copy.safetensors\n")
     (tmp_path / "copy.safetensors").write_bytes((BUNDLED / "ppo.safetensors").read_bytes())
-    words = "eval own:Agent apart:agent copy.safetensors --validation --games 3 --max-steps 20 --json --save-replays"
+    words = "eval own:Agent copy.safetensors --suits 2 --validation --games 3 --max-steps 20 --json --save-replays"
     there = elsewhere(f"{words} there --workers 1 --ray {ray.get_runtime_context().gcs_address}")
     assert there.returncode == 0, there.stderr
-    assert len(json.loads(there.stdout)["results"]) == 3
+    assert len(json.loads(there.stdout)["results"]) == 2
     assert elsewhere(f"{words} here").returncode == 0
     ours, theirs = (
         [spider_gym.Replay.load(path) for path in sorted((tmp_path / name).rglob("*.json"))]
         for name in ("here", "there")
     )
-    assert len(ours) == 9
+    assert len(ours) == 6
     assert [replay.moves for replay in ours] == [replay.moves for replay in theirs]
     assert "runtime_resources" in theirs[-1].annotations[0]["text"]  # an uploaded copy played
 
@@ -281,7 +279,7 @@ def test_a_malformed_address_is_refused(refused, address):
     assert "HOST:PORT" in refused(f"eval random --ray {address}")
 
 
-def test_no_address_makes_us_start_a_ray(cli, refused, monkeypatch):
+def test_no_address_makes_us_start_a_ray(refused, monkeypatch):
     def init(address, **settings):
         assert address == "auto"  # With no RAY_ADDRESS, Ray then joins a cluster or raises.
         raise ConnectionError("Could not find any running Ray instance.")
@@ -293,8 +291,7 @@ def test_no_address_makes_us_start_a_ray(cli, refused, monkeypatch):
     assert "no Ray cluster runs here" in refused("eval random --ray auto")
     monkeypatch.setenv("RAY_ADDRESS", "local")
     assert "HOST:PORT, not 'local'" in refused("eval random --ray auto")
-    status, _, err = cli("eval random --games 1 --ray local --workers 1")
-    assert (status, "runs on local workers (1) and starts no Ray" in err) == (0, True)
+    assert "HOST:PORT, not 'local'" in refused("eval random --ray local")
 
 
 def test_a_missing_extra_is_named(refused, monkeypatch):

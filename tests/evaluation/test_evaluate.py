@@ -132,6 +132,37 @@ def test_an_agents_own_error_is_no_forfeit_and_says_where_it_happened():
     assert "move 1 of 2-suit deal 12345" in caught.value.__notes__[0]
 
 
+def test_a_deal_that_is_played_again_and_again_counts_as_one():
+    once, often = (evaluate(make("greedy"), 1, [10_001] * count) for count in (1, 8))
+    assert (often.wins, often.interval) == (8 * once.wins, pytest.approx(once.interval))
+    game = Game(1, 10_001)
+    forms = [10_001, game, Game.from_dict(game.to_dict() | {"score": 0})]
+    assert evaluate(make("greedy"), deals=forms).interval == pytest.approx(once.interval)
+
+
+@pytest.mark.parametrize(
+    ("deals", "words"),
+    [
+        (range(3), "benchmark 0 to 2"),
+        ([10_005, 10_001], "2 of validation 10,001 to 10,005"),
+        ([9_999, 10_000], "9,999 to 10,000"),
+        ([7, 7], "benchmark 7"),
+        ([Game.from_pysol(1, 2), 7], "2 positions"),
+    ],
+)
+def test_an_evaluation_says_which_deals_it_played(deals, words):
+    assert evaluate(lambda view: None, deals=deals).deals == words
+
+
+def test_records_are_plain_with_one_for_each_game():
+    result = evaluate(make("greedy"), 1, DEALS[:2], max_steps=3)
+    assert json.loads(json.dumps(result.to_records()))[1] == {
+        **{"agent": "greedy", "suits": 1, "deal": 10_001, "won": False, "runs": 0, "score": 497, "moves": 3},
+        **{"seconds": result.games[1].seconds, "ending": "step limit", "error": None},
+        **{"patience": 100, "max_steps": 3, "open_cards": False, "undo": False},
+    }
+
+
 def test_on_game_is_told_of_each_game():
     told = []
     assert list(evaluate(make("greedy"), deals=DEALS, on_game=told.append).games) == told
@@ -147,7 +178,7 @@ def test_on_game_is_told_of_each_game():
         ({"suits": 3}, "1, 2 or 4"),
         ({"suits": [1, 2]}, "1, 2 or 4"),
         ({"deals": 100}, r"range\(100\)"),
-        ({"deals": []}, "list of 1 to"),
+        ({"deals": []}, "must list 1 to"),
         ({"deals": [-1]}, "deal number"),
         ({"deals": range(10**30)}, "at most 1,000,000"),
         ({"seed": -1}, "seed must be"),

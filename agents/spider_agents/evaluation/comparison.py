@@ -2,65 +2,84 @@
 
 import dataclasses
 import functools
-import re
+import itertools
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from statistics import fmean
-from typing import Any, Literal, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
-from spider_agents.evaluation.results import Evaluation, StartKey, start_of
+from spider_agents.evaluation.results import Evaluation, PickledByFields, with_marks
 from spider_agents.evaluation.statistics import Wins, difference_over_seeds, over_seeds
 from spider_gym import checks
 from spider_gym.checks import UsageError
 
-# Evaluations on the same deals, taken together: the runs of one recipe, and one agent or recipe against another.
+_MOVES_TO_TELL_RUNS_APART = 100  # Different agents may agree on fewer by chance.
 
 
 @dataclass(frozen=True, repr=False)
-class Aggregate:
-    """Runs of one recipe, each trained from a seed of its own, on the same deals. `aggregate` makes one."""
+class Aggregate(PickledByFields):
+    """Runs of one recipe, each trained from its own seed, on the same deals. `aggregate` makes one.
 
-    agent: str  # the recipe's name
+    Attributes:
+        agent: The recipe's name.
+        evaluations: One for each run.
+    """
+
+    agent: str
     evaluations: tuple[Evaluation, ...]
 
     @property
     def suits(self) -> int:
+        """The suit count that the runs played."""
         return self.evaluations[0].suits
 
     @property
     def win_rates(self) -> list[float]:
-        """Each run's."""
+        """Each run's win rate."""
         return [run.win_rate for run in self.evaluations]
 
     @property
     def win_rate(self) -> float:
+        """The mean of the runs' win rates."""
         return fmean(self.win_rates)
 
     @functools.cached_property
     def interval(self) -> tuple[float, float]:
         """The 95% interval for the recipe's win rate, over both seeds and deals."""
-        return over_seeds(_wins(self))
+        return over_seeds(_wins(self), self.evaluations[0]._repeats)
 
     def summary(self) -> dict[str, Any]:
-        """The figures, as a plain dict that `json.dumps` takes. `"games"` is their number in each run."""
+        """The settings and the figures, as a plain dict that `json.dumps` takes. `"games"` counts those of one run."""
+        first = self.evaluations[0]
         return {
             "agent": self.agent,
             "suits": self.suits,
+            **first._conditions(),
             "seeds": len(self.evaluations),
-            "games": len(self.evaluations[0].games),
+            "games": len(first.games),
+            "deals": first.deals,
             "win_rate": self.win_rate,
             "interval": list(self.interval),
             "win_rates": self.win_rates,
         }
 
+    def to_records(self) -> list[dict[str, Any]]:
+        """`Evaluation.to_records` of every run, with the recipe's name as `agent` and the run's index as `run`."""
+        return [
+            record | {"agent": self.agent, "run": index}
+            for index, run in enumerate(self.evaluations)
+            for record in run.to_records()
+        ]
+
     def __repr__(self) -> str:
-        low, high = self.interval
+        first, (low, high) = self.evaluations[0], self.interval
+        name = with_marks(self.agent, open_cards=first.open_cards, undo=first.undo)
         return (
-            f"<Aggregate of {self.agent}, suits={self.suits}, seeds={len(self.evaluations)},"
-            f" games={len(self.evaluations[0].games):,}: won {self.win_rate:.1%} ({low:.1%} to {high:.1%})>"
+            f"<Aggregate of {name}, suits={self.suits}, seeds={len(self.evaluations)},"
+            f" games={len(first.games):,}: won {self.win_rate:.1%} ({low:.1%} to {high:.1%})>"
         )
 
 
@@ -68,27 +87,43 @@ Measured: TypeAlias = Evaluation | Aggregate
 
 
 @dataclass(frozen=True)
-class Comparison:
-    """Agent or recipe `a` against `b`. Deals that both win or both lose say nothing about which is better."""
+class Comparison(PickledByFields):
+    """Agent or recipe `a` against `b`, on the same deals. `compare` makes one.
+
+    Attributes:
+        a: The name of the first.
+        b: The name of the second.
+        suits: The suit count that both played.
+        games: How many games each played; for a recipe, each of its runs.
+        only_a: The deals that `a` won and `b` lost. For recipes, the mean over all pairs of their runs.
+        only_b: The deals that `b` won and `a` lost.
+        difference: The win rate of `a` less that of `b`.
+        interval: Its 95% interval: Tango's for two agents, and over seeds and deals if either is a recipe.
+        unequal: Each of `patience`, `max_steps`, `open_cards` and `undo` that the two did not share, with the values
+            of `a` and of `b`. These can explain a difference as well as the agents can.
+    """
 
     a: str
     b: str
     suits: int
     games: int
-    only_a: float  # deals that `a` won and `b` lost; for recipes, the mean over all pairs of their runs
+    only_a: float
     only_b: float
-    difference: float  # the win rate of `a` less that of `b`
-    interval: tuple[float, float]  # 95%: Tango's for two agents, and over seeds and deals if either is a recipe
+    difference: float
+    interval: tuple[float, float]
+    unequal: dict[str, tuple[Any, Any]] = field(default_factory=dict, hash=False)
 
     def summary(self) -> dict[str, Any]:
         """The fields as a plain dict that `json.dumps` takes."""
-        return dataclasses.asdict(self) | {"interval": list(self.interval)}
+        unequal = {name: list(values) for name, values in self.unequal.items()}
+        return dataclasses.asdict(self) | {"interval": list(self.interval), "unequal": unequal}
 
 
 def aggregate(evaluations: Iterable[Evaluation], name: str | None = None) -> Aggregate:
-    """The win rate of a recipe, from evaluations of its runs on the same deals.
+    """The win rate of a recipe, from evaluations of its runs on the same deals and under the same limits.
 
-    Train each run from a seed of its own, and give three or more. `name` is by default the first run's.
+    Train each run from its own seed, and give three or more. A run that is given twice is refused. `name` is by
+    default the first run's.
     """
     runs = tuple(evaluations) if isinstance(evaluations, Iterable) else ()
     if not runs or not all(isinstance(run, Evaluation) for run in runs):
@@ -97,10 +132,18 @@ def aggregate(evaluations: Iterable[Evaluation], name: str | None = None) -> Agg
         )
     if name is not None and not isinstance(name, str):
         raise UsageError(f"a recipe's name must be text, not {checks.show(name)}: give all of its runs in one list")
+    name = runs[0].agent if name is None else name
     _check_same_games(runs)
+    check_same_conditions(name, [run._conditions() for run in runs])
+    for (i, first), (j, second) in itertools.combinations(enumerate(runs, 1), 2):
+        if _is_same_run(first, second):
+            raise UsageError(
+                f"runs {i} and {j} of {name} played the same moves in every game, so they are one run and not two"
+                " seeds: give each run once, and train each from its own seed"
+            )
     if len(runs) == 1:
-        warnings.warn(f"{name or runs[0].agent} has one run, so its interval is over deals alone", stacklevel=2)
-    return Aggregate(runs[0].agent if name is None else name, runs)
+        warnings.warn(f"{name} has one run, so its interval is over deals alone", stacklevel=2)
+    return Aggregate(name, runs)
 
 
 def compare(a: Measured, b: Measured) -> Comparison:
@@ -110,116 +153,48 @@ def compare(a: Measured, b: Measured) -> Comparison:
             raise UsageError(
                 f"compare needs two results of spider_agents.evaluate or aggregate, not {checks.show(given)}"
             )
-    _check_same_games([runs_of(a)[0], runs_of(b)[0]])
+    first, second = runs_of(a)[0], runs_of(b)[0]
+    _check_same_games([first, second])
     ours, theirs = _wins(a), _wins(b)
     games, pairs = ours.shape[1], len(ours) * len(theirs)
     alone = [int(won.sum(0) @ (~lost).sum(0)) for won, lost in ((ours, theirs), (theirs, ours))]
     only_a, only_b = (count if pairs == 1 else count / pairs for count in alone)
-    interval = difference_over_seeds(ours, theirs)
-    return Comparison(a.agent, b.agent, a.suits, games, only_a, only_b, (only_a - only_b) / games, interval)
+    interval = difference_over_seeds(ours, theirs, first._repeats)
+    unequal = _unequal(first._conditions(), second._conditions())
+    return Comparison(a.agent, b.agent, a.suits, games, only_a, only_b, (only_a - only_b) / games, interval, unequal)
 
 
 def runs_of(result: Measured) -> tuple[Evaluation, ...]:
     return result.evaluations if isinstance(result, Aggregate) else (result,)
 
 
+def check_same_conditions(recipe: str, conditions: Sequence[Mapping[str, Any]]) -> None:
+    """One figure cannot stand for runs that played under different limits."""
+    for other in conditions[1:]:
+        for name, (first, second) in _unequal(conditions[0], other).items():
+            raise UsageError(f"the runs of {recipe} differ in {name}, {first} and {second}: evaluate all with the same")
+
+
+def _unequal(first: Mapping[str, Any], second: Mapping[str, Any]) -> dict[str, tuple[Any, Any]]:
+    return {name: (value, second[name]) for name, value in first.items() if value != second[name]}
+
+
 def _wins(result: Measured) -> Wins:
     return np.array([[game.won for game in run.games] for run in runs_of(result)], np.bool_)
 
 
-def _starts(evaluation: Evaluation) -> list[StartKey]:
-    return [start_of(game.replay.at(0)) if game.deal is None else game.deal for game in evaluation.games]
-
-
 def _check_same_games(evaluations: Sequence[Evaluation]) -> None:
-    first, starts = evaluations[0], _starts(evaluations[0])
+    first = evaluations[0]
     for other in evaluations[1:]:
-        if other.suits != first.suits or _starts(other) != starts:
+        if other.suits != first.suits or other._starts != first._starts:
             raise UsageError(
                 f"{first.agent} and {other.agent} played different games:"
                 " evaluate both with the same suits and the same deals"
             )
 
 
-# Win rates as a table for a page or a paper.
-
-# An underscore inside a word has no meaning in Markdown. A colon, an at sign or "www." could start a link or an emoji.
-_MARKDOWN = re.compile(r"[\\`*\[\]|~$#!{}^@]|(?<![^\W_])_|_(?![^\W_])|:(?=//|[\w+-]+:)|(?<=www)\.")
-_HTML = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;"})
-_LATEX = str.maketrans(
-    {char: f"\\{char}" for char in "#$%&_{}"}
-    | {char: f"{{{char}}}" for char in "[]*`'"}  # After \\, two of these would be its options; the quotes join up.
-    | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", '"': r"\texttt{\char34}"}
-    | {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}"}
-)
-
-
-def table(
-    results: Iterable[Measured] | Mapping[str, Measured],
-    format: Literal["markdown", "latex"] = "markdown",
-    *,
-    baseline: str | None = None,
-) -> str:
-    """A row for each Evaluation or Aggregate, with its win rate and 95% interval. A dict's keys name the rows.
-
-    `baseline` names a row: each other row of that suit count then shows its difference from it, on the same deals.
-    The LaTeX is a `tabular` that needs the booktabs package.
-    """
-    latex = checks.one_of("a table's format", format, ("markdown", "latex")) == "latex"
-    named = _named(results)
-    baselines = {result.suits: result for name, result in named if name == baseline}
-    if baseline is not None and not baselines:
-        raise UsageError(f"baseline must name a row, and {checks.show(baseline)} is none of {[n for n, _ in named]}")
-    seeds = any(isinstance(result, Aggregate) for _, result in named)
-    escape, percent = (_latex_text, "\\%") if latex else (_markdown_text, "%")
-
-    def figures(value: float, interval: tuple[float, float], style: str) -> list[str]:
-        middle, low, high = ((f"${100 * x:{style}}$" if latex else f"{100 * x:{style}}") for x in (value, *interval))
-        return [middle, f"{low} to {high}"]
-
-    rows = [["agent", "suits", *["seeds"] * seeds, "games", f"won ({percent})", f"95{percent} interval"]]
-    if baseline is not None:
-        rows[0] += [f"against {escape(baseline)}", f"95{percent} interval"]
-    for name, result in named:
-        runs = runs_of(result)
-        row = [escape(name), str(result.suits), *[str(len(runs))] * seeds, f"{len(runs[0].games):,}"]
-        row += figures(result.win_rate, result.interval, ".1f")
-        if name != baseline and result.suits in baselines:
-            pair = compare(result, baselines[result.suits])
-            row += figures(pair.difference, pair.interval, "+z.1f")
-        rows.append(row + [""] * (len(rows[0]) - len(row)))
-    return _latex(rows) if latex else _markdown(rows)
-
-
-def _named(results: Any) -> list[tuple[str, Measured]]:
-    listed: list[Any] = [results] if not isinstance(results, Iterable) else list(results)
-    measured = list(results.values()) if isinstance(results, Mapping) else listed
-    if not measured or not all(isinstance(result, Evaluation | Aggregate) for result in measured):
-        raise UsageError(
-            f"table needs a list or dict of results of spider_agents.evaluate or aggregate, not {checks.show(results)}"
-        )
-    names = listed if isinstance(results, Mapping) else [result.agent for result in measured]
-    return list(zip(map(str, names), measured, strict=True))
-
-
-def _one_line(text: str) -> str:
-    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
-
-
-def _markdown_text(text: str) -> str:
-    return _MARKDOWN.sub(r"\\\g<0>", _one_line(text)).translate(_HTML)
-
-
-def _latex_text(text: str) -> str:
-    return re.sub("-(?=-)", "-{}", _one_line(text).translate(_LATEX))  # Two hyphens would make a dash.
-
-
-def _markdown(rows: list[list[str]]) -> str:
-    rule = [":--", *["--:"] * (len(rows[0]) - 1)]
-    return "\n".join(f"| {' | '.join(row)} |" for row in (rows[0], rule, *rows[1:]))
-
-
-def _latex(rows: list[list[str]]) -> str:
-    heading, *body = (" & ".join(row) + r" \\" for row in rows)
-    begin = rf"\begin{{tabular}}{{l{'r' * (len(rows[0]) - 1)}}}"
-    return "\n".join([begin, r"\toprule", heading, r"\midrule", *body, r"\bottomrule", r"\end{tabular}"])
+def _is_same_run(first: Evaluation, second: Evaluation) -> bool:
+    if first.agent != second.agent and sum(game.moves for game in first.games) < _MOVES_TO_TELL_RUNS_APART:
+        return False
+    pairs = zip(first.games, second.games, strict=True)
+    return all(ours.won == theirs.won and ours.replay.moves == theirs.replay.moves for ours, theirs in pairs)

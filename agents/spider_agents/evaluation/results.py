@@ -1,87 +1,70 @@
-"""What an evaluation found, and its file."""
+"""The result of a game and of an evaluation, and the file that holds an evaluation."""
 
 import collections
+import dataclasses
+import functools
 import json
+import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from statistics import fmean, median
-from typing import Any, Self, TypeAlias
+from typing import Any, Self
 
+from spider_agents.evaluation.deals import MAX_GAMES, StartKey, deal_words, repeats, start_of
 from spider_agents.evaluation.statistics import wilson
-from spider_gym import Game, Games, Replay, Scoring, View, checks
+from spider_gym import UNDO, Replay, checks
 from spider_gym.checks import UsageError
 from spider_gym.formats import files
 from spider_gym.formats.files import FilePath
-from spider_gym.options import deal_list
 from spider_gym.replay import MAX_MOVES
 
-# Where an evaluation's games begin: at numbered deals, or at given positions.
-
-# A start in a form that can be hashed, compared and sent to a worker: a deal's number, or a position's record as JSON.
-StartKey: TypeAlias = int | str
-
-
-def start_of(game: Game) -> StartKey:
-    """A game's position now, without its history."""
-    return game.deal if game.deal is not None and not game.move_count else json.dumps(game.to_dict())
-
-
-def begin(start: StartKey, suits: int, scoring: Scoring | None = None) -> Game:
-    if isinstance(start, str):
-        return Game.from_dict(json.loads(start), scoring=scoring)
-    return Game(suits, start, scoring=scoring)
-
-
-def check_unfinished(name: str, game: Game) -> None:
-    if not game.legal_moves():
-        raise UsageError(f"{name} is a finished game, as {'it is won' if game.won else 'no move is legal'}: remove it")
-
-
-def check_deals(deals: Any, suits: Any) -> tuple[list[StartKey], Any]:
-    """The starts for `evaluate`'s deals, and their suit count."""
-    if isinstance(deals, Game) or (isinstance(deals, list | tuple) and any(isinstance(item, dict) for item in deals)):
-        raise UsageError("deals must list deal numbers or Games, as in [Game.from_dict(record) for record in records]")
-    if isinstance(deals, list | tuple) and any(isinstance(item, View) for item in deals):
-        raise UsageError("deals must give every card, and a View does not: make a Game of it with view.sample(rng)")
-    if isinstance(deals, Games):
-        deals = [deals[row] for row in range(len(deals))]
-    games = [item for item in deals if isinstance(item, Game)] if isinstance(deals, list | tuple) else []
-    if not games:
-        return list(deal_list(deals)), 2 if suits is None else suits
-    suits = games[0].suits if suits is None else checks.suit_count(suits)
-    for index, item in enumerate(deals):
-        if isinstance(item, Game):
-            check_unfinished(f"deals[{index}]", item)
-            if item.suits != suits:
-                raise UsageError(
-                    f"deals[{index}] is a {item.suits}-suit game in an evaluation of {suits}-suit games:"
-                    " evaluate each suit count by itself"
-                )
-    return [start_of(item) if isinstance(item, Game) else checks.deal_number(item) for item in deals], suits
-
-
-# What an evaluation found, and its file.
-
 FORMAT = "spider-gym-evaluation"
-VERSION = 1
-MAX_GAMES = 1_000_000
+VERSION = 2  # Version 1 has no "open_cards" and no "undo".
+LOG_FORMAT = "spider-gym-results"
 MAX_LINE_LENGTH = 256 * 2**20  # A game of 1,000 moves with the longest remarks, escaped, takes half of that.
 ENDINGS = ("won", "no moves", "gave up", "patience", "step limit", "illegal")
+CONDITIONS = ("patience", "max_steps", "open_cards", "undo")  # what changes a win rate, besides the agent and the deals
+
+_GAME_COLUMNS = ("deal", "won", "runs", "score", "moves", "seconds", "ending", "error")
+# Each of our files names its format near its start. In a file of weights, that JSON is quoted once more.
+_FORMAT_NAME = re.compile(rb'"format\\?": ?\\?"(spider-gym-[a-z-]+)')
+_HEAD_LENGTH = 4096
+
+
+class PickledByFields:
+    """A dataclass that pickles as a call of its constructor, so that a pickle holds nothing private."""
+
+    __slots__ = ()
+
+    def __reduce__(self: Any) -> tuple[Any, ...]:
+        return type(self), tuple(getattr(self, each.name) for each in dataclasses.fields(self))
 
 
 @dataclass(frozen=True, slots=True)
-class GameResult:
-    """One game of an evaluation."""
+class GameResult(PickledByFields):
+    """One game of an evaluation.
 
-    deal: int | None  # None for a game that began from a given position
+    Attributes:
+        deal: The deal's number; `None` for a game that began from a given position.
+        won: Whether all eight runs were lifted.
+        runs: How many runs were lifted.
+        score: The final score.
+        moves: How many moves were played.
+        seconds: The time that the game took. A policy's games share their batch's time equally.
+        ending: `"won"`, `"no moves"`, `"gave up"`, `"patience"`, `"step limit"` or `"illegal"`.
+        error: Why the last move was refused, if the ending is `"illegal"`.
+        replay: The whole game.
+    """
+
+    deal: int | None
     won: bool
     runs: int
     score: int
     moves: int
-    seconds: float = field(compare=False)  # for a batched policy, an equal share of its batch's time
-    ending: str  # one of ENDINGS
-    error: str | None  # why the last move was refused, if the ending is "illegal"
+    seconds: float = field(compare=False)
+    ending: str
+    error: str | None
     replay: Replay = field(repr=False)
 
     @classmethod
@@ -113,28 +96,20 @@ class GameResult:
         return result
 
 
-def json_line(entry: dict[str, Any]) -> bytes:
-    return json.dumps(entry, separators=(",", ":")).encode() + b"\n"
-
-
-def numbered_lines(path: FilePath) -> Iterator[tuple[int, bytes]]:
-    """The lines of a JSON Lines file that are not blank."""
-    with Path(path).open("rb") as file:
-        for number, line in enumerate(iter(lambda: file.readline(MAX_LINE_LENGTH + 1), b""), 1):
-            if len(line) > MAX_LINE_LENGTH:
-                raise UsageError(f"line {number} is longer than the limit of {MAX_LINE_LENGTH // 2**20} MB")
-            if not line.isspace():
-                yield number, line
-
-
-def _mean(values: Iterable[float]) -> float | None:
-    listed = list(values)
-    return fmean(listed) if listed else None
-
-
 @dataclass(frozen=True, repr=False)
-class Evaluation:
-    """One agent's games at one suit count, in the order of the deals. A mean over no games is None."""
+class Evaluation(PickledByFields):
+    """One agent's games at one suit count. `evaluate` returns one.
+
+    Attributes:
+        agent: The agent's name.
+        suits: 1, 2 or 4.
+        seed: The seed that the agent's seeds came from.
+        patience: The limit on moves without a reveal, run or deal, or `None`.
+        max_steps: The limit on moves, or `None`.
+        games: Each game's result, in the order of the deals.
+        open_cards: Whether the agent was a policy that saw every card.
+        undo: Whether the agent was a policy that could undo, and so peek at hidden cards.
+    """
 
     agent: str
     suits: int
@@ -142,43 +117,66 @@ class Evaluation:
     patience: int | None
     max_steps: int | None
     games: tuple[GameResult, ...]
+    open_cards: bool = False
+    undo: bool = False
 
     @property
     def wins(self) -> int:
+        """How many games were won."""
         return sum(game.won for game in self.games)
 
     @property
     def win_rate(self) -> float:
+        """The share of the games that were won."""
         return self.wins / len(self.games)
 
     @property
     def interval(self) -> tuple[float, float]:
-        """Wilson's 95% interval for the win rate."""
-        return wilson(self.wins, len(self.games))
+        """Wilson's 95% interval for the win rate. A deal that was played several times counts as one game."""
+        return wilson(self.wins / self._repeats, len(self.games) / self._repeats)
+
+    @property
+    def deals(self) -> str:
+        """Which deals were played, in words, such as `"benchmark 0 to 999"`."""
+        return deal_words(self._starts)
+
+    @functools.cached_property
+    def _starts(self) -> list[StartKey]:
+        return [start_of(game.replay.at(0)) if game.deal is None else game.deal for game in self.games]
+
+    @functools.cached_property
+    def _repeats(self) -> float:
+        return repeats(self._starts, self.suits)
 
     @property
     def mean_runs(self) -> float:
+        """The mean number of runs lifted, from 0 to 8."""
         return fmean(game.runs for game in self.games)
 
     @property
     def mean_score_won(self) -> float | None:
+        """The mean score of the games won; `None` if there are none."""
         return _mean(game.score for game in self.games if game.won)
 
     @property
     def mean_score_lost(self) -> float | None:
+        """The mean score of the games lost; `None` if there are none."""
         return _mean(game.score for game in self.games if not game.won)
 
     @property
     def mean_moves(self) -> float:
+        """The mean length of a game."""
         return fmean(game.moves for game in self.games)
 
     @property
     def median_moves_won(self) -> float | None:
+        """The median length of the games won; `None` if there are none."""
         moves = [game.moves for game in self.games if game.won]
         return float(median(moves)) if moves else None
 
     @property
     def seconds_per_game(self) -> float:
+        """The mean time of a game, with any compiling that a first move set off."""
         return fmean(game.seconds for game in self.games)
 
     @property
@@ -190,6 +188,7 @@ class Evaluation:
     def summary(self) -> dict[str, Any]:
         """The settings and the figures, as a plain dict that `json.dumps` takes. `"games"` is their number."""
         return self._settings() | {
+            "deals": self.deals,
             "wins": self.wins,
             "win_rate": self.win_rate,
             "interval": list(self.interval),
@@ -202,24 +201,38 @@ class Evaluation:
             "endings": self.endings,
         }
 
+    def to_records(self) -> list[dict[str, Any]]:
+        """A plain dict for each game, as `pandas.DataFrame` takes them and `spider-gym eval --csv` writes them.
+
+        The keys are `agent`, `suits`, the fields of a `GameResult` but its replay, `patience`, `max_steps`,
+        `open_cards` and `undo`.
+        """
+        return [
+            {"agent": self.agent, "suits": self.suits}
+            | {name: getattr(game, name) for name in _GAME_COLUMNS}
+            | self._conditions()
+            for game in self.games
+        ]
+
+    def _conditions(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in CONDITIONS}
+
     def _settings(self) -> dict[str, Any]:
-        return {
-            "agent": self.agent,
-            "suits": self.suits,
-            "seed": self.seed,
-            "patience": self.patience,
-            "max_steps": self.max_steps,
-            "games": len(self.games),
-        }
+        settings = {"agent": self.agent, "suits": self.suits, "seed": self.seed}
+        return settings | self._conditions() | {"games": len(self.games)}
 
     def save(self, path: FilePath) -> None:
-        """Write the evaluation as JSON Lines: its settings, and then each game with its replay."""
+        """Write the evaluation as JSON Lines: its settings, and then each game with its replay.
+
+        An older evaluation at `path` is replaced. Another file of spider-gym's, such as a results log, is refused.
+        """
+        check_replaceable(path, FORMAT)
         header = json_line({"format": FORMAT, "version": VERSION} | self._settings())
         files.write_atomically(path, b"".join([header, *(game._to_line() for game in self.games)]))
 
     @classmethod
     def load(cls, path: FilePath) -> Self:
-        """What `save` wrote. Every move is played again, so only legal games load."""
+        """Read what `save` wrote. Every move is played again, so only legal games load."""
         try:
             return cls._from_lines(numbered_lines(path))
         except ValueError as error:
@@ -228,9 +241,9 @@ class Evaluation:
     @classmethod
     def _from_lines(cls, lines: Iterator[tuple[int, bytes]]) -> Self:
         header = files.parse_json(next(lines, (0, b""))[1])
-        if isinstance(header, dict) and header.get("format") == "spider-gym-results":
-            raise UsageError("it is a results log. The call or command that wrote it reads it, and plays no game twice")
-        files.check_format(header, FORMAT, VERSION)
+        if isinstance(header, dict) and header.get("format") == LOG_FORMAT:
+            raise UsageError("it is a results log: give it to evaluate as results=, or to spider-gym eval --results")
+        version = files.check_format(header, FORMAT, VERSION)
         if not isinstance(agent := header.get("agent"), str):
             raise UsageError(f'its "agent" must be text, not {checks.show(agent)}')
         suits, seed = checks.suit_count(header.get("suits")), checks.integer("seed", header.get("seed"), 0)
@@ -248,11 +261,50 @@ class Evaluation:
                 raise UsageError(f"line {number} is damaged: {error}") from None
         if len(games) < count:
             raise UsageError(f"it is cut short, after {len(games):,} of its {count:,} games")
-        return cls(agent, suits, seed, patience, max_steps, tuple(games))
+        if version == 1:
+            header |= {"open_cards": False, "undo": any(UNDO in game.replay.moves for game in games)}
+        open_cards, undo = (checks.flag(key, header.get(key)) for key in ("open_cards", "undo"))
+        return cls(agent, suits, seed, patience, max_steps, tuple(games), open_cards, undo)
 
     def __repr__(self) -> str:
         low, high = self.interval
+        name = with_marks(self.agent, open_cards=self.open_cards, undo=self.undo)
         return (
-            f"<Evaluation of {self.agent}, suits={self.suits}: won {self.wins:,} of {len(self.games):,},"
+            f"<Evaluation of {name}, suits={self.suits}: won {self.wins:,} of {len(self.games):,},"
             f" {self.win_rate:.1%} ({low:.1%} to {high:.1%})>"
         )
+
+
+def with_marks(name: str, *, open_cards: bool, undo: bool) -> str:
+    """An agent's name, and after it the options that let the agent see hidden cards."""
+    marks = ["open cards"] * open_cards + ["undo"] * undo
+    return f"{name} ({', '.join(marks)})" if marks else name
+
+
+def check_replaceable(path: FilePath, *replaceable: str) -> None:
+    """Refuse to write over a file of ours, such as a results log or weights, unless it has one of these formats."""
+    if Path(path).is_file():
+        with Path(path).open("rb") as file:
+            match = _FORMAT_NAME.search(file.read(_HEAD_LENGTH))
+        if match and (found := match[1].decode()) not in replaceable:
+            kind = "a results log" if found == LOG_FORMAT else f"a {found} file"
+            raise UsageError(f"{path} is {kind}, and writing there would erase it: give another path")
+
+
+def json_line(entry: dict[str, Any]) -> bytes:
+    return json.dumps(entry, separators=(",", ":")).encode() + b"\n"
+
+
+def numbered_lines(path: FilePath) -> Iterator[tuple[int, bytes]]:
+    """The lines of a JSON Lines file that are not blank."""
+    with Path(path).open("rb") as file:
+        for number, line in enumerate(iter(lambda: file.readline(MAX_LINE_LENGTH + 1), b""), 1):
+            if len(line) > MAX_LINE_LENGTH:
+                raise UsageError(f"line {number} is longer than the limit of {MAX_LINE_LENGTH // 2**20} MB")
+            if not line.isspace():
+                yield number, line
+
+
+def _mean(values: Iterable[float]) -> float | None:
+    listed = list(values)
+    return fmean(listed) if listed else None

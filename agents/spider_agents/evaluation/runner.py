@@ -1,21 +1,19 @@
 """Plays games to their ends: one at a time for an agent, and many at once for a policy."""
 
 import time
-import traceback
 import warnings
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import CancelledError
 from dataclasses import dataclass, field
-from pathlib import Path
-from types import FrameType
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from spider_agents.agent import Agent, shortened
-from spider_agents.evaluation.results import GameResult, StartKey, begin
+from spider_agents.agent import Agent, resolved, shortened
+from spider_agents.evaluation.deals import StartKey, game_at
+from spider_agents.evaluation.failures import Attribution, custom_line
+from spider_agents.evaluation.results import GameResult
 from spider_agents.policy.agent import PolicyAgent
-from spider_agents.workers import OUR_PACKAGES, describe, is_installed, resolved
 from spider_gym import UNDO, Game, IllegalMove, Replay
 from spider_gym.core import rules
 from spider_gym.episodes import LiveEpisodes, StepCounter
@@ -25,70 +23,19 @@ from spider_gym.replay import FIELDS, MAX_TEXT_LENGTH
 from spider_gym.scoring import as_scoring
 from spider_gym.starts import StartReader
 
-# Makes each failure of a user's code say whose it is and where it happened.
-
-
-class AgentExit(RuntimeError):
-    """Stands in for an exception that would end a program or a loop without a word, such as SystemExit."""
-
-
-class Attribution:
-    """Around a user's code: an exception leaves with the note "`name` failed `when()`, in FILE, line N"."""
-
-    def __init__(self, name: str, when: Callable[[], str]) -> None:
-        self._name, self._when = name, when
-
-    def __enter__(self) -> None:
-        pass
-
-    def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
-        if error is None:
-            return
-        verb = "was interrupted" if isinstance(error, KeyboardInterrupt) else "failed"
-        note = f"{self._name} {verb} {self._when()}, in {own_line(error) or _lines(error)[-1][0]}"
-        if isinstance(error, KeyboardInterrupt | Exception) and not isinstance(error, StopIteration):
-            error.add_note(note)
-            return
-        stand_in = AgentExit(describe(error))
-        stand_in.add_note(note)
-        raise stand_in from error
-
-
-def own_line(error: BaseException) -> str | None:
-    """The innermost line of the user's own code in the traceback of an exception, or else of its cause."""
-    lines = [*_lines(error.__cause__), *_lines(error)] if error.__cause__ else _lines(error)
-    return next((line for line, frame in reversed(lines) if _is_own(frame)), None)
-
-
-def _lines(error: BaseException) -> list[tuple[str, FrameType]]:
-    return [(f"{_file(frame)}, line {line}", frame) for frame, line in traceback.walk_tb(error.__traceback__)]
-
-
-def _file(frame: FrameType) -> str:
-    """Code from a script or a notebook loses its file's name as cloudpickle sends it to a worker."""
-    code = frame.f_code
-    if code.co_filename == "<dynamic-code>":
-        return str(frame.f_globals.get("__file__", f"the cell of {code.co_qualname}"))
-    return code.co_filename
-
-
-def _is_own(frame: FrameType) -> bool:
-    package, file = str(frame.f_globals.get("__name__")).partition(".")[0], _file(frame)
-    return package not in OUR_PACKAGES and not file.startswith("<frozen") and not is_installed(Path(file))
-
-
-# Plays games to their ends: one at a time for an agent, and many at once for a policy.
-
 POLICY_BATCH = 250
 MAX_ERROR_LENGTH = 500
 _MAX_NAMED = 4
 
 
-class Batch(NamedTuple):
-    """Consecutive games of an evaluation. Their results depend on nothing but this and the runner."""
+class Chunk(NamedTuple):
+    """Consecutive games that are played together: one, or a policy's batch. Only the runner affects their results."""
 
     start: int  # the index of the first
     deals: tuple[StartKey, ...]
+
+
+Played: TypeAlias = Generator[tuple[Chunk, list[GameResult]], None, None]
 
 
 @dataclass(frozen=True)
@@ -105,18 +52,29 @@ class Runner:
     cancelled: Callable[[], bool] = bool  # asked before each move: whether the game is no longer wanted
     _warned: set[str] = field(default_factory=set)  # the fields of annotations that have been left out
 
-    def batches(self, deals: Sequence[StartKey]) -> Iterator[Batch]:
-        size = POLICY_BATCH if isinstance(self.agent, PolicyAgent) else 1
-        return (Batch(start, tuple(deals[start : start + size])) for start in range(0, len(deals), size))
+    @property
+    def env_options(self) -> dict[str, Any]:
+        """A policy's options for its environment. Any other agent has none."""
+        return self.agent.env_options if isinstance(self.agent, PolicyAgent) else {}
 
-    def play(self, batch: Batch) -> list[GameResult]:
-        games = list(enumerate(batch.deals, batch.start))
+    @property
+    def conditions(self) -> dict[str, Any]:
+        """The fields of an Evaluation that say what the agent played under."""
+        peeks = {name: bool(self.env_options.get(name)) for name in ("open_cards", "undo")}
+        return {"patience": self.patience, "max_steps": self.max_steps} | peeks
+
+    def chunks(self, deals: Sequence[StartKey]) -> Iterator[Chunk]:
+        size = POLICY_BATCH if isinstance(self.agent, PolicyAgent) else 1
+        return (Chunk(start, tuple(deals[start : start + size])) for start in range(0, len(deals), size))
+
+    def play(self, chunk: Chunk) -> list[GameResult]:
+        games = list(enumerate(chunk.deals, chunk.start))
         # 32 bits, as some generators take no more.
-        seed = int(np.random.SeedSequence(self.seed, spawn_key=[batch.start]).generate_state(1)[0])
+        seed = int(np.random.SeedSequence(self.seed, spawn_key=[chunk.start]).generate_state(1)[0])
         with Attribution(self.name, lambda: f"in reset, before {self.name_games(games)}"):
             resolved(self.agent.reset(seed))  # type: ignore[func-returns-value]
         if isinstance(self.agent, PolicyAgent):
-            return self._play_together(self.agent, batch)
+            return self._play_together(self.agent, chunk)
         return [self._play_alone(index, deal) for index, deal in games]
 
     def name_games(self, games: Iterable[tuple[int, StartKey | None]]) -> str:
@@ -129,7 +87,7 @@ class Runner:
         return f"at move {game.move_count + 1:,} of {self.name_games([(index, game.deal)])}"
 
     def _play_alone(self, index: int, deal: StartKey) -> GameResult:
-        game, refusal, began = begin(deal, self.suits), None, time.perf_counter()
+        game, refusal, began = game_at(deal, self.suits), None, time.perf_counter()
         notes: dict[int, Any] = {}
         with Attribution(self.name, lambda: self._place(index, game)):
             try:
@@ -176,11 +134,11 @@ class Runner:
                         stacklevel=1,
                     )
 
-    def _play_together(self, agent: PolicyAgent, batch: Batch) -> list[GameResult]:
-        deals, scoring = batch.deals, as_scoring(agent.env_options.get("scoring"))
+    def _play_together(self, agent: PolicyAgent, chunk: Chunk) -> list[GameResult]:
+        deals, scoring = chunk.deals, as_scoring(agent.env_options.get("scoring"))
         options = Options.of(agent.env_options | {"suits": self.suits, "patience": self.patience})
-        starts = [deal if isinstance(deal, int) else begin(deal, self.suits, scoring) for deal in deals]
-        # The games that an environment's replay would not tell of: those lost at their start, and later the forfeits.
+        starts = [deal if isinstance(deal, int) else game_at(deal, self.suits, scoring) for deal in deals]
+        # The games that the environment keeps no replay of: those lost at their start, and the forfeits.
         lost: dict[int, tuple[Replay, str | None]] = {
             row: (Replay(start, ending="no moves"), None)
             for row, start in enumerate(starts)
@@ -191,17 +149,18 @@ class Runner:
         began = time.perf_counter()  # after the reset, which may compile
 
         def place() -> str:
-            named = self.name_games((batch.start + row, deals[row]) for row in games.rows.tolist())
+            named = self.name_games((chunk.start + row, deals[row]) for row in games.rows.tolist())
             return f"at move {games.game(games.rows[0]).move_count + 1:,} of {named}"
 
         while len(live := games.rows):
             if self.cancelled():
                 raise CancelledError
             with Attribution(self.name, place):
-                actions = agent.choose(games.observations(), games.masks(), batch.start + live)
-            for row in games.step(actions).tolist():
+                actions = agent.choose(games.observations(), games.masks(), chunk.start + live)
+                masked = games.step(actions)  # This calls a custom reward or observation.
+            for row in masked.tolist():
                 game, action = games.game(row), int(actions[live.searchsorted(row)])
-                error = self._forfeit(batch.start + row, game, _refusal(game, action))
+                error = self._forfeit(chunk.start + row, game, _refusal(game, action))
                 lost[row] = Replay(game, ending="illegal"), error
         seconds, results = (time.perf_counter() - began) / len(deals), []
         for row in range(len(deals)):
@@ -211,13 +170,13 @@ class Runner:
         return results
 
     def _forfeit(self, index: int, game: Game, refusal: IllegalMove) -> str:
-        """The reason to record for an illegal move, unless those raise."""
+        """The reason to record for an illegal move. Under on_illegal="raise", it raises."""
         if self.on_illegal == "raise":
-            line = f", in {own}" if (own := own_line(refusal)) else ""
+            line = f", in {custom}" if (custom := custom_line(refusal)) else ""
             raise IllegalMove(
                 f"{self.name} made an illegal move {self._place(index, game)}: {refusal}{line}."
                 ' To count such games as lost, use on_illegal="forfeit" (--on-illegal forfeit)'
-            ) from refusal
+            ) from None
         return str(refusal)[:MAX_ERROR_LENGTH]
 
 

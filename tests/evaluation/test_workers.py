@@ -1,18 +1,31 @@
 import subprocess
 import sys
 import threading
+import time
+import types
 
 import numpy as np
 import pytest
 
-from spider_agents import evaluate, from_policy, make
-from spider_gym import IllegalMove
+from spider_agents import evaluate, from_policy
+from spider_agents.workers import make_pool
 
 pytestmark = pytest.mark.slow
 
 
 def test_workers_change_no_game_of_an_agent():
-    alone, shared = (evaluate(make("random"), 2, range(10_000, 10_020), 5, workers) for workers in (1, 2))
+    rng = np.random.default_rng(0)
+
+    def reset(seed):
+        nonlocal rng
+        rng = np.random.default_rng(seed)
+
+    def act(view, tries=2):
+        moves = view.legal_moves()
+        return act(view, tries - 1) if tries else moves[rng.integers(len(moves))]
+
+    agent = types.SimpleNamespace(reset=reset, act=act)
+    alone, shared = (evaluate(agent, 2, range(10_000, 10_020), 5, workers) for workers in (1, 2))
     assert alone == shared
 
 
@@ -40,9 +53,20 @@ def test_a_script_needs_no_main_guard_and_nothing_imports_torch(tmp_path):
     assert (done.stdout, done.stderr) == ("1 False\n", "")
 
 
-def test_an_illegal_move_in_a_worker_reaches_the_caller():
-    with pytest.raises(IllegalMove, match="deal 1"):
-        evaluate(lambda view: "pass", deals=[1], workers=2)
+@pytest.mark.parametrize("workers", [None, 3])
+def test_map_keeps_the_order_of_the_tasks(workers):
+    with make_pool(workers, None, threads=True) as pool:
+        assert pool.map(lambda n: time.sleep(0.02 * (n == 0)) or -n, range(9)) == [-n for n in range(9)]
+
+
+def test_an_agent_that_fails_to_unpickle_in_a_worker_raises_that_failure():
+    class Unloadable:
+        def __reduce__(self):
+            return int, ("x",)
+
+    part = Unloadable()
+    with pytest.raises(ValueError, match="invalid literal"):
+        evaluate(lambda view: part and None, deals=[1], workers=2)
 
 
 def test_an_agent_that_cannot_be_sent_is_named():

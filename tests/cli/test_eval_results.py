@@ -13,7 +13,6 @@ from spider_agents.policy import weights as checkpoints
 from spider_gym import DEAL, Replay
 
 FIXTURE = Path(__file__).parents[1] / "fixtures" / "results-v1.jsonl"
-# The fixture holds the hash of this very text.
 DEALER = "def agent(view):\n    return view.legal_moves()[-1]\n"
 RANDOM = """
 import os, signal, time
@@ -22,10 +21,13 @@ import numpy as np
 import spider_agents
 
 class Agent:
+    fingerprint = "1"
     games = 0
     def reset(self, seed):
         self.games += 1
         if self.games == 4 and "STOP" in os.environ:
+            while "games" not in Path("r").read_text():
+                time.sleep(0.01)
             os.killpg(0, signal.SIGINT) if os.environ["STOP"] == "interrupt" else os.kill(os.getpgid(0), signal.SIGKILL)
             time.sleep(600)
         with open("played", "a") as file:
@@ -42,6 +44,7 @@ class Sampler:
         return (self.rng.random(masks.shape) * masks).argmax(1)
 
 policy = spider_agents.from_policy(Sampler(), patience=5, scoring={"start": 0})
+policy.fingerprint = "1"
 """
 
 
@@ -119,22 +122,24 @@ def test_other_terms_are_refused_and_the_file_stays(cli, refused, change, messag
     assert Path("r").read_bytes() == before
 
 
-def test_a_changed_checkpoint_or_module_is_refused(cli, refused, mine, monkeypatch):
+def test_games_are_reused_and_counted_only_if_the_agent_is_known_to_be_the_same(cli, refused, mine, monkeypatch):
     monkeypatch.setattr(checkpoints, "load", lambda path, **options: spider_agents.make("greedy"))
     mine(DEALER)
     Path("p.safetensors").write_text("old")
     assert cli("eval p.safetensors mine:agent --games 1 --results r").status == 0
-    assert "options changed" in refused("eval p.safetensors --games 1 --results r --sample")
-    mine(DEALER.replace("-1", "0"))
+    assert "Reused 1 of the 2 games of p.safetensors" in cli("eval p.safetensors --games 2 --results r").err
+    assert "other weights, code or options" in refused("eval p.safetensors --games 1 --results r --sample")
     Path("p.safetensors").write_text("new")
-    for agent in ("p.safetensors", "mine:agent"):
-        assert f"{agent} played before its weights, code" in refused(f"eval {agent} --games 1 --results r")
+    assert "other weights, code or options" in refused("eval p.safetensors --games 1 --results r")
+    assert "cannot tell whether custom code has changed" in refused("eval mine:agent --games 1 --results r")
+    assert "Reused 1 of the 3 games of mine:agent" in cli("eval mine:agent --games 3 --results r --reuse").err
 
 
-def test_a_stored_forfeit_does_not_hide_an_illegal_move(cli, refused, mine):
+def test_a_stored_forfeit_does_not_hide_an_illegal_move(cli, mine):
     mine("def agent(view): return 'pass'")
     assert cli("eval mine:agent --games 1 --results r --on-illegal forfeit").status == 0
-    assert "illegal move" in refused("eval mine:agent --games 1 --results r")
+    status, _, err = cli("eval mine:agent --games 1 --results r --reuse")
+    assert status == 2 and "illegal move" in err and "With --reuse, the command goes on" in err
 
 
 @pytest.mark.parametrize("saved", [bytes, lambda content: b"\xef\xbb\xbf" + content.replace(b"\n", b"\r\n\r\n")])
@@ -142,7 +147,7 @@ def test_version_1_still_resumes(cli, mine, saved):
     mine(DEALER)
     Path("r").write_bytes(content := saved(FIXTURE.read_bytes()))
     words = "eval mine:agent --games 3 --patience 5 --json"
-    assert figures(cli(f"{words} --results r")) == figures(cli(words))
+    assert figures(cli(f"{words} --results r --reuse")) == figures(cli(words))
     assert Path("r").read_bytes() == content
 
 
@@ -175,7 +180,7 @@ def test_the_results_file_keeps_likely_moves_and_advice(cli, mine):
         "        return move if view.deals_left > 3 else None\n"
     )
     for folder in ("played", "resumed"):
-        assert cli(f"eval mine:Agent --games 1 --results log.jsonl --save-replays {folder}").status == 0
+        assert cli(f"eval mine:Agent --games 1 --results log.jsonl --reuse --save-replays {folder}").status == 0
     played, resumed = (Replay.load(next(Path(folder).rglob("*.json"))) for folder in ("played", "resumed"))
     assert resumed == played
     assert resumed.annotations[0]["moves"] == [(DEAL, 0.5)]
