@@ -507,7 +507,9 @@ class Replay(Watchable):
             game.play(move)
         except IllegalMove as error:
             raise UsageError(f"an annotation's {field} must be legal at t={t}: {error}") from None
-        return decode(game._log[-1])
+        played = decode(game._log[-1])
+        game.pop()
+        return played
 
     def to_dict(self) -> dict[str, Any]:
         """The document that `save` writes as JSON."""

@@ -104,6 +104,14 @@ def test_an_annotated_move_must_be_legal_at_its_own_time_in_any_order():
         replay.annotate(0, advice=replay.moves[1])
 
 
+def test_annotating_moves_that_were_not_played_leaves_later_positions_as_they_were():
+    replay = Replay.load(VERSION_1)
+    for t, played in enumerate(replay.moves):
+        others = [move for move in replay.at(t).legal_moves() if move != played][:15]
+        replay.annotate(t, moves=[(move, 0) for move in (played, *others)])
+    assert [note["moves"][0][0] for note in replay.annotations.values()] == replay.moves
+
+
 def test_an_explained_file_is_version_1_too_and_loads_for_ever():
     path = VERSION_1.with_name("replay-v1-explained.json")
     replay = Replay.load(path)
