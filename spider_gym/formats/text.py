@@ -114,7 +114,8 @@ def _names_cards(word: str) -> bool:
 
 
 def _mostly_cards(words: list[str]) -> bool:
-    return 2 * sum(map(_names_cards, words)) > len(words)
+    """Whether words are meant as cards. Five are enough: a row of ten that was skipped would pass for one more deal."""
+    return 2 * sum(map(_names_cards, words)) > min(len(words), COLUMNS - 1)
 
 
 def _read_cards(text: str) -> list[str]:

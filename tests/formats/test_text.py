@@ -204,6 +204,9 @@ FAULTS = {
     "line 4: '8X' is not a card": grid(spaced).replace(" 3S", " 8X", 1),
     "do not stand under the columns": grid(lambda row: ("    " if all(row) else " ").join(filter(None, row))),
     "were read as a grid": grid(spaced).replace("QH", "QD"),
+    "line 3: a row of a grid has at most 10 places": grid(",".join, heading=range(10)).replace(
+        "QS", "a queen but I can no longer tell of which suit", 1
+    ),
     "could be columns or rows": "\n".join(
         " ".join(line) for line in zip(*[iter(rank + "S" for rank in "A23456789TJQK" * 7)] * 10, strict=False)
     )
