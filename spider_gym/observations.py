@@ -266,8 +266,80 @@ def as_batch(observations: Observations) -> Any:
 def split_observation(observation: ArrayLike) -> dict[str, NDArray[Any]]:
     """The named parts of a `"cards"`, `"pieces"` or `"features"` observation, or of a batch of them.
 
-    The parts share the observation's memory and dtype. A card is `16 * suit + rank`, with suits 0 to 3 for `SHDC` and
-    ranks 1 to 13; 0 is no card.
+    The parts share the observation's memory and dtype, and are listed here in their order. A card is
+    `16 * suit + rank`, with suits 0 to 3 for `SHDC` and ranks 1 to 13; 0 is no card.
+
+    **`"cards"`** has 130 int8 values.
+
+    | part | size | holds |
+    |---|---|---|
+    | `cards` | 104 | the face-up cards, column after column, each bottom first; then zeros |
+    | `face_up` | 10 | how many of those belong to each column |
+    | `face_down` | 10 | each column's face-down count |
+    | `deals_left` | 1 | 0 to 5 |
+    | `suits` | 1 | 1, 2 or 4 |
+    | `foundations` | 4 | the completed runs of each suit |
+
+    **`"pieces"`** has 960 int8 values. A *piece* is a face-up same-suit run that is as long as it can be, and its
+    *base* is its highest card. Most entries are unused, so cut a batch to `parts["count"].max()`.
+
+    | part | size | holds |
+    |---|---|---|
+    | `pieces` | 113 x 8 | each column's top piece, even if it is empty; the buried pieces, by depth; then zeros |
+    | `count` | 1 | the entries in use, from 10 |
+    | `deals_left`, `suits`, `completed` | 1 each | 0 to 5; 1, 2 or 4; 0 to 8 |
+    | `unseen` | 4 x 13 | the copies of each card that are face down or in the stock, by suit and rank |
+
+    | piece field | meaning |
+    |---|---|
+    | `suit` | 0 to 3, for `SHDC` |
+    | `low`, `high` | the ranks of its top card and of its base; 0 in an empty column |
+    | `column` | 0 to 9 |
+    | `above`, `below` | how many pieces lie on it, and under it |
+    | `breaks` | how often the ranks break between it and the top of its column |
+    | `face_down` | its column's face-down cards |
+
+    **`"features"`** has 672 float32 values from 0 to 1: 64 for each column, in `columns`, then 32 in `table`. Both
+    parts have named fields, as in `parts["columns"]["movable"]`. A count is divided as shown, and capped at 1.
+
+    A *sequence* is pieces that descend in rank without a gap. Inside it they meet at *joins*, and sequences meet at
+    *breaks*. A *home* for a piece is another column whose top card takes its base; empty columns do not count. The
+    *second* piece is the one under the top piece.
+
+    | column feature | meaning |
+    |---|---|
+    | `suit`, `rank`, `base_rank` | one-hot, of 4, 13 and 13: the top card, and the top piece's base |
+    | `empty` | the column is empty; all its other features are then 0 |
+    | `face_down`, `all_face_up`, `face_up` | face-down cards / 5; there are none; face-up cards / 26 |
+    | `movable` | the top piece's length / 12 |
+    | `on_face_down`, `on_nothing`, `on_join`, `on_break` | what the top piece lies on |
+    | `sequence_length`, `sequence_joins` | the top sequence's cards / 13, and its joins / 4 |
+    | `joins`, `breaks` | in the whole column, / 8 and / 5 |
+    | `king_at_bottom` | the lowest face-up card is a king |
+    | `home`, `home_in_suit` | the top piece has a home, and one of its own suit |
+    | `lengthens` | the top piece, or part of it, makes a longer piece on another column |
+    | `improves` | it lengthens, or it has a home and does not lie on a join |
+    | `sequence_home`, `homeless` | the top sequence has a home; sequences with none / 4 |
+    | `clearable` | every face-up piece has a home |
+    | `partner_buried` | the card that continues the top piece in suit tops another column's second piece |
+    | `wanted`, `wanted_in_suit`, `wanted_by_buried` | it takes another top piece; in suit; a second piece in suit |
+    | `second_length` | the second piece's length / 12 |
+    | `second_home`, `second_home_in_suit` | as above, for the second piece |
+    | `second_wanted`, `second_wanted_in_suit` | as above, for the second piece |
+    | `second_is_king` | its base is a king |
+    | `suit_showing` | ranks of the top card's suit that are face up anywhere / 13 |
+    | `unseen_homes`, `unseen_guests` | unseen cards one rank above the base, and one below the top card, / 8 |
+
+    | table feature | meaning |
+    |---|---|
+    | `deals_left`, `empty_columns`, `suits` | one-hot: 0 to 5; 0, 1, 2, 3 or more; 1, 2 or 4 |
+    | `unseen` | for each of the 13 ranks, cards face down or in the stock / 8 |
+    | `completed`, `face_down`, `on_table` | runs / 8; face-down cards / 44; cards in the columns / 104 |
+    | `can_deal` | a deal is legal |
+    | `improving` | columns with `improves` / 4 |
+
+    **`open_cards=True`** appends `hidden`, the face-down cards packed like `cards` in 104 places, and `stock`, 50
+    places with the next card first. In `"features"` each place is a pair, `(rank / 13, suit / 3)`.
     """
     array = checks.array("an observation", observation)
     for kinds in ENCODINGS.values():

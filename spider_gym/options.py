@@ -18,7 +18,7 @@ from spider_gym.core.episodes import MAX_SUIT_CHOICES, NEVER
 from spider_gym.observations import Observation, Observer
 from spider_gym.rewards import Reward, custom_reward
 from spider_gym.scoring import DEFAULT_SCORING, Scoring, as_scoring
-from spider_gym.starts import MAX_STARTS, StartList, check_list
+from spider_gym.starts import StartList, check_list
 
 STEP_LIMIT = 1000
 # Stable-Baselines3 saves a model's spaces but not its environment. So that a saved policy knows the options that it was
@@ -148,9 +148,3 @@ def suit_choices(suits: Any) -> list[int]:
     if not 1 <= len(choices[: MAX_SUIT_CHOICES + 1]) <= MAX_SUIT_CHOICES:
         raise UsageError(f"a list of suits must have 1 to {MAX_SUIT_CHOICES} counts, not {checks.show(suits)}")
     return [checks.suit_count(choice) for choice in choices]
-
-
-def deal_list(deals: Any) -> list[int]:
-    if not checks.is_list(deals) or not 1 <= len(deals[: MAX_STARTS + 1]) <= MAX_STARTS:
-        raise UsageError(f"deals must be a list of 1 to {MAX_STARTS:,} deal numbers, not {checks.show(deals)}")
-    return [checks.deal_number(deal) for deal in deals]

@@ -165,8 +165,11 @@ def test_a_plain_load_names_the_migration_where_it_reaches_our_code():
     [
         (b"cspider_agents.planner.agent\nPlanner\n.", r'trained agent .* make\("planner", path='),
         (b"cspider_agents.policy.trained\nTrainedPolicy\n.", r'trained agent .*make\("ppo", path='),
+        (PICKLES["game"][:500], "cut short or is not a pickle"),
+        (b'{"format": "spider-gym-replay"}', "cut short or is not a pickle"),
         (b"cspider_agents.parallel.pool\nPool\n.", "holds spider_agents.parallel.pool.Pool, which was internal"),
     ],
+    ids=["planner", "ppo", "cut short", "JSON", "internal"],
 )
 def test_what_cannot_be_migrated_is_refused_with_a_way_out(content, cause):
     with pytest.raises(UsageError, match=cause):

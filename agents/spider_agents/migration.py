@@ -9,6 +9,7 @@ import dataclasses
 import functools
 import io
 import pickle
+import pickletools
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, ClassVar
@@ -82,31 +83,14 @@ _EARLY_SETTINGS = np.dtype(
 _OLD_ENDINGS = (None, "won", "no moves", "patience", "step limit")
 _OLD_RESULT_FIELDS = ("deal", "won", "runs", "score", "moves", "seconds", "ending", "error", "replay")
 
-# No two of these had the same name in 0.1, so the name alone says which class a pickle means, wherever it was.
-_PUBLIC = {
-    **{name: getattr(package, name) for package in (spider_gym, spider_agents) for name in package.__all__},
-    **{
-        kind.__name__: kind
-        for kind in (Advice, EnvSpec, Options, PolicyAgent, GreedyAgent, HeuristicAgent, RandomAgent)
-    },
+# A name alone says which of these a pickle means, so it does not matter which module held it.
+_CLASSES = (Advice, EnvSpec, GreedyAgent, HeuristicAgent, Options, PolicyAgent, RandomAgent)
+_KEPT = {kind.__name__: kind for kind in _CLASSES} | {
+    name: getattr(package, name) for package in (spider_gym, spider_agents) for name in package.__all__
 }
-_PARTS = {
-    "Batch",
-    "Episodes",
-    "OwnEpisodes",
-    "Outputs",
-    "Recorder",
-    "StartReader",
-    "Starts",
-    "Threads",
-    "Viewer",
-    "_Layout",
-}
+_ARRAY_TUPLES = {"Batch", "Outputs", "Starts"}
+_PARTS = {*_ARRAY_TUPLES, "Episodes", "OwnEpisodes", "Recorder", "StartReader", "Threads", "Viewer", "_Layout"}
 _TRAINED_AGENTS = {"Planner", "TrainedPolicy", "_BundledPolicy"}
-_OLD_ENV_INTERNALS = {
-    *("_episodes", "_action_count", "_action", "_out", "_flat", "_native_observation", "_live", "_latest_seed"),
-    *("_warned_of_seeds", "_same_step", "_reused", "_every_row", "_actions", "_returns", "_masks", "_started_at"),
-}
 
 
 def load(path: FilePath) -> Any:
@@ -115,12 +99,16 @@ def load(path: FilePath) -> Any:
     The object may be one of ours, or one of yours that holds or subclasses ours. A trained agent is refused, with a
     `ValueError`: make it again from its run folder or weights, which still load.
     """
-    with Path(path).open("rb") as file:
-        return _Unpickler(file).load()
+    return loads(Path(path).read_bytes())
 
 
 def loads(content: bytes) -> Any:
     """Like `load`, for the bytes of a pickle."""
+    try:
+        for _ in pickletools.genops(content):  # It reads the instructions, and runs none.
+            pass
+    except ValueError as error:
+        raise UsageError(f"this is cut short or is not a pickle: {error}") from None
     return _Unpickler(io.BytesIO(content)).load()
 
 
@@ -138,8 +126,8 @@ class _Unpickler(pickle._Unpickler):
                 "this pickle holds a trained agent of spider-gym 0.1, which cannot be migrated. Make the agent again"
                 ' from its run folder or weights: spider_agents.make("ppo", path=...) or make("planner", path=...)'
             )
-        if name in _PUBLIC or name in _PARTS:
-            return _PUBLIC.get(name, _Part)
+        if name in _KEPT or name in _PARTS:
+            return _KEPT.get(name, _Part)
         try:
             return super().find_class(module, name)
         except (ImportError, AttributeError):
@@ -234,15 +222,16 @@ def _wrapper(blank: object, old: dict[str, Any]) -> Any:
 def _environment(blank: Adapter, old: dict[str, Any]) -> Any:
     record: dict[str, Any]
     if isinstance(blank, spider_gym.SpiderEnv):
-        del old["_options"]
-        record = {}
+        record, internal = {}, ["_options", "_action_count", "_action", "_out", "_flat", "_native_observation"]
+        internal += ["_live", "_latest_seed", "_warned_of_seeds"]
     elif isinstance(blank, spider_gym.SpiderVectorEnv):
-        record = {"copy": old["_reused"] is None}
+        record, internal = {"copy": old["_reused"] is None}, ["_same_step", "_reused", "_every_row"]
     else:
-        record = {"seed": None, **{name: old[f"_{name}"] for name in ("actions", "returns", "started_at")}}
-    parts = vars(old["_episodes"])
+        record = {"seed": None, **{name: old.pop(f"_{name}") for name in ("actions", "returns", "started_at")}}
+        internal = ["_masks"]
+    parts = vars(old.pop("_episodes"))
     episodes = _episodes(parts) if "batch" in parts else _early_episodes(parts)
-    attributes = {name: value for name, value in old.items() if name not in _OLD_ENV_INTERNALS}
+    attributes = {name: value for name, value in old.items() if name not in internal}
     return attributes | pickles.versioned(episodes=episodes.dump(), **record)
 
 

@@ -1,6 +1,7 @@
 """The reference pages for the game and the environment."""
 
 import dataclasses
+import inspect
 import re
 from pathlib import Path
 
@@ -24,7 +25,7 @@ def test_the_features_are_documented_in_their_order():
     for kind, part in zip(
         ("column", "table"), split_observation(Game(1, 0).view().observe("features")).values(), strict=True
     ):
-        table = page("environment.md").split(f"| {kind} feature |")[1].split("\n\n")[0]
+        table = inspect.getdoc(split_observation).split(f"| {kind} feature |")[1].split("\n\n")[0]
         assert re.findall(r"`(\w+)`", " ".join(re.findall(r"^\|(.*?)\|", table, re.MULTILINE))) == list(
             part.dtype.names
         )
