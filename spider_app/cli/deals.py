@@ -1,7 +1,6 @@
 """The deals that `spider-gym eval` plays: the benchmark's, the validation set's, or those in a file."""
 
 import csv
-import io
 import re
 import warnings
 from collections.abc import Iterable, Iterator
@@ -29,9 +28,12 @@ USUAL_GAMES = 1000
 _DEAL_KEY = re.compile(r"deals?([ _-]*(numbers?|num|no\.?|ids?|#))?", re.IGNORECASE)
 _SUITS_KEY = re.compile(r"suits?([ _-]*count)?", re.IGNORECASE)
 _JSON = re.compile(r"\s*[\[{]")
+_JSON_NUMBERS = re.compile(r'\s*(\[\s*\d|\{\s*"deals")')
 _ROW_OF_NUMBERS = re.compile(r"[\s\",;]*[+-]?\d[\d\s\",;.eE+-]*")
 _WHOLE = re.compile(r"(\d{1,19}|\d{1,3}(,\d{3}){1,6})(\.0{1,2})?", re.ASCII)  # also as spreadsheets show one
 _THOUSANDS = re.compile(r"\d{1,3}([, ]\d{3})+")
+_COMMENT_OR_FENCE = re.compile(r"\s*(#|#\s.*|//.*|```\w*)")
+_NO_ROWS = "it lists no deal under its heading"
 _TITLE_LINES = 20  # at most, above the headings of a table
 
 
@@ -116,13 +118,15 @@ def _positions(path: Path, suit_counts: list[int]) -> Iterator[tuple[int, int, S
 
 def _deal_numbers(text: str) -> list[tuple[int, int | None]]:
     """Each deal that the text lists, with its suit count if it gives one. Empty if the text is not such a list."""
-    lines = io.StringIO(text, newline=None).readlines()
+    lines = ["" if _COMMENT_OR_FENCE.fullmatch(line) else line for line in re.split(r"\r\n?|\n", text)]
+    if not (text := "\n".join(lines)).strip():
+        raise UsageError("it is empty")
     deals: list[tuple[int, int | None]] = []
     for place, deal, suits in _in_json(text) if _JSON.match(text) else _in_table(lines) or _in_lines(lines):
         if len(deals) == MAX_GAMES:
             raise UsageError(f"it lists more than the limit of {MAX_GAMES:,} deals: split it")
         try:
-            count = None if suits in (None, "") else checks.suit_count(_whole(suits))
+            count = None if suits is None else checks.suit_count(_whole(suits))
             deals.append((checks.deal_number(_whole(deal)), count))
         except UsageError as error:
             raise UsageError(f"{place}: {error}") from None
@@ -140,6 +144,8 @@ def _in_json(text: str) -> Iterator[_Listed]:
     try:
         document = files.parse_json(text)
     except UsageError:
+        if _JSON_NUMBERS.match(text):
+            raise
         try:
             document = [files.parse_json(line) for line in text.split("\n") if line.strip()]
         except UsageError:
@@ -175,21 +181,29 @@ def _in_table(lines: list[str]) -> list[_Listed]:
             if "position" in headings:
                 raise UsageError("its numbers count the positions of another file: give that file")
             rows = csv.reader(lines[top + 1 :], delimiter=delimiter)
-            filled = ((rows.line_num, dict(enumerate(row))) for row in rows if "".join(row).strip())
+            if not (filled := [(rows.line_num, dict(enumerate(row))) for row in rows if "".join(row).strip()]):
+                raise UsageError(_NO_ROWS)
             return [
-                _Listed(f"line {top + 1 + number}", cells.get(deal, ""), None if suits is None else cells.get(suits))
+                _Listed(
+                    f"line {top + 1 + number}", cells.get(deal, ""), None if suits is None else cells.get(suits, "")
+                )
                 for number, cells in filled
             ]
     return []
 
 
 def _in_lines(lines: list[str]) -> Iterator[_Listed]:
-    """From a number on each line, or from one line of numbers. Titles may come first, and "#" begins a comment."""
-    stripped = ((number, line.partition("#")[0].strip().strip(",; \t")) for number, line in enumerate(lines, 1))
+    """From a number on each line, or from one line of numbers. Titles may come first, and then a heading."""
+    stripped = ((number, line.partition(" #")[0].strip().strip(",; \t")) for number, line in enumerate(lines, 1))
     rows = [(number, row) for number, row in stripped if row.strip('"')]
     first = next((index for index, (_, row) in enumerate(rows) if not _is_title(row)), len(rows))
+    headings = [index for index, (_, row) in enumerate(rows[:first]) if _DEAL_KEY.fullmatch(row.strip('"'))]
+    first = headings[-1] + 1 if headings else first
     titles, rows = rows[:first], rows[first:]
-    if 2 * sum(bool(_ROW_OF_NUMBERS.fullmatch(row)) for _, row in rows) <= len(rows) or "?" in str(rows):
+    if headings and not rows:
+        raise UsageError(_NO_ROWS)
+    mostly_numbers = 2 * sum(bool(_ROW_OF_NUMBERS.fullmatch(row)) for _, row in rows) > len(rows)
+    if not headings and (not mostly_numbers or "?" in str(rows)):
         return  # typed cards, perhaps under the numbers of their columns
     if any(re.search(r"\bsuits?\b", title, re.IGNORECASE) and re.search(r"\d", title) for _, title in titles):
         raise UsageError('a title cannot give the suit count: remove it, and give --suits or a column headed "suits"')
