@@ -11,7 +11,7 @@ import numpy as np
 
 import store
 from spider_agents import evaluate
-from spider_agents.evaluation.evaluate import BENCHMARK_DEALS, VALIDATION_DEALS
+from spider_agents.evaluation import BENCHMARK_DEALS, VALIDATION_DEALS
 from spider_app.cli.agents import load_agents
 
 GAMES = dict.fromkeys(["random", "greedy", "heuristic", "ppo", "planner@fast", "planner@default"], 1000)

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 import store
 from spider_agents import evaluate, planner, tensors
-from spider_agents.evaluation.evaluate import VALIDATION_DEALS
+from spider_agents.evaluation import VALIDATION_DEALS
 from spider_agents.planner import checkpoints
 from spider_agents.planner.checkpoints import saturation
 from spider_agents.planner.nnue.network import FlatWeights

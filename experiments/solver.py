@@ -11,7 +11,7 @@ import time
 from typing import Any
 
 import store
-from spider_agents.evaluation.evaluate import BENCHMARK_DEALS, VALIDATION_DEALS
+from spider_agents.evaluation import BENCHMARK_DEALS, VALIDATION_DEALS
 from spider_agents.solver import solve, why_unwinnable
 from spider_agents.solver.search import FORMAT, PATH, VERSION, restart
 from spider_gym import Game

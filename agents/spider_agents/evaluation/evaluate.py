@@ -10,8 +10,6 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Literal
 
 from spider_agents.agent import Agent, AsyncAgent, Chooser, as_agent, name_of
-from spider_agents.evaluation.deals import BENCHMARK_DEALS as BENCHMARK_DEALS
-from spider_agents.evaluation.deals import VALIDATION_DEALS as VALIDATION_DEALS
 from spider_agents.evaluation.deals import StartKey, check_deals
 from spider_agents.evaluation.failures import Attribution
 from spider_agents.evaluation.log import LogSection, open_log
