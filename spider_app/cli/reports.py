@@ -102,7 +102,7 @@ def _print_comparisons(pairs: Sequence[Comparison]) -> None:
 
 
 def _unequal_words(pair: Comparison) -> str:
-    settings = ", ".join(f"{name} ({a} and {b})".lower() for name, (a, b) in pair.unequal.items())
+    settings = ", ".join(f"{name} ({a} and {b})".lower() for name, (a, b) in (pair.unequal or {}).items())
     return f"{label(pair.a)} and {label(pair.b)} played with different {settings}."
 
 

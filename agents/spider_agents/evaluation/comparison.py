@@ -100,7 +100,8 @@ class Comparison(PickledByFields):
         difference: The win rate of `a` less that of `b`.
         interval: Its 95% interval: Tango's for two agents, and over seeds and deals if either is a recipe.
         unequal: Each of `patience`, `max_steps`, `open_cards` and `undo` that the two did not share, with the values
-            of `a` and of `b`. These can explain a difference as well as the agents can.
+            of `a` and of `b`. These can explain a difference as well as the agents can. `None` in a pickle that did
+            not record them.
     """
 
     a: str
@@ -111,11 +112,11 @@ class Comparison(PickledByFields):
     only_b: float
     difference: float
     interval: tuple[float, float]
-    unequal: dict[str, tuple[Any, Any]] = field(default_factory=dict, hash=False)
+    unequal: dict[str, tuple[Any, Any]] | None = field(default=None, hash=False)
 
     def summary(self) -> dict[str, Any]:
         """The fields as a plain dict that `json.dumps` takes."""
-        unequal = {name: list(values) for name, values in self.unequal.items()}
+        unequal = self.unequal and {name: list(values) for name, values in self.unequal.items()}
         return dataclasses.asdict(self) | {"interval": list(self.interval), "unequal": unequal}
 
 
