@@ -116,7 +116,7 @@ class Comparison(PickledByFields):
 
     def summary(self) -> dict[str, Any]:
         """The fields as a plain dict that `json.dumps` takes."""
-        unequal = self.unequal and {name: list(values) for name, values in self.unequal.items()}
+        unequal = None if self.unequal is None else {name: list(pair) for name, pair in self.unequal.items()}
         return dataclasses.asdict(self) | {"interval": list(self.interval), "unequal": unequal}
 
 
