@@ -3,10 +3,9 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALLED := $(VENV)/.installed
 
-OLDEST_GYMNASIUM := $(shell sed -n 's/.*"gymnasium>=\([0-9.]*\).*/\1/p' pyproject.toml)
-OVERLAY := $(VENV)/gymnasium-$(OLDEST_GYMNASIUM)
+PARALLEL := --numprocesses auto --maxprocesses 4 --dist loadscope
 # Compiled code checks no bounds, so the tests run with Numba's checks on. That code is cached apart from the usual.
-PYTEST := NUMBA_BOUNDSCHECK=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadscope
+PYTEST := NUMBA_BOUNDSCHECK=1 $(BIN)/pytest $(PARALLEL)
 EXAMPLES := example-ppo example-curriculum example-dagger example-dataset example-agents example-jax example-torchrl example-tianshou example-rllib
 
 .PHONY: install demo test test-fast test-oldest lint notebook docs examples $(EXAMPLES)
@@ -43,14 +42,40 @@ test: lint
 test-fast: $(INSTALLED)
 	$(PYTEST) -m 'not slow'
 
-$(OVERLAY): | $(INSTALLED)
-	$(BIN)/python -m pip install --quiet --no-deps --target $@ gymnasium==$(OLDEST_GYMNASIUM)
+# A second environment holds the oldest version that pyproject.toml allows of every dependency, and takes the rest from
+# the first. torch and JAX are large, so only the GitHub workflow installs their floors.
+OLDEST ?= .venv-oldest
+FLOORS ?= train human play plot data ray --except torch
+SITE_PACKAGES := -c 'import sysconfig; print(sysconfig.get_path("purelib"))'
 
-# The oldest Gymnasium that pyproject.toml declares goes ahead of the pinned one, which stays installed.
-TESTS ?= tests/env tests/render/test_frames.py tests/policy/test_from_policy.py tests/cli/test_bench.py
-test-oldest: $(OVERLAY)
-	PYTHONPATH=$(abspath $<) $(BIN)/python -c 'from gymnasium import __version__ as v; assert v == "$(OLDEST_GYMNASIUM)", v'
-	PYTHONPATH=$(abspath $<) $(PYTEST) $(TESTS)
+$(OLDEST)/.installed: $(INSTALLED) .ci/floors.py
+	$(BIN)/python -m venv --clear --without-pip $(@D)
+	echo "import site; site.addsitedir('$$($(BIN)/python $(SITE_PACKAGES))')" > "$$($(@D)/bin/python $(SITE_PACKAGES))/dev.pth"
+	$(BIN)/python .ci/floors.py $(FLOORS) > $(@D)/floors.txt
+	$(@D)/bin/python -m pip install --quiet --no-compile --no-warn-conflicts --requirement $(@D)/floors.txt
+	touch $@
+
+# These compile and play every bundled agent, and use each library. The slowest to compile come first.
+TESTS ?= \
+	tests/planner/test_planner.py::test_the_bundled_weights_play_the_recorded_games \
+	tests/env/test_gymnasium.py \
+	tests/policy/test_relational.py \
+	tests/training/test_sb3.py \
+	tests/baselines/test_baselines.py::test_the_moves_are_those_of_the_published_results \
+	tests/solver/test_solver.py::test_the_shortest_endings_are_found \
+	tests/cli/test_dataset.py::test_seed_observation_and_workers \
+	tests/cli/test_main.py::test_a_usage_error_is_one_line \
+	tests/training/test_custom_loop.py::test_tensorboard_forgets_what_a_killed_run_logged_after_its_checkpoint \
+	tests/cli/test_plot.py \
+	tests/env/test_vector.py \
+	tests/env/test_sb3.py \
+	tests/play/test_serving.py::test_by_default_it_opens_a_browser_and_saves_in_the_users_folder \
+	tests/play/test_serving.py::test_a_second_server_on_the_same_saves_points_to_the_first \
+	tests/render/test_frames.py
+
+# The first environment's pytest plugins may need newer libraries, so none is loaded by itself.
+test-oldest: $(OLDEST)/.installed
+	PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 $(<D)/bin/python -m pytest -p xdist.plugin $(PARALLEL) --no-loadscope-reorder $(TESTS)
 
 examples: $(EXAMPLES)
 

@@ -10,17 +10,17 @@ permissions:
 
 jobs:
   test:
-    name: ${{ matrix.gymnasium }} Gymnasium
+    name: ${{ matrix.dependencies }} dependencies
     runs-on: ubuntu-24.04
     timeout-minutes: 30
     strategy:
       fail-fast: false
       matrix:
         include:
-          - gymnasium: newest
+          - dependencies: pinned
             targets: test example-ppo
-          - gymnasium: oldest
-            targets: test-oldest TESTS=tests
+          - dependencies: oldest
+            targets: test-oldest FLOORS="train human play plot data ray jax" TESTS="tests --ignore tests/browser"
     steps:
       - uses: actions/checkout@v6
         with:
