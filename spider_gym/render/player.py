@@ -91,17 +91,32 @@ def ending_words(ending: str | None) -> str:
     return f"lost ({_LOSSES[ending]})" if ending in _LOSSES else ending or "unfinished"
 
 
+def percent(probability: float) -> str:
+    """A probability as a percentage, as the player shows it. Rounding never makes it a certainty."""
+    return "<1%" if probability < 0.01 else ">99%" if probability > 0.99 else f"{int(100 * probability + 0.5)}%"
+
+
 def save_html(path: FilePath, playbacks: Sequence[Playback], *, open_cards: bool, four_colour: bool) -> None:
     """Write `page` to a file."""
     check_suffix(path, "HTML")
     files.write_atomically(path, page(playbacks, open_cards=open_cards, four_colour=four_colour).encode())
 
 
-def page(playbacks: Sequence[Playback], *, four_colour: bool = False, open_cards: bool = False) -> str:
-    """A standalone HTML file that plays one game, or two games of the same deal side by side."""
+def page(
+    playbacks: Sequence[Playback],
+    *,
+    four_colour: bool = False,
+    open_cards: bool = False,
+    win_probabilities: bool = False,
+) -> str:
+    """A standalone HTML file that plays one game, or two games of the same deal side by side.
+
+    With `win_probabilities`, the annotations' values are shown as percentages.
+    """
     data = {
         "deck": json.loads(read_static("deck.json")),
         "switches": {"colours": bool(four_colour), "open": bool(open_cards)},
+        "winProbabilities": win_probabilities,
         "playbacks": [_for_script(game) for game in playbacks],
     }
     html = Template(read_static("player.html")).substitute(
@@ -126,7 +141,8 @@ def embed(playbacks: Sequence[Playback]) -> str:
     return _ascii(
         # The classes keep MathJax from reading dollar signs in the caption.
         f'<div class="tex2jax_ignore mathjax_ignore" style="container-type:inline-size;width:100%;{width}">'
-        f"{_only_where_scripts_run(iframe)}"
+        # A sanitized export prints the iframe's source as text. It also drops the style, so the classes hide that text.
+        f'<div class="lm-Widget lm-mod-hidden hide" style="display:block !important">{iframe}</div>'
         f'<div style="margin:4px 0;font-size:12px;overflow-wrap:anywhere">{escape(_summary(playbacks))} '
         'If no player shows, trust the notebook, export it with "Sanitize HTML output" off, '
         "or use <code>save_html</code>.</div></div>"
@@ -136,16 +152,6 @@ def embed(playbacks: Sequence[Playback]) -> str:
 def _attribute(text: str) -> str:
     """Text as an attribute's value. Single quotes need less escaping, as the page is full of double ones."""
     return "'" + escape(text, quote=False).replace("'", "&#39;") + "'"
-
-
-def _only_where_scripts_run(html: str) -> str:
-    """Markup that is one comment to a parser that runs no scripts. `html` must not contain "-->".
-
-    The sanitizer of Jupyter's HTML export is such a parser. It drops a comment, but would print an iframe's whole
-    source as text. It prints the two noscript tags too, and Jupyter's own classes hide them.
-    """
-    marker = '<span class="lm-Widget lm-mod-hidden"><noscript>{}</noscript></span>'
-    return marker.format("<!--") + html + marker.format("-->")
 
 
 def _ascii(html: str) -> str:
@@ -158,7 +164,8 @@ def _count(number: int, noun: str) -> str:
 
 
 def _title(playback: Playback) -> str:
-    return playback["agent"] or "Spider Solitaire"
+    title = playback["agent"] or "Spider Solitaire"
+    return f"{title}, explained by {playback['explained_by']}" if playback["explained_by"] else title
 
 
 def _about(playback: Playback) -> str:
@@ -180,14 +187,11 @@ def _summary(playbacks: Sequence[Playback]) -> str:
 
 def _for_script(playback: Playback) -> dict[str, Any]:
     steps = playback["steps"]
-    annotations = [
-        {"t": int(t), **_annotation_for_script(note)}
-        for t, note in sorted(playback["annotations"].items())
-        if 0 <= t <= len(steps)
-    ]
+    annotations = [{"t": t, **_annotation_for_script(note)} for t, note in sorted(playback["annotations"].items())]
     return {
         "title": _title(playback),
         "about": _about(playback),
+        "explainedBy": playback["explained_by"],
         "ending": ending_words(playback["ending"]),
         "start": {key: playback["start"][key] for key in ("columns", "stock", "foundations", "score")},
         # Most steps lift nothing, flip nothing and undo nothing; the script fills those fields in.
@@ -202,7 +206,7 @@ def _annotation_for_script(note: Annotation) -> dict[str, Any]:
     fields = {
         "value": note["value"],
         "text": note["text"] or None,
-        "moves": [(move, round(probability, 3)) for move, probability in note.get("moves", ())] or None,
+        "moves": note.get("moves") or None,
         "advice": note.get("advice"),
     }
     return {key: field for key, field in fields.items() if field is not None}

@@ -1,13 +1,14 @@
 """Play the browser game as a person does: by where the cards lie, and by what the buttons are called."""
 
 import re
+import time
 
 from playwright.sync_api import expect
 
 from browser.reading import seen, visible
 
 # A busy machine is slow, not wrong. And the planner and the solver may have to be compiled.
-PATIENCE_MS, THINKING_MS = 20_000, 180_000
+PATIENCE_MS, THINKING_MS = 20_000, 20_000
 STOCK = re.compile("^Stock")
 PHONE = {"width": 360, "height": 640, "has_touch": True, "is_mobile": True}
 PHONE_SIDEWAYS = PHONE | {"width": 640, "height": 360}
@@ -21,6 +22,13 @@ _POINTS = """([src, dst, count]) => {
   const [from, to] = [cards.at(-count), slots[dst]];
   return [[from.left + from.width / 2, from.top + 5], [to.left + to.width / 2, to.top + to.height]];
 }"""
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + THINKING_MS / 1000
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
 
 
 def points(page, move):

@@ -4,7 +4,7 @@ import { WARMING, addQuestions, isWarm } from "./advice.js";
 import { endsOf } from "./board.js";
 import { ask, fetchFile, game } from "./game.js";
 import { deck, fourColours, showAnswer, showDialog, ui } from "./page.js";
-import { count, dealWords, duration, endingWords, helpWords, moveWords, percent, rate, resultWords, sameMove, sentence } from "./words.js";
+import { count, dealWords, duration, endingWords, helpWords, moveWords, rate, resultWords, sameMove, sentence } from "./words.js";
 
 // Downloads. The page fetches each file itself, since a browser gives no reason for a download that fails.
 

@@ -1,7 +1,5 @@
 // The page around the cards: its elements, the player's settings, the dialogs, and the status line under the table.
 
-import { percent } from "./words.js";
-
 /** The elements that have an id, which is put in camel case: `ui.newDialog`. */
 export const ui = Object.fromEntries(
   [...document.querySelectorAll("[id]")].map((node) => [node.id.replace(/-(.)/g, (_, c) => c.toUpperCase()), node]),

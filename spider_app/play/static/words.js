@@ -1,13 +1,10 @@
-// Cards, moves and numbers, as a player reads them.
+// Moves, games and numbers, as a player reads them. The words for cards and percentages are in table.js.
 
 export const count = (number, noun) => `${number.toLocaleString("en")} ${noun}${number === 1 ? "" : "s"}`;
 
-// The last character asks for the plain sign, where a phone would draw an emoji.
-const sign = ([rank, suit]) => `${rank.replace("T", "10")}${SUIT_SIGNS[suit]}\ufe0e`;
-
 /** One of the server's messages as a sentence, with "TH" as a ten and a heart. */
 export function sentence(message) {
-  const text = message.replace(/(?<=^| )[A2-9TJQK][SHDC](?= |:|$)/g, sign);
+  const text = message.replace(/(?<=^| )[A2-9TJQK][SHDC](?= |:|$)/g, cardSign);
   return `${text[0].toUpperCase()}${text.slice(1)}.`;
 }
 
@@ -15,16 +12,10 @@ export function sentence(message) {
 export function moveWords(move, columns) {
   if (move === "deal") return "deal";
   const [src, dst, length] = move;
-  const cards = columns[src].slice(-length).map(sign);
-  return `${length > 1 ? `${cards[0]}\u2013${cards.at(-1)}` : cards[0]} from column ${src} to ${dst}`;
+  return `${runSigns(columns[src].slice(-length))} from column ${src} to ${dst}`;
 }
 
 export const sameMove = (one, other) => String(one) === String(other);
-
-/** An estimate is never shown as a certainty. */
-export function percent(chance) {
-  return chance < 0.005 ? "<1%" : chance >= 0.995 ? ">99%" : `${Math.round(100 * chance)}%`;
-}
 
 /** "0%" and "100%" are kept for none and all. */
 export const rate = (part, whole) => (part === 0 ? "0%" : part === whole ? "100%" : percent(part / whole));

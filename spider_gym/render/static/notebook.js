@@ -4,9 +4,12 @@ const cell = this.closest(".jp-NotebookPanel .jp-Cell");
 if (cell) {
   const { port1, port2 } = new MessageChannel();
   port1.onmessage = ({ data: { save, ctrlKey, metaKey, shiftKey } }) => {
-    if (!save) return cell.focus({ preventScroll: true });
+    // Jupyter sees no click inside an iframe, and after a save it moves the keyboard to its active cell: make that ours.
+    cell.focus({ preventScroll: true });
+    if (!save || !(ctrlKey || metaKey)) return;
     const key = { key: "s", code: "KeyS", keyCode: 83, ctrlKey, metaKey, shiftKey };
-    if (ctrlKey || metaKey) cell.dispatchEvent(new KeyboardEvent("keydown", { ...key, bubbles: true, cancelable: true }));
+    cell.dispatchEvent(new KeyboardEvent("keydown", { ...key, bubbles: true, cancelable: true }));
+    this.focus({ preventScroll: true });
   };
   this.contentWindow.postMessage("notebook", "*", [port2]);
 }

@@ -9,11 +9,7 @@ const LABEL_HEIGHT = 16;
 
 // Moments: a game after each of its moves
 
-/** A card, or a run by its two ends. */
-function runWords(cards) {
-  const sign = ({ name }) => (name ? name[0].replace("T", "10") + SUIT_SIGNS[name[1]] : "a card");
-  return cards.length > 1 ? `${sign(cards[0])}\u2013${sign(cards.at(-1))}` : sign(cards[0]);
-}
+const runWords = (cards) => runSigns(cards.map(({ name }) => name));
 
 function stepWords({ move, lifted, undo }, moved) {
   const words = move === "deal" ? move : `${runWords(moved)} from ${move[0]} to ${move[1]}`;
@@ -49,8 +45,8 @@ function momentsOf({ start, steps }) {
 
 /** An annotation's choices that are switched on. `played` is the move that the game went on with. */
 function choicesOf({ moves = [], advice } = {}, switches, played) {
-  const percent = (share) => (share < 0.01 ? "<1%" : share > 0.99 && moves.length > 1 ? ">99%" : `${Math.round(100 * share)}%`);
-  const choices = switches.likely ? moves.map(([move, weight]) => ({ kind: "likely", move, label: percent(weight), weight })) : [];
+  const label = (probability) => (probability === 1 && moves.length === 1 ? "100%" : percent(probability));
+  const choices = switches.likely ? moves.map(([move, weight]) => ({ kind: "likely", move, label: label(weight), weight })) : [];
   // Second in the list, where a narrow row still shows it beside the likeliest move.
   if (switches.advice && advice) choices.splice(1, 0, { kind: "advice", move: advice, label: "planner", weight: 0.25 });
   return choices.map((choice) => ({ ...choice, played: String(choice.move) === String(played) }));
@@ -64,8 +60,10 @@ function endsOf({ move }, { columns, stock }) {
   return cards.filter(Boolean).map(({ id }) => id);
 }
 
-function listChoices(parent, choices, { columns }) {
+/** `policy` names the policy, if it is not the agent that played. */
+function listChoices(parent, choices, { columns }, policy) {
   parent.replaceChildren();
+  if (policy && choices[0]?.kind === "likely") addElement(addElement(parent, "span", "likely"), "b", "", `${policy}:`);
   for (const { kind, move, label, played } of choices) {
     const item = addElement(parent, "span", kind);
     const words = Array.isArray(move) ? `${runWords(columns[move[0]].slice(-move[2]))} ${move[0]}\u2192${move[1]}` : move;
@@ -89,14 +87,32 @@ function arrowPoints(move, lane, { columns, card, stock }) {
   return [start, [(start[0] + end[0]) / 2, Math.max(start[1], end[1]) + sag], end];
 }
 
-/** Fill `svg`, which covers the table's cloth, with a labelled arrow for each choice. `boxes` are the table's. */
-function drawChoices(svg, choices, boxes) {
+const overlap = (a, b) => a.x < b.x + b.width && b.x < a.x + a.width && a.y < b.y + b.height && b.y < a.y + a.height;
+
+/** A box in `view` that covers none of `taken`: on one of `anchors`, or else as little below or above one as can be. */
+function placeLabel(width, anchors, taken, view) {
+  const clamp = (value, low, room) => Math.max(low + 1, Math.min(value, low + room - 1));
+  for (let distance = 0; distance < view.height; distance += 4) {
+    for (const shift of [distance, -distance]) {
+      for (const anchor of anchors) {
+        const x = clamp(anchor[0] - width / 2, view.x, view.width - width);
+        const y = clamp(anchor[1] + shift - LABEL_HEIGHT / 2, view.y, view.height - LABEL_HEIGHT);
+        const box = { x, y, width, height: LABEL_HEIGHT, anchor };
+        if (!taken.some((other) => overlap(box, other))) return box;
+      }
+    }
+  }
+  return null;
+}
+
+/** Fill `svg`, which covers the table's cloth, with a labelled arrow for each choice. `view` is the part in sight. */
+function drawChoices(svg, choices, boxes, view) {
   svg.replaceChildren();
   const [arrows, labels] = [addSvg(svg, "g", {}), addSvg(svg, "g", {})];
-  const taken = [];
+  const taken = [...boxes.print];
   for (const { kind, move, label, weight } of choices.filter(isDrawn)) {
     const [start, control, end] = arrowPoints(move, kind === "advice" ? 0.66 : 0.4, boxes);
-    control[1] = Math.min(control[1], Math.max(svg.clientHeight, start[1], end[1]));
+    control[1] = Math.min(control[1], Math.max(view.y + view.height, start[1], end[1]));
     const along = (k) => start.map((from, axis) => (1 - k) ** 2 * from + 2 * k * (1 - k) * control[axis] + k ** 2 * end[axis]);
 
     const thickness = 1.5 + weight * Math.min(5, boxes.card.width / 10);
@@ -107,22 +123,21 @@ function drawChoices(svg, choices, boxes) {
     addSvg(arrow, "path", { class: "head", d: "M1.2 0L-1 1.1V-1.1z", transform });
     arrows.prepend(arrow); // the likeliest lies on top
 
-    // A label takes the first place along its arrow, or else under it, that no earlier label covers.
-    const width = 10 + 7.5 * label.length;
-    const spots = [0.5, 0.35, 0.65, 0.2, 0.8].map(along);
-    for (const rows of [1, 2, 3]) spots.push([spots[0][0], spots[0][1] + rows * (LABEL_HEIGHT + 1)]);
-    const clear = ([x, y]) => taken.every(([u, v, other]) => Math.abs(x - u) > (width + other) / 2 || Math.abs(y - v) > LABEL_HEIGHT);
-    const [x, y] = spots.find(clear) ?? spots[0];
-    taken.push([x, y, width]);
-    const pill = addSvg(labels, "g", { class: kind, transform: `translate(${x} ${y})` });
-    addSvg(pill, "rect", { x: -width / 2, y: -LABEL_HEIGHT / 2, width, height: LABEL_HEIGHT, rx: LABEL_HEIGHT / 2 });
-    addSvg(pill, "text", {}).textContent = label;
+    const box = placeLabel(10 + 7.5 * label.length, [0.5, 0.4, 0.6, 0.3, 0.7, 0.2, 0.8, 0.1].map(along), taken, view);
+    if (!box) continue; // The row under the table still has it.
+    taken.push(box);
+    const { x, y, width, height, anchor } = box;
+    const middle = [x + width / 2, y + height / 2];
+    addSvg(arrow, "path", { class: "leader", d: `M${anchor}L${middle}` });
+    const pill = addSvg(labels, "g", { class: kind });
+    addSvg(pill, "rect", { x, y, width, height, rx: height / 2 });
+    addSvg(pill, "text", { x: middle[0], y: middle[1] }).textContent = label;
   }
 }
 
 // The timeline: a lane for each game, with its deals and runs, its values and remarks, and the falls in value
 
-/** The range that the value curves share: 0 to 1 if that holds them all, as it does for chances to win. */
+/** The range that the value curves share: 0 to 1 if that holds them all, as it does for win probabilities. */
 function valueRange(playbacks) {
   const values = playbacks.flatMap(({ annotations }) => annotations.map(({ value }) => value)).filter(Number.isFinite);
   const low = values.reduce((a, b) => Math.min(a, b), Infinity);
@@ -134,20 +149,20 @@ function valueRange(playbacks) {
 /** Append a lane to `parent`. `length` is the number of moves that the whole timeline spans. */
 function addLane(parent, deck, { moments, annotations, falls }, length, [low, high]) {
   const lane = addElement(parent, "div", "lane");
-  const percent = (t) => (100 * t) / (length || 1);
+  const across = (t) => (100 * t) / (length || 1);
   const valued = annotations.filter(({ value }) => value !== undefined);
   if (valued.length) {
     const curve = addSvg(lane, "svg", { class: "curve", viewBox: "0 0 100 100", preserveAspectRatio: "none" });
-    const points = valued.map(({ t, value }) => `${percent(t)},${94 - (88 * (value - low)) / (high - low)}`);
-    const area = [`${percent(valued[0].t)},100`, ...points, `${percent(valued.at(-1).t)},100`];
+    const points = valued.map(({ t, value }) => `${across(t)},${94 - (88 * (value - low)) / (high - low)}`);
+    const area = [`${across(valued[0].t)},100`, ...points, `${across(valued.at(-1).t)},100`];
     addSvg(curve, "polygon", { points: area.join(" ") });
     addSvg(curve, "polyline", { points: [points[0], ...points].join(" ") }); // twice, so that a lone value is a dot
   }
   const track = addElement(lane, "div", "track");
-  track.style.setProperty("--end", `${length ? percent(moments.length - 1) : 100}%`);
+  track.style.setProperty("--end", `${length ? across(moments.length - 1) : 100}%`);
   const addMark = (kind, t) => {
     const mark = addElement(track, "div", `mark ${kind}`);
-    mark.style.left = `${percent(t)}%`;
+    mark.style.left = `${across(t)}%`;
     return mark;
   };
   for (const { t, text } of annotations) if (text) addMark("remark", t);
@@ -165,12 +180,16 @@ class Seat {
   #root;
   #table;
   #arrows;
+  #policy; // whose numbers the annotations hold, if not the agent's own
+  #winProbabilities; // whether the values are known to be those
   #timer;
   #t = 0;
   #switches = {};
   #glide = 0; // of the layout in progress; 0 for one that a change of size causes
 
-  constructor(parent, deck, playback) {
+  constructor(parent, deck, playback, winProbabilities) {
+    this.#policy = playback.explainedBy;
+    this.#winProbabilities = winProbabilities;
     this.annotations = playback.annotations;
     this.falls = playback.falls;
     this.moments = momentsOf(playback);
@@ -179,7 +198,7 @@ class Seat {
     this.#table = new CardTable(this.#part("table"), deck, { onShow: (boxes, position) => this.#onShow(boxes, position) });
     this.#arrows = addSvg(this.#part("cloth"), "svg", { class: "arrows", "aria-hidden": "true" });
     this.#part("title").textContent = this.#part("title").title = playback.title;
-    this.#part("about").textContent = this.#part("about").title = playback.about;
+    this.#part("about").textContent = playback.about;
     this.#part("ending").textContent = this.#part("ending").title = playback.ending;
     this.#part("ending").classList.toggle("lost", playback.ending.startsWith("lost"));
     const has = (...fields) => this.annotations.some((note) => fields.some((field) => field in note));
@@ -244,15 +263,14 @@ class Seat {
     return choicesOf(annotation, this.#switches, this.moments[this.#t + 1]?.move);
   }
 
-  /** After each layout: draw the arrows, and bring into view the cards just moved and then the arrows' ends. */
+  /** After each layout: bring into view the cards just moved and then the arrows' ends, and draw the arrows. */
   #onShow(boxes, position) {
     const moment = this.moments[this.#t];
     const choices = position === moment.position ? this.#choices() : [];
-    drawChoices(this.#arrows, choices, boxes);
+    const ends = choices.filter(isDrawn).flatMap((choice) => endsOf(choice, position));
+    drawChoices(this.#arrows, choices, boxes, this.#table.scrollTo([...moment.moved, ...ends], this.#glide));
     // The arrows belong to the cards' new places, so they wait for the cards.
     if (this.#glide) this.#arrows.animate({ opacity: [0, 0, 1] }, 1.2 * this.#glide);
-    const ends = choices.filter(isDrawn).flatMap((choice) => endsOf(choice, position));
-    this.#table.scrollTo([...moment.moved, ...ends], this.#glide);
   }
 
   /** The latest value and the latest remark, each dimmed and dated if it belongs to an earlier move. */
@@ -265,12 +283,13 @@ class Seat {
       this.#part(field).textContent = annotation ? words(annotation[field]) + date : "";
       this.#part(field).classList.toggle("stale", stale);
     };
-    const round = (value) => (Math.abs(value) < 100 ? Number(value.toPrecision(3)) : Math.round(value));
-    fill("value", (value) => `value ${round(value)}`);
+    const digits = (value) => (Math.abs(value) < 100 ? Number(value.toPrecision(3)) : Math.round(value));
+    const [name, round] = this.#winProbabilities ? ["chance to win", percent] : ["value", digits];
+    fill("value", (value) => `${this.#policy ? `${this.#policy}'s ` : ""}${name} ${round(value)}`);
     fill("text", (text) => text);
     const fall = this.falls.find((fall) => fall.t === t);
     this.#part("drop").textContent = fall ? `next falls to ${round(fall.after)}` : "";
-    listChoices(this.#part("choices").firstElementChild, this.#choices(), this.moments[t].position);
+    listChoices(this.#part("choices").firstElementChild, this.#choices(), this.moments[t].position, this.#policy);
   }
 }
 
@@ -284,11 +303,11 @@ class Player {
   #calm = matchMedia("(prefers-reduced-motion: reduce)");
   #ui = Object.fromEntries([...document.querySelectorAll("[id]")].map((element) => [element.id, element]));
 
-  constructor({ deck, playbacks, switches }) {
+  constructor({ deck, playbacks, switches, winProbabilities }) {
     const ui = this.#ui;
     const has = (field) => playbacks.some(({ annotations }) => annotations.some((note) => field in note));
     const range = valueRange(playbacks);
-    this.#seats = playbacks.map((playback) => new Seat(ui.seats, deck, playback));
+    this.#seats = playbacks.map((playback) => new Seat(ui.seats, deck, playback, winProbabilities));
     this.#length = ui.scrub.max = Math.max(...playbacks.map(({ steps }) => steps.length));
     for (const seat of this.#seats) addLane(ui.lanes, deck, seat, this.#length, range);
     ui.count.style.minWidth = `${2 * String(this.#length).length + 2}ch`;

@@ -17,7 +17,22 @@ const FLYING = 1000; // added to the z-index of a card on its way
 const MARGIN = 6; // pixels kept above a card that is scrolled to
 const SMOOTH_MS = 250; // after a quicker glide, the browser's smooth scrolling would lag behind the cards
 
-// Cards
+// Words and cards
+
+/** A probability as a percentage. Rounding never makes it a certainty. */
+function percent(probability) {
+  return probability < 0.01 ? "<1%" : probability > 0.99 ? ">99%" : `${Math.round(100 * probability)}%`;
+}
+
+/** "TH" as a ten and a heart. The last character asks for the plain sign, where a phone would draw an emoji. */
+function cardSign([rank, suit]) {
+  return `${rank.replace("T", "10")}${SUIT_SIGNS[suit]}\ufe0e`;
+}
+
+/** A card, or a run by its two ends. */
+function runSigns(names) {
+  return names.length > 1 ? `${cardSign(names[0])}\u2013${cardSign(names.at(-1))}` : cardSign(names[0]);
+}
 
 function cardWords([rank, suit]) {
   return `${RANK_WORDS[rank] ?? rank} of ${SUIT_WORDS[suit]}`;
@@ -191,9 +206,12 @@ class CardTable {
     for (const [id, { element }] of this.#cards) element.classList.toggle("marked", ids.includes(id));
   }
 
-  /** Scroll the least that shows the cards with these ids. Where they do not all fit, the earlier ids win. */
+  /**
+   * Scroll the least that shows the cards with these ids. Where they do not all fit, the earlier ids win.
+   * Returns the box of the cloth that will be in view.
+   */
   scrollTo(ids, glide = 0) {
-    const { clientHeight, scrollTop } = this.#root;
+    const { clientWidth, clientHeight, scrollTop } = this.#root;
     const tops = new Map(this.#places.map(({ card, y }) => [card.id, y]));
     const reach = Math.min(2 * parseFloat(this.#root.style.getPropertyValue("--full-index")), clientHeight - MARGIN);
     let [from, to] = [Infinity, -Infinity];
@@ -202,8 +220,10 @@ class CardTable {
       if (below - above <= clientHeight) [from, to] = [above, below];
     }
     const smooth = glide >= SMOOTH_MS && !matchMedia("(prefers-reduced-motion: reduce)").matches;
-    const top = Math.min(from, Math.max(scrollTop, to - clientHeight));
+    const lowest = this.#cloth.offsetHeight - clientHeight;
+    const top = Math.max(0, Math.min(from, Math.max(scrollTop, to - clientHeight), lowest));
     this.#root.scrollTo({ top, behavior: smooth ? "smooth" : "instant" });
+    return { x: 0, y: top, width: clientWidth, height: clientHeight };
   }
 
   /** Show `position`. A card takes `glide` milliseconds to its new place; a deal or a run takes twice that in all. */
@@ -303,6 +323,12 @@ class CardTable {
       if (y + index * 1.2 > clientHeight) bottom = Math.max(bottom, y + height + 4);
     });
     this.#cloth.style.height = `${bottom}px`;
+    // What must stay readable under anything that a page lays over the table: ranks, suits and the columns' numbers.
+    const printed = places.filter(({ card, buried }) => this.#isPrinted(card) && !buried);
+    boxes.print = [
+      ...printed.map(({ x, y, scale = 1, strip = index }) => ({ x, y, width: width * scale, height: 1.06 * strip * scale })),
+      ...boxes.columns.map(({ x }) => ({ x: x + width / 2 - 4, y: top - 14, width: 8, height: 12 })),
+    ];
     return { places, boxes };
   }
 
