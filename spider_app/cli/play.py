@@ -1,4 +1,4 @@
-"""`spider-gym play`."""
+"""`spider-gym play`: start the server of the browser game."""
 
 import contextlib
 import threading
@@ -13,13 +13,13 @@ from spider_gym.checks import extra
 
 
 def play(
-    port: Annotated[int, typer.Option(min=0, max=65535, metavar="N", help="0 takes any free port.")] = 8104,
-    no_browser: Annotated[bool, typer.Option("--no-browser", help="Only print the address.")] = False,
+    port: Annotated[int, typer.Option(min=0, max=65535, metavar="N", help="The port; 0 takes any free one.")] = 8104,
+    no_browser: Annotated[bool, typer.Option("--no-browser", help="Print the address, and open no browser.")] = False,
     data_dir: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Where games are saved.", show_default="your data folder")
     ] = None,
     host: Annotated[
-        str, typer.Option(metavar="IP", help="This computer's address on your network, to play from a phone.")
+        str, typer.Option(metavar="IP", help="The address to listen on. To play from a phone, give this computer's.")
     ] = "127.0.0.1",
 ) -> None:
     """Play in your browser, with hints from the planner. Every move is saved."""
@@ -30,7 +30,7 @@ def play(
     with contextlib.ExitStack() as stack:
         with err.status("Starting. The first time takes longer, to compile the rules."):
             server = stack.enter_context(open_server(folder, host, port))
-        for notice in server.games.notices:
+        for notice in server.table.notices:
             note(notice)
         if not server.is_private:
             note(f"There is no password: anyone who can reach {host} can play and read your games.")

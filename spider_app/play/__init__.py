@@ -1,1 +1,1 @@
-"""The game in a browser: a local server that judges and saves every move, and the page in `static/`."""
+"""The game in a browser: a local server that checks and saves every move, and the page in `static/`."""

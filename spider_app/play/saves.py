@@ -1,44 +1,59 @@
-"""The SQLite file that holds every game, one row each."""
+"""The saved games: the SQLite file that holds them, one row each, their statistics, and their export as replays."""
 
 import contextlib
 import io
 import itertools
 import json
 import os
+import re
 import sqlite3
 import time
 import zipfile
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path, PurePath
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple, TypeAlias
 from urllib.parse import quote
 
-from spider_gym import Game, Move, Replay
+from spider_gym import Game, IllegalMove, Move, Replay
 from spider_gym.checks import SUIT_COUNTS, UsageError
 from spider_gym.moves import AnyMove
 
-# The SQLite file that holds every game, one row each.
-
 FILE_NAME = "saves.sqlite3"
-VERSION = 1
-WON, GAVE_UP, DAMAGED = "won", "gave up", "damaged"
+VERSION = 2
+WON, GAVE_UP, DAMAGED = "won", "gave up", "damaged"  # endings
+AGENT = "agent"  # the assist of a game in which the planner has moved
 
-_SCHEMA = f"""
-BEGIN;
+Mover: TypeAlias = Literal["human", "planner", "unknown"]
+_MOVERS: dict[str, Mover] = {"*": "planner", "?": "unknown"}  # by the mark that ends a saved move
+
+_CREATE = f"""
 CREATE TABLE games (
     id INTEGER PRIMARY KEY AUTOINCREMENT,
-    suits INTEGER NOT NULL,
+    suits INTEGER NOT NULL CHECK (suits IN (1, 2, 4)),
     deal INTEGER NOT NULL,
     started INTEGER NOT NULL,  -- Unix time
-    moves TEXT NOT NULL,       -- "2,7,1 deal undo ": each is src,dst,count or a word, and a space
+    moves TEXT NOT NULL,       -- "2,7,1 deal* undo ": src,dst,count or a word, * if the planner played it, and a space
     assists TEXT NOT NULL,     -- "undo,deep hint"
-    seconds REAL NOT NULL,
-    score INTEGER NOT NULL,
-    ending TEXT                -- NULL for the game in progress
+    seconds REAL NOT NULL CHECK (seconds BETWEEN 0 AND 1e9),
+    score INTEGER NOT NULL CHECK (score BETWEEN -1e9 AND 1e9),
+    ending TEXT CHECK (ending IN ('{WON}', '{GAVE_UP}', '{DAMAGED}'))  -- NULL for the game in progress
 );
-PRAGMA user_version = {VERSION};
-COMMIT;
 """
+# What brings a file of each older version up to date. Version 1 did not say which moves were the planner's.
+_UPGRADES = {
+    0: _CREATE,
+    1: f"""
+    ALTER TABLE games RENAME TO old_games;
+    {_CREATE}
+    INSERT INTO games SELECT * FROM old_games;
+    DROP TABLE old_games;
+    UPDATE games SET moves = replace(moves, ' ', '? ') WHERE ',' || assists || ',' LIKE '%,{AGENT},%';
+    """,
+}
+
+
+class SaveFailed(OSError):
+    """The file could not be written, and is unchanged."""
 
 
 class Save(NamedTuple):
@@ -60,27 +75,35 @@ class Save(NamedTuple):
 
     @property
     def is_unplayed(self) -> bool:
-        """Whether it was left with no move. Such a row is no game: it is kept to show that its deal has been seen."""
+        """Whether it was left with no move. Such a row is kept only to show that its deal has been seen."""
         return bool(self.ending) and not self.moves
 
     @property
     def assist_list(self) -> list[str]:
         return self.assists.split(",") if self.assists else []
 
+    @property
+    def movers(self) -> list[Mover]:
+        """Who played each move."""
+        return [_MOVERS.get(word[-1], "human") for word in self.moves.split()]
+
     def with_assist(self, assist: str) -> "Save":
         return self._replace(assists=",".join(dict.fromkeys([*self.assist_list, assist])))
 
-    def with_move(self, move: AnyMove, score: int) -> "Save":
+    def with_move(self, move: AnyMove, score: int, *, by_planner: bool = False) -> "Save":
         word = ",".join(map(str, move)) if isinstance(move, Move) else move.value
-        return self._replace(moves=f"{self.moves}{word} ", score=score)
+        save = self._replace(moves=f"{self.moves}{word}{'*' * by_planner} ", score=score)
+        return save.with_assist(AGENT) if by_planner else save
 
     def game(self) -> Game:
-        """Deal the cards and play the moves. ValueError if they are not a legal game."""
+        """Deal the cards and play the moves. Raises UsageError if they are not a legal game."""
         game = Game(self.suits, self.deal)
-        for number, word in enumerate(self.moves.split(), 1):
+        for number, marked in enumerate(self.moves.split(), 1):
+            word = marked.rstrip("".join(_MOVERS))
+            move: Any = Move(*map(int, word.split(","))) if re.fullmatch(r"\d,\d,\d\d?", word) else word
             try:
-                game.play(tuple(map(int, word.split(","))) if "," in word else word)  # type: ignore[arg-type]
-            except ValueError as error:
+                game.play(move)
+            except IllegalMove as error:
                 raise UsageError(f"move {number} of game {self.id} is damaged ({error})") from None
         return game
 
@@ -90,20 +113,11 @@ class Save(NamedTuple):
         return replay
 
 
-class SaveFailed(OSError):
-    """The file could not be written. It is as it was."""
-
-
 _FIELDS = ", ".join(Save._fields)
-_SOUND_ROW = (
-    "typeof(suits) || typeof(deal) || typeof(started) || typeof(moves) || typeof(assists) || typeof(seconds)"
-    " || typeof(score) = 'integerintegerintegertexttextrealinteger' AND seconds BETWEEN 0 AND 1e9"
-    f" AND suits IN (1, 2, 4) AND deal >= 0 AND coalesce(ending, '{WON}') IN ('{WON}', '{GAVE_UP}', '{DAMAGED}')"
-)
 
 
 class Saves:
-    """The saves in a folder. `notice` tells of a damaged file that was set aside."""
+    """The saves file of a folder. If it was damaged, it has been set aside, and `notice` says so."""
 
     def __init__(self, folder: Path) -> None:
         self.path = folder / FILE_NAME
@@ -112,12 +126,7 @@ class Saves:
             if damage := _damage(self.path):
                 kept = _set_aside(self.path)
                 self.notice = f"The saved games were damaged ({damage}). They are set aside, unchanged, as {kept}"
-            # One thread uses it at a time, though not always the one that opened it.
-            self._db = sqlite3.connect(self.path, timeout=1, check_same_thread=False)
-            # A commit then outlives a killed server, and does not wait for the disk.
-            self._db.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL")
-            if not self._db.execute("PRAGMA user_version").fetchone()[0]:
-                self._db.executescript(_SCHEMA)
+            self._db = _connect(self.path)
         except sqlite3.Error as error:
             raise UsageError(f"cannot open {self.path}: {error}. Give another folder with --data-dir") from None
 
@@ -126,7 +135,7 @@ class Saves:
 
     @contextlib.contextmanager
     def changing(self) -> Iterator[None]:
-        """Around `add`, `write` and `remove`: all of them are saved, or none."""
+        """A transaction around `add`, `write` and `remove`: all of them are saved, or none."""
         try:
             with self._db:
                 yield
@@ -156,15 +165,29 @@ class Saves:
         return next(iter(self._select("WHERE id = ? AND ending IS NOT ?", number, DAMAGED)), None)
 
     def all(self) -> list[Save]:
-        """Every sound game that was played or is in progress, oldest first."""
+        """Every game that was played or is in progress, oldest first. Damaged ones are left out."""
         return [save for save in self._select("WHERE ending IS NOT ? ORDER BY id", DAMAGED) if not save.is_unplayed]
 
     def has_deal(self, deal: int) -> bool:
         return bool(self._select("WHERE deal = ? LIMIT 1", deal))
 
 
+def _connect(path: Path) -> sqlite3.Connection:
+    """Open the file, and bring it up to `VERSION` in one transaction."""
+    with contextlib.ExitStack() as on_failure:
+        # One thread uses it at a time, though not always the one that opened it.
+        db = on_failure.enter_context(contextlib.closing(sqlite3.connect(path, timeout=1, check_same_thread=False)))
+        (version,) = db.execute("PRAGMA user_version").fetchone()
+        if version < VERSION:
+            db.executescript(f"BEGIN; {_UPGRADES[max(version, 0)]} PRAGMA user_version = {VERSION}; COMMIT;")
+        # A commit then outlives a killed server, and does not wait for the disk.
+        db.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL")
+        on_failure.pop_all()
+        return db
+
+
 def read_only_uri(path: PurePath) -> str:
-    """SQLite gets the path as the system spells it. `as_uri` makes a network path's server a host, which it refuses."""
+    """Not `path.as_uri()`, which turns the server of a Windows network path into a host that SQLite refuses."""
     return f"file:{quote(os.fsencode(path), safe='')}?mode=ro"
 
 
@@ -184,8 +207,8 @@ def _damage(path: Path) -> str | None:
                 return "it is some other database" if db.execute("SELECT 1 FROM sqlite_master").fetchone() else None
             if db.execute("PRAGMA quick_check").fetchone() != ("ok",):
                 return "it fails SQLite's own check"
-            rows = db.execute(f"SELECT {_SOUND_ROW}, {_FIELDS} FROM games")
-            return next((f"game {row[1]} has impossible values" for row in rows if not row[0]), None)
+            db.execute(f"SELECT {_FIELDS} FROM games").fetchall()
+            return None
         except sqlite3.DatabaseError as error:
             code = getattr(error, "sqlite_errorcode", sqlite3.SQLITE_ERROR) & 0xFF  # Undecodable text has no code.
             if code in (sqlite3.SQLITE_ERROR, sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
@@ -202,7 +225,7 @@ def _set_aside(path: Path) -> Path:
     return kept
 
 
-# Saved games as replay files.
+# Export
 
 
 def file_name(save: Save) -> str:
@@ -214,9 +237,9 @@ def replay_bytes(save: Save) -> bytes:
 
 
 def archive(saves: Iterable[Save], held_back: Sequence[Save]) -> bytes:
-    """A zip file of replays, whose comment tells of the games of the deal in play, which are `held_back`.
+    """A zip file of replays. Its comment counts the games that are `held_back` because their deal is in play.
 
-    A damaged game gives a note in its place, and does not hold up the others.
+    A damaged game gives a note in its place.
     """
     content = io.BytesIO()
     with zipfile.ZipFile(content, "w", zipfile.ZIP_DEFLATED) as files:
@@ -225,21 +248,19 @@ def archive(saves: Iterable[Save], held_back: Sequence[Save]) -> bytes:
         for save in saves:
             try:
                 files.writestr(file_name(save), replay_bytes(save))
-            except ValueError as error:
+            except UsageError as error:
                 files.writestr(f"game-{save.id}-damaged.txt", f"{error}\n")
     return content.getvalue()
 
 
-# A player's statistics, worked out from the saved games.
-
-AGENT = "agent"  # the assist of a game in which the planner took over
+# Statistics
 
 
 def _is_win(save: Save) -> bool:
     return save.ending == WON and AGENT not in save.assist_list
 
 
-def _record(suits: int, games: Sequence[Save]) -> dict[str, Any]:
+def _statistics(suits: int, games: Sequence[Save]) -> dict[str, Any]:
     wins = list(filter(_is_win, games))
     streaks = [len(list(run)) if won else 0 for won, run in itertools.groupby(games, _is_win)]
     return {
@@ -255,7 +276,7 @@ def _record(suits: int, games: Sequence[Save]) -> dict[str, Any]:
     }
 
 
-def records(saves: Sequence[Save]) -> list[dict[str, Any]]:
-    """One record for each suit count, from games in the order played. A game counts once it has a move and an end."""
+def statistics(saves: Sequence[Save]) -> list[dict[str, Any]]:
+    """The figures of each suit count, from games in the order played. A game counts once it has a move and an end."""
     counted = [save for save in saves if save.ending and save.moves]
-    return [_record(suits, [save for save in counted if save.suits == suits]) for suits in SUIT_COUNTS]
+    return [_statistics(suits, [save for save in counted if save.suits == suits]) for suits in SUIT_COUNTS]

@@ -8,12 +8,12 @@ from playwright.sync_api import expect
 from browser.reading import seen, visible
 
 # A busy machine is slow, not wrong. And the planner and the solver may have to be compiled.
-PATIENCE_MS, THINKING_MS = 20_000, 20_000
+PATIENCE_MS, THINKING_MS = 20_000, 180_000
 STOCK = re.compile("^Stock")
 PHONE = {"width": 360, "height": 640, "has_touch": True, "is_mobile": True}
 PHONE_SIDEWAYS = PHONE | {"width": 640, "height": 360}
 
-_POINTS = """([src, dst, count]) => {
+POINTS = """([src, dst, count]) => {
   const box = (element) => element.getBoundingClientRect();
   const slots = [...document.querySelectorAll("#table .slot.column")].map(box);
   const cards = [...document.querySelectorAll("#table .card")].map(box)
@@ -33,7 +33,7 @@ def wait_until(condition):
 
 def points(page, move):
     """A point on the cards of a move, and one in the column that they go to."""
-    return page.evaluate(_POINTS, list(move))
+    return page.evaluate(POINTS, list(move))
 
 
 def drag(page, move):
@@ -59,6 +59,37 @@ def swipe(page, start, end):
         touches = [] if part is None else [{"x": x0 + part * (x1 - x0), "y": y0 + part * (y1 - y0)}]
         screen.send("Input.dispatchTouchEvent", {"type": kind, "touchPoints": touches})
     screen.detach()
+
+
+def tap_quickly(page, control, times=2, *, touch=True, after_first=lambda: None):
+    """Tap or click the middle of a control, 200 ms apart by the events' own clock, however slow the machine is."""
+    box, screen, start = control.bounding_box(), page.context.new_cdp_session(page), time.time()
+    point = {"x": box["x"] + box["width"] / 2, "y": box["y"] + box["height"] / 2}
+    for k in range(times):
+        for is_down in (True, False):
+            when = {"timestamp": start + 0.2 * k + (0 if is_down else 0.05)}
+            if touch:
+                kind = (
+                    {"type": "touchStart", "touchPoints": [point]}
+                    if is_down
+                    else {"type": "touchEnd", "touchPoints": []}
+                )
+                screen.send("Input.dispatchTouchEvent", kind | when)
+            else:
+                kind = {"type": "mousePressed" if is_down else "mouseReleased", "button": "left", "clickCount": k + 1}
+                screen.send("Input.dispatchMouseEvent", kind | point | when)
+        if k == 0:
+            after_first()
+    screen.detach()
+    finish_requests(page)
+
+
+def finish_requests(page):
+    """Wait until the page has seen its latest events, and the server has answered all that they asked."""
+    page.evaluate("""async () => {
+      await new Promise((drawn) => requestAnimationFrame(() => requestAnimationFrame(drawn)));
+      await (await import("/game.js")).game.inTurn(() => {});
+    }""")
 
 
 def button(page, name):

@@ -6,7 +6,7 @@ from spider_gym.render import read_static
 
 DECK = json.loads(read_static("deck.json"))
 
-_READ = """(table, suits) => {
+READ_TABLE = """(table, suits) => {
   const box = (element) => element.getBoundingClientRect();
   const name = (card) => {
     if (box(card.querySelector(".face")).width < 1) return "??";
@@ -30,7 +30,7 @@ _READ = """(table, suits) => {
 
 def seen(page, seat=0):
     """The columns, the foundations' suits, the number of cards in the stock, and the score."""
-    table = page.locator(".card-table").nth(seat).evaluate(_READ, DECK["suits"])
+    table = page.locator(".card-table").nth(seat).evaluate(READ_TABLE, DECK["suits"])
     return {**table, "score": int(page.locator(".score, #score").nth(seat).inner_text())}
 
 

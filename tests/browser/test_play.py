@@ -19,30 +19,26 @@ from browser.playing import (
     says,
     shows,
     swipe,
+    tap_quickly,
 )
 from browser.reading import seen, visible
 from play.hosting import command, first_moves, greedy_game, serving, stuck_game, won_game
 from spider_agents.solver import winnable_deals
-from spider_app.play.games import best_spot
+from spider_app.play.table import best_spot
 from spider_gym import DEAL, UNDO, Game, Move, Replay
 
 pytestmark = pytest.mark.slow
 
 
-def test_a_whole_game_is_won_by_mouse(tab, tmp_path):
+def test_a_game_is_won_by_mouse_counted_and_exported(tab, tmp_path):
     suits, deal, moves = won_game()
-    game = Game(suits, deal)
     with serving(tmp_path) as server:
-        page = tab(server.url, width=640, height=560)
-        button(page, "New").click()
-        page.get_by_label("Deal number").fill(str(deal))
-        button(page, "Deal").click()
-        expect(page.locator("#about")).to_have_text(f"1 suit, deal {deal}")
-        for number, move in enumerate(moves, 1):
+        game, page = server.start(suits, deal, moves[:-12]), tab(server.url, width=640, height=560)
+        for move in moves[-12:]:
             play_by_mouse(page, move)
             if game.play(move).completed and not game.won:
                 shows(page, game)
-            has_made(page, number)
+            has_made(page, game.move_count)
         says(page, f"You won! Score {game.score}, {len(moves)} moves", "#victory")
         says(page, "Your first win at this level. No help.", "#victory")
         assert Axe().run(page).response["violations"] == []
@@ -111,6 +107,7 @@ def test_the_keyboard_alone_picks_up_drops_deals_and_undoes(tab, server):
     for key in ("u", "Control+z", "Meta+z"):
         press(key)
         game.undo()
+        has_made(page, game.move_count)
     shows(page, game)
 
 
@@ -154,7 +151,7 @@ def test_a_game_resumes_after_the_server_is_killed(tab, tmp_path):
         for _ in range(3):
             page.keyboard.press("u")
             game.undo()
-        shows(page, game)
+            shows(page, game)
 
 
 def test_a_tab_that_is_behind_catches_up_and_changes_nothing(tab, server):
@@ -281,17 +278,24 @@ def test_the_game_goes_on_while_the_planner_warms_up(tab, server):
     assert server.state["assists"] == []
 
 
-def test_the_planner_hands_the_game_back(tab, server):
+def test_the_planner_hands_the_game_back_and_the_review_names_its_moves(tab, server):
     server.start(2, 14)
     page = tab(server.url)
     page.keyboard.press("a")
-    button(page, "Let the planner take over").click()
+    tap_quickly(page, button(page, "Let the planner take over"), touch=False)
     expect(page.locator("#moves")).not_to_have_text("0", timeout=THINKING_MS)
     button(page, "Stop").click()
     expect(button(page, "Stop")).to_have_count(0)
     page.keyboard.press("u")
     says(page, "Took back", "#spoken")
     assert server.state["assists"] == ["agent", "undo"]
+
+    server.start(2, 200_002)
+    server.ask("move", move="deal", agent=True)
+    server.ask("give_up")
+    page.reload()
+    button(page, "Review").click()
+    says(page, "The planner: deal.", "#falls", THINKING_MS)
 
 
 @pytest.mark.parametrize(("width", "height"), [(360, 640), (740, 360), (820, 1100), (1920, 1000)])
@@ -336,13 +340,15 @@ def test_questions_and_review_work_and_axe_finds_no_fault(tab, server):
 
     button(page, "New").tap()
     button(page, "Give up and review").tap()
+    check("giving up")
+    page.get_by_role("dialog").get_by_role("button", name="Give up").press("Enter")
     says(page, re.compile(r"Move \d+: \S+% to \S+%You: .*The planner"), "#falls", THINKING_MS)
     says(page, "agent result, solver", "#review-about")
     check("review")
     assert not faults
     with page.expect_popup() as popup:
         page.get_by_role("link", name="Watch move by move").tap()
-    expect(popup.value.locator(".value")).to_contain_text("value")
+    expect(popup.value.locator(".value")).to_have_text(re.compile(r"planner's chance to win \S+%"))
 
 
 def test_a_review_says_that_a_deal_was_undone_and_shows_its_answers(tab, server):

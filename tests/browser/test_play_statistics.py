@@ -66,7 +66,7 @@ def test_a_refused_export_says_why_and_downloads_nothing(tab, tmp_path):
     assert not downloads
 
 
-def test_statistics_round_no_loss_away_and_keep_their_answers_in_view(tab, tmp_path):
+def test_statistics_round_no_loss_away_and_keep_their_answers_and_your_place_in_view(tab, tmp_path):
     with contextlib.closing(Saves(tmp_path)) as saves, saves.changing():
         for deal in range(250):
             assists = "agent" if deal == 249 else ""
@@ -82,6 +82,14 @@ def test_statistics_round_no_loss_away_and_keep_their_answers_in_view(tab, tmp_p
         page.locator("#games li", has_text="Won: 1 suit, deal 230").get_by_text("Save to disk").click()
         says(page, f"Saved as {tmp_path}", "#exported")
         is_in_sight(page.locator("#exported"))
+
+        page.route("**/api/review", lambda route: route.fulfill(status=503, json={"error": "not now"}))
+        review = page.locator("#games li", has_text="deal 200").get_by_role("button", name="Review")
+        review.click()
+        says(page, "deal 200", "#review-about")
+        page.keyboard.press("Escape")
+        expect(review).to_be_focused()
+        is_in_sight(review)
         page.keyboard.press("Escape")
         page.keyboard.press("s")
         is_in_sight(page.locator("#records"))

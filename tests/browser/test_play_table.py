@@ -5,8 +5,20 @@ import functools
 import pytest
 from playwright.sync_api import expect
 
-from browser.playing import PHONE_SIDEWAYS, STOCK, button, has_made, is_in_sight, points, says, shows, swipe
-from play.hosting import first_moves, serving, stuck_game
+from browser.playing import (
+    PHONE_SIDEWAYS,
+    STOCK,
+    button,
+    finish_requests,
+    has_made,
+    is_in_sight,
+    play_by_mouse,
+    points,
+    says,
+    shows,
+    swipe,
+)
+from play.hosting import first_moves, serving, short_of_cards_game, stuck_game
 from spider_gym import DEAL, Game, Move
 
 pytestmark = pytest.mark.slow
@@ -28,8 +40,7 @@ def test_a_held_enter_deals_once_and_answers_no_question(tab, server):
     game, page = server.start(2, 21), tab(server.url)
     button(page, STOCK).focus()
     hold(page, "Enter")
-    page.keyboard.press("h")  # Requests go in turn, so its answer follows every deal.
-    expect(page.locator("#helped")).to_be_visible()
+    finish_requests(page)
     game.play(DEAL)
     shows(page, game)
 
@@ -55,16 +66,46 @@ def test_arrows_enter_the_table_from_anywhere_but_a_dialog(tab, server):
     expect(page.get_by_role("radio", name="4 suits")).to_be_checked()
 
 
-def test_a_pause_outlasts_a_reload_until_it_is_ended(tab, server):
-    game = server.start(2, 23, [DEAL])
+def test_a_pause_reaches_a_second_window_and_outlasts_a_reload(tab, server):
+    server.start(2, 23, [DEAL])
     page = tab(server.url)
+    other = page.context.new_page()
+    other.goto(server.url)
+    has_made(other, 1)
     page.keyboard.press("p")
+    expect(other.get_by_role("dialog", name="Paused")).to_be_visible()
+    assert other.get_by_role("dialog").bounding_box()["width"] < 300
     page.reload()
     button(page, "Resume").click()
-    expect(page.locator("#time")).not_to_have_text(page.inner_text("#time"))
-    page.reload()
+    expect(other.get_by_role("dialog")).to_have_count(0)
+    expect(other.locator("#time")).not_to_have_text(other.inner_text("#time"))
+
+
+def test_a_server_that_hangs_is_shown_and_what_was_pressed_meanwhile_is_dropped(tab, server):
+    game, page, held = server.start(2, 26), tab(server.url), []
+    page.route("**/api/move", lambda route: held.append(route), times=1)
+    move = game.legal_moves()[0]
+    play_by_mouse(page, move)
+    button(page, STOCK).click()
+    expect(page.get_by_text("Waiting for the server")).to_be_visible()
+    page.keyboard.type("dd01")
+    held[0].continue_()
+    says(page, "What you pressed while the server was not answering is dropped.")
+    finish_requests(page)
+    game.play(move)
     shows(page, game)
-    expect(page.get_by_role("dialog")).to_have_count(0)
+    expect(page.get_by_text("Waiting for the server")).to_be_hidden()
+    page.keyboard.press("d")
+    has_made(page, 2)
+
+
+def test_a_run_that_leaves_too_few_cards_to_deal_on_is_named_as_the_dead_end(tab, server):
+    suits, deal, moves = short_of_cards_game()
+    server.start(suits, deal, moves[:-1])
+    page = tab(server.url)
+    play_by_mouse(page, moves[-1])
+    says(page, "Too few cards remain.")
+    expect(page.locator("#offers button")).to_have_text(WAYS_OUT)
 
 
 def test_thinking_time_is_kept_when_the_server_stops_before_the_tab_closes(tab, tmp_path):

@@ -63,7 +63,8 @@ AFTER_THE_DEAL = {
 
 
 def playback(**changes):
-    return {"agent": "Ada", "deal": 7, "ending": "gave up", "start": START, "steps": STEPS, "annotations": {}} | changes
+    labels = {"agent": "Ada", "explained_by": None, "deal": 7, "ending": "gave up"}
+    return labels | {"start": START, "steps": STEPS, "annotations": {}} | changes
 
 
 def note(value=None, text=None):
@@ -162,18 +163,6 @@ def test_space_presses_a_control_that_tab_reached_after_a_click(visit):
     expect(page.locator("#count")).to_have_text("8 / 8")
 
 
-def test_a_running_notebook_gets_its_save_key_and_takes_the_keyboard_back_on_escape(visit):
-    page = visit(
-        "<script>keys = []; onkeydown = (event) => keys.push([event.keyCode, event.ctrlKey])</script>"
-        f"<div class=jp-NotebookPanel><div class=jp-Cell tabindex=-1>{embed([playback()])}</div></div>"
-    )
-    page.frames[1].get_by_role("button", name="Step forward").click()
-    for key in ("s", "Control+c", "Control+s", "Escape"):
-        page.keyboard.press(key)
-    expect(page.locator(".jp-Cell")).to_be_focused()
-    assert page.evaluate("keys") == [[ord("S"), True]]
-
-
 def test_clicking_a_mark_on_the_timeline_goes_to_its_move(visit):
     page = visit(player_page([playback()]))
     expect(page.locator(".mark.run")).to_have_count(3)
@@ -227,7 +216,7 @@ def test_likely_moves_and_advice_are_arrows_and_words_at_their_move_alone(visit)
     press(page, "Step forward")
     expect(labels).to_have_text(["62%", "planner", "30%"])
     expect(page.locator(".choices span")).to_have_text(
-        ["62% 5♦\u20134♦ 4→5 (played)", "planner 4♦ 0→4", "30% deal", "<1% 9♣ 1→6"]
+        ["62% 5♦\ufe0e\u20134♦\ufe0e 4→5 (played)", "planner 4♦\ufe0e 0→4", "30% deal", "<1% 9♣\ufe0e 1→6"]
     )
     assert columns_under(page, page.locator(".arrow.likely").last) == [4, 5]
     assert columns_under(page, page.locator(".arrow.advice")) == [0, 4]
@@ -235,6 +224,14 @@ def test_likely_moves_and_advice_are_arrows_and_words_at_their_move_alone(visit)
     expect(labels).to_have_text(["planner"])
     page.get_by_role("switch", name="Planner").uncheck()
     expect(labels).to_have_count(0)
+
+
+def test_another_policys_numbers_carry_its_name_and_are_rounded_once(visit):
+    notes = {0: note(0.25) | {"moves": [("deal", 0.9049)]}}
+    page = visit(player_page([playback(explained_by="ppo", annotations=notes)]))
+    expect(page.locator(".title")).to_have_text("Ada, explained by ppo")
+    expect(page.locator(".choices span")).to_have_text(["ppo:", "90% deal"])
+    expect(page.locator(".value")).to_have_text("ppo's value 0.25")
 
 
 def test_a_button_visits_the_largest_falls_in_value_in_turn(visit):
@@ -310,11 +307,6 @@ def test_a_game_of_no_moves_with_no_names_shows(visit):
 def test_the_page_can_start_with_the_hidden_cards_shown(visit):
     page = visit(player_page([playback()], open_cards=True))
     assert seen(page)["columns"] == START["columns"]
-
-
-def test_the_largest_deal_number_keeps_its_digits(visit):
-    page = visit(player_page([playback(deal=2**63 - 1)]))
-    expect(page.locator(".about")).to_have_text("4 suits, deal 9223372036854775807")
 
 
 @pytest.mark.parametrize("wrap", [player_page, embed])

@@ -1,16 +1,14 @@
-"""Real games in the player: as saved files, and in a notebook that was run and exported."""
+"""Real games in the player, as saved files."""
 
 import json
 import os
 import random
 from pathlib import Path
 
-import nbformat
 import pytest
-from nbconvert import HTMLExporter
-from nbconvert.preprocessors import ExecutePreprocessor
 from playwright.sync_api import expect
 
+from browser.playing import is_in_sight
 from browser.reading import seen, visible
 from positions import position
 from spider_gym import DEAL, UNDO, Game, Move, Replay
@@ -112,39 +110,41 @@ def test_a_small_table_follows_the_cards_just_moved(visit, tmp_path, games, widt
     assert page.locator(".card-table").first.evaluate("table => table.scrollTop") > height
 
 
-def test_a_sanitized_export_shows_the_result_and_how_to_keep_the_player(visit):
-    replay = Replay(wander(12, seed=1).final(), agent="Ada", ending="patience")
-    output = nbformat.v4.new_output("display_data", {"text/html": replay._repr_html_()})
-    notebook = nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell("replay", outputs=[output])])
-    html, _ = HTMLExporter(sanitize_html=True).from_notebook_node(notebook)
-    assert visit(html, exported=True).locator(".jp-OutputArea-output").inner_text().strip() == (
-        "Ada (2 suits, deal 7): lost (too long without progress), 12 moves, 0 runs, score 488. If no player shows,"
-        ' trust the notebook, export it with "Sanitize HTML output" off, or use save_html.'
-    )
+# Step through the game. Returns the number of arrows' labels, and the moves at which one is cut off or covers a rank.
+MISPLACED_LABELS = """() => {
+  const boxes = (root, selector) => [...root.querySelectorAll(selector)].map((part) => part.getBoundingClientRect());
+  const shared = (a, b) => [
+    Math.min(a.right, b.right) - Math.max(a.left, b.left),
+    Math.min(a.bottom, b.bottom) - Math.max(a.top, b.top),
+  ];
+  const misplaced = [];
+  let count = 0;
+  for (let t = 0; t <= scrub.max; t++, forward.click()) {
+    for (const table of document.querySelectorAll(".card-table")) {
+      for (const label of boxes(table, ".arrows rect")) {
+        const [width, height] = shared(label, table.getBoundingClientRect());
+        const covers = boxes(table, ".printed .rank").some((rank) => Math.min(...shared(label, rank)) > 1);
+        if (covers || width < label.width - 0.1 || height < label.height - 0.1) misplaced.push(t);
+        count++;
+      }
+    }
+  }
+  return [count, misplaced];
+}"""
 
 
-def test_players_in_an_exported_notebook_play_and_leave_each_other_alone(visit, tmp_path):
-    wander(12, seed=1).save(tmp_path / "a.json")
-    wander(20, seed=2).save(tmp_path / "b.json")
-    a, b = (Replay.load(tmp_path / name) for name in ("a.json", "b.json"))
-    load = "from spider_gym import Replay\na, b = Replay.load('a.json'), Replay.load('b.json')"
-    cells = [nbformat.v4.new_code_cell(source) for source in (load, "a", "a", "a.beside(b)")]
-    notebook = nbformat.v4.new_notebook(cells=cells)
-    ExecutePreprocessor(timeout=300).preprocess(notebook, {"metadata": {"path": str(tmp_path)}})
-    html, _ = HTMLExporter().from_notebook_node(notebook)
-
-    page = visit(html, width=1100, height=2200, exported=True)
-    expect(page.locator("iframe[sandbox=allow-scripts]")).to_have_count(3)
-    first, second, pair = (page.frame_locator("iframe >> nth=" + k) for k in "012")
-    first.get_by_label("Speed").select_option("16")
-    first.get_by_role("button", name="Play").click()
-    expect(first.locator("#count")).to_have_text("12 / 12", timeout=30_000)
-    second.get_by_role("button", name="Step forward").click()
-    page.keyboard.press("ArrowRight")
-    expect(second.locator("#count")).to_have_text("2 / 12")
-    assert_shows(pair, b, 9, seat=1)
-    assert [seen(player) for player in (first, second, pair)] == [visible(a.at(t).to_dict()) for t in (12, 2, 9)]
-    for iframe in page.locator("iframe").all():
-        box = iframe.bounding_box()
-        assert box["width"] > 800
-        assert box["x"] + box["width"] <= 1100
+@pytest.mark.parametrize(("games", "width", "height"), [(1, 320, 568), (2, 360, 640), (1, 640, 320)])
+def test_on_a_phone_labels_and_the_deal_number_can_be_read(visit, tmp_path, games, width, height):
+    game = Game(2, 2**63 - 1)
+    for move in [DEAL] * 5:
+        game.play(move)
+    replay = Replay(game, agent="a long name " * 5)
+    for t in range(6):
+        legal = replay.at(t).legal_moves()
+        replay.annotate(t, moves=[(move, 0.3) for move in legal[-3:]], advice=legal[0])
+    page = visit(saved(replay.beside(replay) if games == 2 else replay, tmp_path), width=width, height=height)
+    count, misplaced = page.evaluate(MISPLACED_LABELS)
+    assert (count >= 15 * games, misplaced) == (True, [])
+    expect(page.locator(".about").first).to_have_text("2 suits, deal 9223372036854775807")
+    assert page.locator(".about").first.evaluate("about => about.scrollWidth <= about.clientWidth")
+    is_in_sight(page.locator(".about").first)

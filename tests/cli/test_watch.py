@@ -58,7 +58,7 @@ def test_a_terminal_gets_each_position_and_no_escape_from_the_file(cli, short, m
     shown = screen.getvalue()
     assert all(part in shown for part in ("deals left 5", "deals left 4", "deals left 3", "[/bold]", "[red]me"))
     assert not any(part in shown for part in ("\x1b]", "\x1b[2J", "\x07"))
-    assert re.search("\x1b\\[32;107m\\w+♣", shown)
+    assert re.search("\x1b\\[32;107m ?\\w+♣", shown)
 
 
 def test_a_low_terminal_keeps_the_ends_of_the_columns(cli, short, monkeypatch):
@@ -109,7 +109,7 @@ def test_likely_moves_and_advice_show_in_a_pipe_and_in_a_terminal(cli, monkeypat
     replay = Replay.load(EXPLAINED)
     replay.annotate(1, value=0.125)
     replay.save("game.json")
-    choices = "policy: 1->5 x1 75%, deal 12% | planner: 1->6 x1"
+    choices = "policy: 1->5 x1 75%, deal 13% | planner: 1->6 x1"
     lines = cli("watch game.json").out.splitlines()
     assert f"start | value 0.5 | {choices}" in lines
     assert lines[-2] == f"value fell from 0.5 to 0.125 at move 1: 1->5 x1 | {choices}"
@@ -125,6 +125,7 @@ def test_a_policy_explains_its_own_game_and_any_replay(cli, short):
     assert len(re.findall(r"^value fell from .* \| policy: ", out, re.MULTILINE)) == 3
     assert cli("watch game.json --explain-with ppo --save explained.json").status == 0
     assert Replay.load("explained.json") == policy.explain(short)
+    assert re.search(r"^start \| ppo's value \S+ \| ppo: ", cli("watch explained.json").out, re.MULTILINE)
 
 
 def test_a_version_2_replay_says_whose_numbers_it_holds():
@@ -154,7 +155,7 @@ def test_a_game_that_ends_in_an_illegal_move_is_still_shown(cli, mine):
         ("cut.json", "cut short"),
         ("nobody", "not an agent"),
         ("game.json --deal 3", "are for agents"),
-        ("game.json --gif game.json", "written over"),
+        ("game.json --save game.json", "written over"),
         ("game.json --explain", "as in --explain-with ppo"),
         ("greedy --explain", "greedy has no probabilities"),
         ("game.json --explain-with greedy", "greedy has no probabilities"),
@@ -164,12 +165,16 @@ def test_a_game_that_ends_in_an_illegal_move_is_still_shown(cli, mine):
         ("greedy --deal -1", "deal number"),
         ("greedy --fps 0", "--fps"),
         ("greedy --fps nan", "--fps"),
+        ("greedy --save new.json --gif new.mp4", "cannot write GIF to a .mp4 file"),
+        ("greedy --save new.json --html new.gif", "cannot write HTML to a .gif file"),
+        ("greedy --save new.html", "cannot write JSON to a .html file"),
         ("greedy --html .", "it is a folder"),
     ],
 )
 def test_a_mistake_is_named(refused, short, words, message):
     Path("cut.json").write_bytes(Path("game.json").read_bytes()[:99])
     assert message in refused(f"watch {words}")
+    assert not list(Path().glob("new.*"))
     assert Replay.load("game.json") == short
 
 

@@ -113,3 +113,9 @@ def won_game():
 def stuck_game():
     """The suits, deal and moves of a game that ends with no useful move."""
     return _first(1, Game.is_stuck)
+
+
+def short_of_cards_game():
+    """The suits, deal and moves of a game whose fifth run leaves nine cards on the table, and some in the stock."""
+    replay = greedy_game(1, 10_819).replay()
+    return 1, 10_819, replay.moves[: next(t for t in itertools.count() if replay.at(t).completed == 5)]

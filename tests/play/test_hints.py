@@ -6,7 +6,7 @@ import random
 import pytest
 
 from positions import endgame, playable, position, reshuffled
-from spider_app.play.games import Hints, best_spot
+from spider_app.play.table import Hints, best_spot
 from spider_gym import DEAL, Game, Move
 from spider_gym.core import calls
 from spider_gym.game import state_of

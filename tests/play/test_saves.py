@@ -10,10 +10,11 @@ from pathlib import Path, PureWindowsPath
 import pytest
 
 from play.hosting import serving
-from spider_app.play.saves import FILE_NAME, Saves, read_only_uri
-from spider_gym import DEAL, UNDO, Game
+from spider_app.play.saves import FILE_NAME, Save, Saves, read_only_uri
+from spider_gym import DEAL, UNDO, Game, UsageError
 
 VERSION_1 = Path(__file__).parents[1] / "fixtures" / "saves-v1.sql"
+VERSION_2 = VERSION_1.with_name("saves-v2.sql")
 
 
 def run_sql(folder, script):
@@ -57,18 +58,35 @@ def test_version_1_saves_load_for_ever(saved):
         assert (state["suits"], state["deal"], state["length"], state["assists"]) == (2, "7", 4, ["undo", "hint"])
         assert (state["view"]["score"], state["seconds"]) == (496, 42.5)
         assert [game["ending"] for game in answer["games"]] == [None, "gave up", "won"]
-        assert [(record["played"], record["wins"]) for record in answer["records"]] == [(1, 1), (0, 0), (1, 0)]
+        assert [(record["played"], record["wins"]) for record in answer["statistics"]] == [(1, 1), (0, 0), (1, 0)]
         assert server.http.get("/games/1.json").json()["ending"] == "won"
 
 
-def test_what_is_saved_is_version_1(saved, tmp_path):
-    def shape(path):
-        with contextlib.closing(sqlite3.connect(path)) as db:
+def test_an_upgrade_keeps_every_game_and_does_not_guess_which_moves_were_the_planners(saved):
+    run_sql(saved.parent, "UPDATE games SET assists = CASE id WHEN 3 THEN 'undo,agent' ELSE 'agent result' END")
+    with contextlib.closing(sqlite3.connect(saved)) as db:
+        won, lost, in_progress = (Save(*row) for row in db.execute("SELECT * FROM games"))
+    with serving(saved.parent) as server:
+        server.ask("move", move="deal", agent=True)
+        server.ask("move", move="deal")
+    with contextlib.closing(Saves(saved.parent)) as saves:
+        assert saves.all()[:2] == [won, lost]
+        assert saves.latest().replay().moves == [*in_progress.replay().moves, DEAL, DEAL]
+        assert saves.latest().movers == ["unknown"] * 4 + ["planner", "human"]
+
+
+def test_version_2_saves_load_for_ever_and_are_what_is_written(tmp_path):
+    def shape(folder):
+        with contextlib.closing(sqlite3.connect(folder / FILE_NAME)) as db:
             return db.execute("PRAGMA user_version").fetchall(), db.execute("PRAGMA table_info(games)").fetchall()
 
+    run_sql(tmp_path, VERSION_2.read_text(encoding="utf-8"))
+    with contextlib.closing(Saves(tmp_path)) as saves:
+        assert [save.movers for save in saves.all()] == [["unknown"], ["human", "planner", "human", "planner"]]
+        assert [save.game().score for save in saves.all()] == [499, 496]
     (tmp_path / "new").mkdir()
     Saves(tmp_path / "new").close()
-    assert shape(tmp_path / "new" / FILE_NAME) == shape(saved)
+    assert shape(tmp_path / "new") == shape(tmp_path)
 
 
 @pytest.mark.parametrize(
@@ -79,10 +97,9 @@ def test_what_is_saved_is_version_1(saved, tmp_path):
         lambda path: path.write_bytes(path.read_bytes()[:4096] + b"\xff" * 8192),
         lambda path: run_sql(path.parent, "DROP TABLE games"),
         lambda path: run_sql(path.parent, "PRAGMA user_version = 0"),
-        lambda path: run_sql(path.parent, "UPDATE games SET seconds = 'soon' WHERE id = 1"),
         lambda path: run_sql(path.parent, "UPDATE games SET moves = CAST(x'ff' AS TEXT) WHERE id = 1"),
     ],
-    ids=["other bytes", "cut short", "scrambled", "no table", "no version", "wrong type", "not text"],
+    ids=["other bytes", "cut short", "scrambled", "no table", "no version", "not text"],
 )
 def test_a_damaged_file_is_set_aside_unchanged(saved, spoil):
     earlier = saved.with_name("saves.damaged-1.sqlite3")
@@ -96,8 +113,18 @@ def test_a_damaged_file_is_set_aside_unchanged(saved, spoil):
     assert (kept.read_bytes(), earlier.read_bytes()) == (content, b"set aside before")
 
 
+def test_old_saves_with_an_impossible_value_are_refused_and_left_alone(saved):
+    run_sql(saved.parent, "UPDATE games SET seconds = 'soon' WHERE id = 1")
+    content = saved.read_bytes()
+    with pytest.raises(UsageError, match="CHECK constraint failed: seconds"):
+        Saves(saved.parent)
+    assert saved.read_bytes() == content
+
+
 def test_a_game_with_an_illegal_move_is_set_aside_and_the_others_stay(saved):
-    run_sql(saved.parent, "UPDATE games SET moves = 'deal 0,0,9 ' WHERE id IN (2, 3)")
+    run_sql(
+        saved.parent, "UPDATE games SET moves = CASE id WHEN 2 THEN 'deal 0,x ' ELSE 'deal 0,0,9 ' END WHERE id > 1"
+    )
     with serving(saved.parent) as server:
         assert "move 2 of game 3 is damaged" in server.ask("state")["notices"][0]
         assert [game["id"] for game in server.ask("games")["games"]] == [4, 2, 1]
@@ -109,9 +136,9 @@ def test_a_game_with_an_illegal_move_is_set_aside_and_the_others_stay(saved):
 
 
 def test_newer_saves_are_left_alone(saved):
-    run_sql(saved.parent, "PRAGMA user_version = 2")
+    run_sql(saved.parent, "PRAGMA user_version = 3")
     content = saved.read_bytes()
-    with pytest.raises(ValueError, match="save version 2, and this spider-gym reads up to 1: upgrade"):
+    with pytest.raises(ValueError, match="save version 3, and this spider-gym reads up to 2: upgrade"):
         Saves(saved.parent)
     assert saved.read_bytes() == content
 

@@ -3,17 +3,18 @@
 import { board } from "./board.js";
 import { ask, game } from "./game.js";
 import { putBack } from "./input.js";
-import { rest, say, showAnswer, ui } from "./page.js";
-import { count, moveWords, sameMove, sentence } from "./words.js";
+import { isSecondTap, rest, say, showAnswer, ui } from "./page.js";
+import { DEAD_ENDS, count, moveWords, sameMove, sentence } from "./words.js";
 
 const AGENT_MS = 330; // from one of the planner's moves to the next
 export const WARMING = "The planner is warming up. The first time, that takes up to a minute.";
 const SEARCHING = "The solver is searching. The first time takes longer, as it has to be compiled.";
 
 let hints = null; // { moves, shown }: the classic hints for this position
-let plan = null; // { moves, shown, chance }: a deep hint, kept for as long as the player follows it
+let plan = null; // { moves, shown, winProbability }: a deep hint, kept for as long as the player follows it
 let errand = null; // what the page is waiting for or doing; anything that replaces it calls it off
 let agentPlays = false;
+let suggestionSent = false; // set until the server has answered it
 let warming = null;
 let warm = false;
 
@@ -34,15 +35,18 @@ export function warmUp() {
 
 const suggested = () => (plan ?? hints)?.moves[(plan ?? hints).shown];
 
-export function playSuggestion() {
-  if (suggested()) game.play(suggested());
+export async function playSuggestion() {
+  if (!suggested() || suggestionSent) return;
+  suggestionSent = true;
+  await game.play(suggested());
+  suggestionSent = false;
 }
 
-function suggest(aside, chance = null) {
+function suggest(aside, winProbability = null) {
   const move = suggested();
   const words = move === "deal" ? "Deal from the stock." : `Move ${moveWords(move, game.state.view.columns)}.`;
   board.suggest(move);
-  say(words, { aside, chance, offers: { "Play it": playSuggestion }, tool: plan ? ui.deep : ui.hint });
+  say(words, { aside, winProbability, offers: { "Play it": playSuggestion }, tool: plan ? ui.deep : ui.hint });
 }
 
 /** Drop whatever help is under way. */
@@ -61,8 +65,8 @@ async function run(task) {
   const mine = (errand = {});
   const wanted = () => errand === mine;
   try {
-    const stuck = await game.isStuck();
-    if (wanted()) await (stuck ? say("No hint or agent can help from here.") : task(wanted));
+    const deadEnd = await game.deadEnd();
+    if (wanted()) await (deadEnd ? say("No hint or agent can help from here.") : task(wanted));
   } catch (error) {
     if (wanted()) game.refused(error);
   }
@@ -72,7 +76,7 @@ async function run(task) {
 export function hint() {
   const last = hints;
   return run(async (wanted) => {
-    const { state, moves } = await game.inTurn(() => ask("hint", { at: game.state.at }));
+    const { state, moves } = await game.ifPrompt(() => ask("hint", { at: game.state.at }));
     game.noteAssists(state);
     if (!wanted()) return;
     if (!moves.length) {
@@ -94,17 +98,17 @@ async function consult(wanted, agent, buttons = {}) {
   return wanted() ? (answer.advice ?? null) : null;
 }
 
-function sayNoWay(chance) {
+function sayNoWay(winProbability) {
   say("The planner finds no way on.", {
     aside: "It sees only the visible cards, and its search has limits.",
-    chance,
+    winProbability,
     offers: { Undo: () => game.play("undo") },
   });
 }
 
 function showPlan() {
   const step = plan.moves.length > 1 ? `Step ${plan.shown + 1} of ${plan.moves.length}. ` : "";
-  suggest(`${step}Planner's estimate, from visible cards only.`, plan.chance);
+  suggest(`${step}Planner's estimate, from visible cards only.`, plan.winProbability);
 }
 
 export function deepHint() {
@@ -115,8 +119,8 @@ export function deepHint() {
     say("The planner is thinking.", { tone: "busy" });
     const advice = await consult(wanted, false);
     if (!advice) return;
-    if (!advice.moves.length) return sayNoWay(advice.chance);
-    plan = { ...advice, shown: 0 };
+    if (!advice.moves.length) return sayNoWay(advice.win_probability);
+    plan = { moves: advice.moves, shown: 0, winProbability: advice.win_probability };
     showPlan();
   });
 }
@@ -130,8 +134,8 @@ export function takeOver() {
     while (!game.state.ending) {
       const advice = await consult(wanted, true, stop);
       if (!advice) return;
-      if (!advice.moves.length) return sayNoWay(advice.chance);
-      say("The planner is playing.", { aside: "It sees the visible cards only.", chance: advice.chance, ...stop });
+      if (!advice.moves.length) return sayNoWay(advice.win_probability);
+      say("The planner is playing.", { aside: "It sees the visible cards only.", winProbability: advice.win_probability, ...stop });
       for (const move of advice.moves) {
         if (!wanted() || !(await game.play(move, { agent: true }))) return;
         await new Promise((resolve) => setTimeout(resolve, move === "deal" ? 2 * AGENT_MS : AGENT_MS));
@@ -150,7 +154,7 @@ export function followUp({ step, agent }) {
 
 game.on("refusal", () => agentPlays && callOff());
 document.addEventListener("covered", () => agentPlays && callOff());
-board.controls.root.addEventListener("pointerdown", () => agentPlays && callOff());
+board.controls.root.addEventListener("pointerdown", (event) => agentPlays && !isSecondTap(event) && callOff());
 
 // Two questions about a deal: how the planner does on it, and whether the solver can win it.
 
@@ -159,8 +163,8 @@ function agentWords({ won, runs, score, length }) {
   return `The planner lost, with ${runs} of 8 runs after ${count(length, "move")}.`;
 }
 
-function solverWords({ length, seconds, stuck, unwinnable }, here) {
-  if (stuck) return "No: no useful move is left in this position.";
+function solverWords({ length, seconds, dead_end: deadEnd, unwinnable }, here) {
+  if (deadEnd) return `No. ${DEAD_ENDS[deadEnd].join(" ")}`;
   const where = here ? "from this position" : "from the start";
   if (unwinnable) return `No. Seeing all cards, the solver proves that no series of moves wins ${where}.`;
   if (length !== null) return `Yes. Seeing all cards, the solver wins ${where} in ${count(length, "move")}.`;

@@ -1,6 +1,6 @@
 // The game's cards on the card table, the buttons over them, and the motions that show a step, a refusal or a hint.
 
-import { deck, fourColours, isCalm, ui } from "./page.js";
+import { deck, isCalm, ui } from "./page.js";
 import { count } from "./words.js";
 
 const GLIDE_MS = 170;
@@ -123,7 +123,6 @@ class Board {
       if (position === this.position) this.controls.lay(this.position, this.#state, boxes);
     };
     this.table = new CardTable(ui.table, deck, { rows: 6.3, narrowest: 48, finger: 27, onShow });
-    this.table.setFourColour(fourColours.on);
     const cloth = ui.table.querySelector(".cloth");
     this.controls = new Controls(cloth);
     const sizes = new ResizeObserver(() => ui.table.classList.toggle("scrolls", cloth.offsetHeight > ui.table.offsetHeight));

@@ -93,8 +93,8 @@ function wreath(animated) {
 }
 
 async function showRecords(state) {
-  const { records } = await ask("games");
-  const record = records.find(({ suits }) => suits === state.suits);
+  const { statistics } = await ask("games");
+  const record = statistics.find(({ suits }) => suits === state.suits);
   const bests = [
     record.best_score === state.score && "best score",
     record.best_seconds === state.seconds && "best time",

@@ -4,6 +4,8 @@ import { openDialog, ui } from "./page.js";
 import { duration } from "./words.js";
 
 const RETRY_MS = 1500;
+const PATIENCE_MS = 1000; // after which the page says that it is waiting for the server
+const SEARCHES = ["planner", "advice", "agent", "solver", "review"]; // questions that are slow by nature
 
 // Requests
 
@@ -34,10 +36,23 @@ async function request(url, options, form) {
   throw new Refusal(answer.error, answer);
 }
 
+const overdue = new Set(); // the timers of the requests that have outlasted our patience
+
+function showWaiting() {
+  ui.waiting.togglePopover(overdue.size > 0);
+  updateClock();
+}
+
 export async function ask(question, body = {}, options = {}) {
   const post = { method: "POST", headers: { "Content-Type": "application/json" }, body: JSON.stringify(body) };
-  const { content } = await request(`api/${question}`, { ...post, ...options }, "text");
-  return JSON.parse(content);
+  const timer = SEARCHES.includes(question) ? null : setTimeout(() => (overdue.add(timer), showWaiting()), PATIENCE_MS);
+  try {
+    const { content } = await request(`api/${question}`, { ...post, ...options }, "text");
+    return JSON.parse(content);
+  } finally {
+    clearTimeout(timer);
+    if (overdue.delete(timer)) showWaiting();
+  }
 }
 
 /** A File with the name that the server gives it. */
@@ -47,7 +62,7 @@ export async function fetchFile(url) {
   return new File([content], name, { type: content.type });
 }
 
-// The clock. It runs from the first move to the last, while the table is in sight.
+// The clock. It runs from the first move to the last, while the table is in sight and the server answers.
 
 let banked = 0;
 let since = null; // set while it runs
@@ -58,10 +73,10 @@ const seconds = () => banked + (since === null ? 0 : (performance.now() - since)
 /** Sends "save" at each new second and when the clock stops, so that no time is lost with the tab or the server. */
 const clock = new EventTarget();
 
-function update() {
+function updateClock() {
   const wasRunning = since !== null;
   banked = seconds();
-  since = playing && !document.hidden && !openDialog() ? performance.now() : null;
+  since = playing && !document.hidden && !openDialog() && !overdue.size ? performance.now() : null;
   const text = duration(banked);
   const ticked = ui.time.textContent !== text;
   if (ticked) ui.time.textContent = text;
@@ -70,12 +85,12 @@ function update() {
 
 function setClock(time, running) {
   [banked, since, playing] = [time, null, running];
-  update();
+  updateClock();
 }
 
-setInterval(update, 250);
-document.addEventListener("visibilitychange", update);
-document.addEventListener("covered", update);
+setInterval(updateClock, 250);
+document.addEventListener("visibilitychange", updateClock);
+document.addEventListener("covered", updateClock);
 addEventListener("pagehide", () => playing && clock.dispatchEvent(new Event("save")));
 
 // The game
@@ -89,7 +104,8 @@ class Game extends EventTarget {
   #queue = Promise.resolve();
   #tabs = new BroadcastChannel("spider");
   #retry = null; // set while the server is away
-  #stuck = Promise.resolve(false);
+  #slowTurns = 0;
+  #deadEnd = Promise.resolve(null);
 
   constructor() {
     super();
@@ -114,28 +130,47 @@ class Game extends EventTarget {
     const goesOn = state.id === this.state?.id && state.deal === this.state.deal && !state.ending;
     setClock(goesOn ? Math.max(seconds(), state.seconds) : state.seconds, state.length > 0 && !state.ending);
     this.state = state;
-    this.#stuck = this.#askIfStuck(state);
+    this.#deadEnd = this.#askForDeadEnd(state);
     this.#tell("change", detail);
   }
 
-  async #askIfStuck({ at, ending, legal }) {
-    if (ending || legal.includes("deal")) return false;
+  async #askForDeadEnd({ at, ending, legal }) {
+    if (ending || legal.includes("deal")) return null;
     // After the next frame, to leave the processor to the move. A failure here shows with the next move.
     await new Promise((resolve) => requestAnimationFrame(() => setTimeout(resolve)));
-    const answer = await ask("stuck").catch(() => null);
-    return answer?.at === at && answer.stuck;
+    const answer = await ask("dead_end").catch(() => null);
+    return answer?.at === at ? answer.dead_end : null;
   }
 
-  /** Resolves to whether no useful move is left in the position that is on the table now. */
-  isStuck() {
-    return this.#stuck;
+  /** Resolves to why the position on the table is a dead end, "too few cards" or "no useful move", or else to null. */
+  deadEnd() {
+    return this.#deadEnd;
   }
 
   /** Requests go one at a time, so that each is made from the answer to the last. */
   inTurn(task) {
-    const result = this.#queue.then(task);
+    const result = this.#queue.then(async () => {
+      const start = performance.now();
+      try {
+        return await task();
+      } finally {
+        if (performance.now() - start > PATIENCE_MS) this.#slowTurns++;
+      }
+    });
     this.#queue = result.catch(() => {});
     return result;
+  }
+
+  /**
+   * `inTurn` for what the player asks. Quick play may run ahead of the answers. But a player who gets no answer presses
+   * again, or tries something else, so whatever has waited behind a slow request is refused.
+   */
+  ifPrompt(task) {
+    const slowTurns = this.#slowTurns;
+    return this.inTurn(() => {
+      if (this.#slowTurns !== slowTurns) throw new Refusal("what you pressed while the server was not answering is dropped");
+      return task();
+    });
   }
 
   /** Show why a request failed, and catch up if it shows that this page is behind. */
@@ -180,19 +215,20 @@ class Game extends EventTarget {
   }
 
   /** Resolves to whether the move was played. `cards` is [src, count] if the move takes any. */
-  #move(body, cards) {
+  async #move(body, cards) {
     const source = () => cards && String(this.state.view.columns[cards[0]]);
     const meant = source();
-    return this.inTurn(async () => {
-      try {
-        if (source() !== meant) throw new Refusal("those cards have already moved");
-        await this.#change("move", body, { agent: body.agent });
-        return true;
-      } catch (error) {
-        this.refused(error, cards);
-        return false;
-      }
-    });
+    const play = () => {
+      if (source() !== meant) throw new Refusal("those cards have already moved");
+      return this.#change("move", body, { agent: body.agent });
+    };
+    try {
+      await (body.agent ? this.inTurn(play) : this.ifPrompt(play));
+      return true;
+    } catch (error) {
+      this.refused(error, cards);
+      return false;
+    }
   }
 
   /** `move` is [src, dst, count], "deal" or "undo". */
@@ -211,11 +247,11 @@ class Game extends EventTarget {
 
   /** Rejects if the server refuses. `deal` is text, or null for a random one. */
   start(suits, deal, winnable = false) {
-    return this.inTurn(() => this.#change("new", { suits, deal, winnable }, { fresh: true }));
+    return this.ifPrompt(() => this.#change("new", { suits, deal, winnable }, { fresh: true }));
   }
 
   giveUp() {
-    return this.inTurn(() => this.#change("give_up", {}));
+    return this.ifPrompt(() => this.#change("give_up", {}));
   }
 }
 

@@ -6,9 +6,16 @@ import { ask, fetchFile, game } from "./game.js";
 import { deck, fourColours, showAnswer, showDialog, ui } from "./page.js";
 import { count, dealWords, duration, endingWords, helpWords, moveWords, rate, resultWords, sameMove, sentence } from "./words.js";
 
-// Downloads. The page fetches each file itself, since a browser gives no reason for a download that fails.
+const KEEP_MS = 60_000; // A browser may read a downloaded file a while after the click.
 
-const KEEP_MS = 60_000; // A browser may read the file a while after the click.
+// How a review names whoever played a move. Saves of version 1 do not say which moves were the planner's.
+const MOVERS = {
+  human: { who: "You", move: "Your move" },
+  planner: { who: "The planner", move: "Its move" },
+  unknown: { who: "Played", move: "The move" },
+};
+
+// Downloads. The page fetches each file itself, since a browser gives no reason for a download that fails.
 
 /** Download `url`, and say in `answer` how that went. */
 async function download(url, answer) {
@@ -33,10 +40,10 @@ function onFollow(link, act) {
 
 // The review: where the chance to win fell most, and what the planner would have played there
 
-/** Draw the chances known so far in a game of `length` moves. Returns a numbered badge for each fall. */
-function drawChart(root, { chances, deals, undone_deals: undone, falls }, length) {
-  const scale = [0.2, 0.5].find((most) => chances.length && Math.max(...chances) <= most) ?? 1;
-  const [x, y] = [(t) => (100 * t) / (length || 1), (chance) => 100 * (1 - chance / scale)];
+/** Draw the win probabilities known so far in a game of `length` moves. Returns a numbered badge for each fall. */
+function drawChart(root, { win_probabilities: probabilities, deals, undone_deals: undone, falls }, length) {
+  const scale = [0.2, 0.5].find((most) => probabilities.length && Math.max(...probabilities) <= most) ?? 1;
+  const [x, y] = [(t) => (100 * t) / (length || 1), (probability) => 100 * (1 - probability / scale)];
   const addLabel = (className, text, left, top) => {
     const label = addElement(root, "span", className, text);
     Object.assign(label.style, { left: `${left}%`, top: `${top}%` });
@@ -61,14 +68,14 @@ function drawChart(root, { chances, deals, undone_deals: undone, falls }, length
   addLabel("time", "start", 0, 100);
   addLabel("time last", `move ${length}`, 100, 100);
   root.setAttribute("aria-label", "The chance to win over time");
-  if (!chances.length) return [];
+  if (!probabilities.length) return [];
 
-  const points = chances.map((chance, t) => `${x(t)},${y(chance)}`).join(" ");
-  addSvg(svg, "polygon", { points: `0,100 ${points} ${x(chances.length - 1)},100` });
+  const points = probabilities.map((probability, t) => `${x(t)},${y(probability)}`).join(" ");
+  addSvg(svg, "polygon", { points: `0,100 ${points} ${x(probabilities.length - 1)},100` });
   addSvg(svg, "polyline", { points });
-  const [first, peak, last] = [chances[0], Math.max(...chances), chances.at(-1)].map(percent);
+  const [first, peak, last] = [probabilities[0], Math.max(...probabilities), probabilities.at(-1)].map(percent);
   root.setAttribute("aria-label", `The chance to win starts at ${first}, peaks at ${peak} and ends at ${last}`);
-  return falls.map(({ t }, k) => addLabel("number-badge", k + 1, x(t), y(chances[t])));
+  return falls.map(({ t }, k) => addLabel("number-badge", k + 1, x(t), y(probabilities[t])));
 }
 
 let shown = null; // the fall on the small table
@@ -116,15 +123,17 @@ function triesWords({ tries, undone }) {
   return ` Played ${times(tries)} here${undone ? `, and undone ${times(undone)}` : ""}.`;
 }
 
-function verdict({ view, played, planned, revealed }) {
-  if (sameMove(played, planned[0])) return `The planner would have too${revealed ? ": the cards fell badly" : ""}.`;
+function verdict({ view, played, mover, planned, revealed }) {
+  if (sameMove(played, planned[0])) {
+    return `${mover === "planner" ? "It would play that again" : "The planner would have too"}${revealed ? ": the cards fell badly" : ""}.`;
+  }
   if (!planned.length) return "The planner found no way on.";
   const more = planned.length > 1 ? `, then ${count(planned.length - 1, "more move")}` : "";
-  const luck = revealed ? " Your move showed new cards, so some of the fall may be luck." : "";
-  return `The planner: ${moveWords(planned[0], view.columns)}${more}.${luck}`;
+  const luck = revealed ? ` ${MOVERS[mover].move} showed new cards, so some of the fall may be luck.` : "";
+  return `The planner's advice: ${moveWords(planned[0], view.columns)}${more}.${luck}`;
 }
 
-function listFalls({ chances, falls }, badges) {
+function listFalls({ win_probabilities: probabilities, falls }, badges) {
   const choose = (k) => {
     buttons.forEach((button, i) => button.setAttribute("aria-pressed", i === k));
     badges.forEach((badge, i) => badge.classList.toggle("chosen", i === k));
@@ -135,8 +144,8 @@ function listFalls({ chances, falls }, badges) {
     const button = addElement(addElement(ui.falls, "li", ""), "button", "");
     addElement(button, "span", "number-badge", k + 1);
     const text = addElement(button, "span", "");
-    addElement(text, "b", "", `Move ${fall.t + 1}: ${percent(chances[fall.t])} to ${percent(chances[fall.t + 1])}`);
-    text.append(`You: ${moveWords(fall.played, fall.view.columns)}.${triesWords(fall)}`);
+    addElement(text, "b", "", `Move ${fall.t + 1}: ${percent(probabilities[fall.t])} to ${percent(probabilities[fall.t + 1])}`);
+    text.append(`${MOVERS[fall.mover].who}: ${moveWords(fall.played, fall.view.columns)}.${triesWords(fall)}`);
     addElement(text, "small", "", verdict(fall));
     button.onclick = badges[k].onclick = () => {
       choose(k);
@@ -161,8 +170,8 @@ export async function showReview(save) {
   ui.fallsAndTable.hidden = true;
   table.setFourColour(fourColours.on);
   addQuestions(ui.reviewQuestions, save);
-  showDialog(ui.reviewDialog);
-  drawChart(ui.chart, { chances: [], deals: [], undone_deals: [], falls: [] }, save.length);
+  showDialog(ui.reviewDialog, { over: ui.gamesDialog.open });
+  drawChart(ui.chart, { win_probabilities: [], deals: [], undone_deals: [], falls: [] }, save.length);
   try {
     while (ui.reviewDialog.open) {
       const review = await ask("review", { game: save.id });
@@ -256,7 +265,7 @@ export async function showStatistics() {
   for (const [name, figure] of Object.entries(ROWS)) {
     const row = body.insertRow();
     addElement(row, "th", "", name).scope = "row";
-    for (const record of saved.records) addElement(row, "td", "", figure(record) ?? "\u2013");
+    for (const record of saved.statistics) addElement(row, "td", "", figure(record) ?? "\u2013");
   }
   showCount(saved);
   answerAfter(ui.heldBack);

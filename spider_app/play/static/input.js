@@ -2,7 +2,7 @@
 
 import { board } from "./board.js";
 import { game } from "./game.js";
-import { openDialog, rest, say } from "./page.js";
+import { isSecondTap, openDialog, rest, say } from "./page.js";
 
 const SLOP = 6; // pixels that a tap may wander
 const LIFTED = 2000; // z-index
@@ -55,11 +55,12 @@ function takeOrDrop(column, count, loose = false) {
 
 /** A digit stands for its column's run. It waits for the move before it, which may have changed that run. */
 export function pressColumn(column) {
-  game.inTurn(() => {
+  const press = () => {
     board.settle();
     controls.button(column).focus();
     takeOrDrop(column, game.state.movable[column], true);
-  });
+  };
+  game.ifPrompt(press).catch((error) => game.refused(error));
 }
 
 // From anywhere but a card, an arrow enters the table as it would from the stock.
@@ -173,7 +174,7 @@ root.addEventListener("pointerup", (event) => {
   if (target !== null) return game.play([drag.src, target, drag.count]);
   board.putBack();
   // A hasty click slips a little, and is still a click.
-  if (Math.hypot(dx, dy) < 2 * SLOP) game.sendToBestSpot(drag.src, drag.count);
+  if (Math.hypot(dx, dy) < 2 * SLOP && !isSecondTap(event)) game.sendToBestSpot(drag.src, drag.count);
 });
 
 root.addEventListener("pointercancel", (event) => event.pointerId === press?.pointerId && release() && board.putBack());
@@ -181,8 +182,7 @@ game.on("change", release);
 
 root.addEventListener("click", (event) => {
   const byKey = event.detail === 0;
-  // A double click is one wish: its second half would move the card underneath, or deal again.
-  if (!byKey && (dragged || event.detail === 2)) return;
+  if (!byKey && dragged) return;
   if (stock.contains(event.target)) return game.play("deal");
   const cards = controls.cardsAt(event.target);
   if (!cards) return;

@@ -6,8 +6,8 @@ import { celebrate, sound } from "./effects.js";
 import { ask, game } from "./game.js";
 import { showReview, showStatistics } from "./history.js";
 import { holding, pressColumn, putBack } from "./input.js";
-import { deck, fourColours, muted, openDialog, paused, rest, say, setStanding, showAnswer, showDialog, speak, ui, whenClosed, winnableOnly } from "./page.js";
-import { dealWords, helpWords, sentence } from "./words.js";
+import { closeDialogs, deck, fourColours, muted, openDialog, paused, rest, say, setStanding, showAnswer, showDialog, speak, ui, whenClosed, winnableOnly } from "./page.js";
+import { DEAD_ENDS, dealWords, helpWords, sentence } from "./words.js";
 
 // Leaving a game: for a new one, for the same deal again, or for its review
 
@@ -44,7 +44,7 @@ function offerSharedDeal() {
 }
 
 function restartNow() {
-  openDialog()?.close();
+  closeDialogs();
   game.start(game.state.suits, game.state.deal).catch((error) => game.refused(error));
 }
 
@@ -58,9 +58,15 @@ async function reviewThisGame() {
     if (!game.state.ending) await game.giveUp();
     showReview(game.state);
   } catch (error) {
-    openDialog()?.close();
+    closeDialogs();
     game.refused(error);
   }
+}
+
+/** Giving up cannot be taken back, so it is asked about first, as a restart is. */
+function giveUp() {
+  if (isUnderWay()) showDialog(ui.giveUpDialog);
+  else reviewThisGame();
 }
 
 ui.newForm.onsubmit = async (event) => {
@@ -88,13 +94,14 @@ ui.share.onclick = async () => {
 form.winnable.onchange = () => (winnableOnly.on = form.winnable.checked);
 ui.restart.onclick = restart;
 ui.restartSure.onclick = restartNow;
-ui.giveUp.onclick = reviewThisGame;
+ui.giveUp.onclick = giveUp;
+ui.giveUpSure.onclick = reviewThisGame;
 
 // Showing each change
 
 const undo = () => game.play("undo");
 const report = (error) => game.refused(error);
-let atDeadEnd = false;
+let deadEnd = null; // its kind, if the position is one
 
 function showAssists() {
   ui.helped.hidden = !game.state.assists.length;
@@ -122,11 +129,12 @@ function noteWhereThingsStand() {
       aside: length ? "" : "It has no move, so it does not count.",
       offers: { "New game": showNewGame, Restart: restart, Review: reviewThisGame },
     });
-  } else if (atDeadEnd) {
-    setStanding("No useful move is left.", {
+  } else if (deadEnd) {
+    const [notice, aside] = DEAD_ENDS[deadEnd];
+    setStanding(notice, {
       tone: "urgent",
-      aside: "No moves lead to a new card, a run or a deal.",
-      offers: { Undo: undo, Restart: restart, "New game": showNewGame, "Give up": reviewThisGame },
+      aside,
+      offers: { Undo: undo, Restart: restart, "New game": showNewGame, "Give up": giveUp },
     });
   } else if (length === 0) {
     setStanding("Drag a card, or tap it to send it to the best spot.", { tone: "quiet" });
@@ -138,11 +146,11 @@ function noteWhereThingsStand() {
 /** The notice of a dead end outlasts a move until the server has looked again, so that it does not blink. */
 async function checkForDeadEnd() {
   const { state } = game;
-  const stuck = await game.isStuck();
-  if (state !== game.state || stuck === atDeadEnd) return;
-  atDeadEnd = stuck;
+  const found = await game.deadEnd();
+  if (state !== game.state || found === deadEnd) return;
+  deadEnd = found;
   noteWhereThingsStand();
-  if (stuck) advice.callOff();
+  if (found) advice.callOff();
   rest();
 }
 
@@ -154,7 +162,7 @@ game.on("change", (change) => {
   ui.moves.textContent = state.length;
   for (const tool of [ui.undo, ui.hint, ui.deep]) tool.setAttribute("aria-disabled", Boolean(state.ending));
   showAssists();
-  if (!change.step) atDeadEnd = false;
+  if (!change.step) deadEnd = null;
   noteWhereThingsStand();
   advice.followUp(change);
   if (!advice.isAdvising()) rest();
@@ -184,9 +192,10 @@ function showAgent() {
   showDialog(ui.askDialog);
 }
 
-function setMuted(on) {
-  muted.on = on;
-  ui.mute.setAttribute("aria-pressed", on);
+function showSettings() {
+  ui.mute.setAttribute("aria-pressed", muted.on);
+  ui.fourColours.checked = fourColours.on;
+  board.table.setFourColour(fourColours.on);
 }
 
 function pause() {
@@ -232,13 +241,14 @@ function connect() {
   ui.victoryReview.onclick = reviewThisGame;
   ui.pause.onclick = pause;
   ui.pauseDialog.onclose = () => (paused.on = ui.pauseDialog.open);
-  ui.mute.onclick = () => setMuted(!muted.on);
+  paused.onchange = () => (paused.on ? pause() : ui.pauseDialog.close());
+  ui.mute.onclick = () => ((muted.on = !muted.on), showSettings());
   ui.showGames.onclick = () => showStatistics().catch(report);
   ui.showHelp.onclick = () => showDialog(ui.helpDialog);
-  ui.fourColours.checked = fourColours.on;
-  ui.fourColours.onchange = () => board.table.setFourColour((fourColours.on = ui.fourColours.checked));
+  ui.fourColours.onchange = () => ((fourColours.on = ui.fourColours.checked), showSettings());
+  muted.onchange = fourColours.onchange = showSettings;
   document.addEventListener("keydown", onKey);
-  setMuted(muted.on);
+  showSettings();
   // A failure is reported when the planner is asked for something.
   advice.warmUp().catch(() => (ui.warming.hidden = true));
 }

@@ -1,4 +1,8 @@
-// The page around the cards: its elements, the player's settings, the dialogs, and the status line under the table.
+// The page around the cards: its elements, the player's settings, double taps, the dialogs and the status line.
+
+const DOUBLE_TAP_MS = 500;
+const DOUBLE_TAP_PIXELS = 32;
+const REPEATABLE = "#undo, #hint, #mute, #offers button, label, input"; // controls that a player may press again at once
 
 /** The elements that have an id, which is put in camel case: `ui.newDialog`. */
 export const ui = Object.fromEntries(
@@ -10,10 +14,91 @@ export const deck = await (await fetch("table/deck.json")).json();
 const calm = matchMedia("(prefers-reduced-motion: reduce)");
 export const isCalm = () => calm.matches;
 
+// Settings
+
+/**
+ * A switch that this browser remembers, and that its windows share: `onchange` is called when another one sets it.
+ * A browser that may store nothing keeps it until the page is closed.
+ */
+function setting(name) {
+  const remembered = (act) => {
+    try {
+      return act(localStorage);
+    } catch {
+      return null;
+    }
+  };
+  let on = remembered((store) => store.getItem(name)) === "true";
+  const shared = {
+    onchange() {},
+    get on() {
+      return on;
+    },
+    set on(value) {
+      on = value;
+      remembered((store) => store.setItem(name, value));
+    },
+  };
+  addEventListener("storage", ({ key, newValue }) => {
+    if (key !== name) return;
+    on = newValue === "true";
+    shared.onchange();
+  });
+  return shared;
+}
+
+export const muted = setting("muted");
+export const paused = setting("paused");
+export const fourColours = setting("fourColours");
+export const winnableOnly = setting("winnableOnly");
+
+// Double taps. A double tap or click acts once. Its second half would deal again, move the card underneath, or press
+// whatever the first half has put under the finger, so it is dropped here, before any control hears of it.
+
+let lastTap = null; // { x, y, time, control }
+let followsTap = false; // whether the latest press came close after `lastTap`, in time and in place
+
+const controlOf = ({ target }) => target.closest("button, a, label") ?? target;
+
+/** Whether an event of the pointer belongs to the second half of a double tap. */
+export function isSecondTap(event) {
+  const control = controlOf(event);
+  return followsTap && !(control === lastTap.control && control.matches(REPEATABLE));
+}
+
+function noteWhetherPressFollowsTap({ clientX: x, clientY: y, timeStamp }) {
+  const isNear = lastTap !== null && Math.hypot(x - lastTap.x, y - lastTap.y) < DOUBLE_TAP_PIXELS;
+  followsTap = isNear && timeStamp - lastTap.time < DOUBLE_TAP_MS;
+}
+
+function dropSecondTap(event) {
+  if (event.detail === 0) return; // A key or a script has pressed it.
+  if (isSecondTap(event)) {
+    event.preventDefault();
+    event.stopPropagation();
+    // A longer burst acts once too, except on the cards, where steady tapping is quick play.
+    if (!lastTap.control.matches("[data-count]")) lastTap.time = event.timeStamp;
+  } else {
+    lastTap = { x: event.clientX, y: event.clientY, time: event.timeStamp, control: controlOf(event) };
+  }
+  followsTap = false;
+}
+
+addEventListener("pointerdown", noteWhetherPressFollowsTap, { capture: true });
+addEventListener("mousedown", (event) => isSecondTap(event) && event.preventDefault(), { capture: true }); // or it takes the focus
+addEventListener("click", dropSecondTap, { capture: true });
+
+// Dialogs
+
 export const openDialog = () => document.querySelector("dialog[open]");
 
-export function showDialog(dialog) {
-  openDialog()?.close();
+export function closeDialogs() {
+  for (const dialog of document.querySelectorAll("dialog[open]")) dialog.close();
+}
+
+/** Show `dialog` in place of any other; or `over` it, so that closing returns to the other as it was left. */
+export function showDialog(dialog, { over = false } = {}) {
+  if (!over) closeDialogs();
   dialog.showModal();
   dialog.scrollTop = 0;
   document.dispatchEvent(new Event("covered"));
@@ -39,33 +124,7 @@ for (const dialog of document.querySelectorAll("dialog")) {
   });
 }
 
-/** A switch that this browser remembers. One that may store nothing keeps it until the page is closed. */
-function setting(name) {
-  const remembered = (act) => {
-    try {
-      return act(localStorage);
-    } catch {
-      return null;
-    }
-  };
-  let on = remembered((store) => store.getItem(name)) === "true";
-  return {
-    get on() {
-      return on;
-    },
-    set on(value) {
-      on = value;
-      remembered((store) => store.setItem(name, value));
-    },
-  };
-}
-
-export const muted = setting("muted");
-export const paused = setting("paused");
-export const fourColours = setting("fourColours");
-export const winnableOnly = setting("winnableOnly");
-
-// The status line
+// The status line, under the table
 
 let standing = ["", {}];
 let offeredBy = null; // the tool whose buttons are on show
@@ -84,14 +143,14 @@ function showOffers(offers, tool) {
   offeredBy = tool;
 }
 
-function show(words, { tone = "", aside = "", chance = null, offers = {}, tool = ui.new }) {
+function show(words, { tone = "", aside = "", winProbability = null, offers = {}, tool = ui.new }) {
   ui.status.className = tone;
   ui.words.textContent = words;
   ui.aside.textContent = aside;
-  ui.chance.hidden = chance === null;
-  if (chance !== null) {
-    ui.chance.firstElementChild.textContent = percent(chance);
-    ui.chance.style.setProperty("--chance", `${100 * chance}%`);
+  ui.chance.hidden = winProbability === null;
+  if (winProbability !== null) {
+    ui.chance.firstElementChild.textContent = percent(winProbability);
+    ui.chance.style.setProperty("--chance", `${100 * winProbability}%`);
   }
   showOffers(offers, tool);
 }

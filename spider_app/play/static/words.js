@@ -1,5 +1,11 @@
 // Moves, games and numbers, as a player reads them. The words for cards and percentages are in table.js.
 
+/** A notice and its reason, for each kind of dead end that the server names. */
+export const DEAD_ENDS = {
+  "no useful move": ["No useful move is left.", "No moves lead to a new card, a run or a deal."],
+  "too few cards": ["Too few cards remain.", "The next deal needs a card in each of the ten columns."],
+};
+
 export const count = (number, noun) => `${number.toLocaleString("en")} ${noun}${number === 1 ? "" : "s"}`;
 
 /** One of the server's messages as a sentence, with "TH" as a ten and a heart. */

@@ -1,4 +1,4 @@
-"""The game on the table and those before it. Every change is saved before it counts."""
+"""The game on the table: its moves, each saved before it counts, and the hints that need no search."""
 
 import random
 import secrets
@@ -6,7 +6,7 @@ from typing import Any
 
 from spider_agents.baselines import Effect, effect_of, is_fill, is_gain
 from spider_agents.solver import winnable_deals
-from spider_app.play.saves import AGENT, DAMAGED, GAVE_UP, WON, Save, SaveFailed, Saves
+from spider_app.play.saves import DAMAGED, GAVE_UP, WON, Save, SaveFailed, Saves
 from spider_gym import DEAL, UNDO, Game, IllegalMove, Move, View, checks
 from spider_gym.checks import UsageError
 from spider_gym.core import calls
@@ -15,87 +15,7 @@ from spider_gym.game import state_of
 from spider_gym.moves import AnyMove, Command, encode
 from spider_gym.replay import MAX_MOVES
 
-# Choices among the legal moves that need no search: the classic hint, and where a tapped card goes.
-
-
-def best_spot(view: View, src: int, count: int) -> Move | None:
-    """The longest run of the cards' own suit, else any card, else an empty column.
-
-    Of equal spots it takes the next to the right, so that further taps visit them all.
-    """
-    columns, runs = view.columns, view.movable
-
-    def merit(move: Move) -> tuple[int, bool, int]:
-        effect = effect_of(columns, view.hidden, move)
-        return effect.joins_suit * runs[move.dst], effect.builds, -((move.dst - src) % COLUMNS)
-
-    spots = [move for move in view.legal_moves() if isinstance(move, Move) and (move.src, move.count) == (src, count)]
-    return max(spots, key=merit, default=None)
-
-
-class Hints:
-    """The moves that gain something, in the `greedy` agent's order; else the fills of the empty columns, and the deal.
-
-    Following hints cannot loop: no gain undoes another, and the fills, which do, run on to the deal.
-    """
-
-    def __init__(self) -> None:
-        self._filling = False
-        self._fill: Move | None = None  # the hint on offer, if it is a fill
-
-    def at(self, view: View) -> list[AnyMove]:
-        gains = [] if self._filling else _gains(view)
-        if gains and not _comes_back(view, gains[0]):
-            return list(gains)
-        if DEAL in view.legal_moves():
-            return [DEAL]
-        self._fill = _fill(view)
-        return [] if self._fill is None else [self._fill]
-
-    def after(self, move: AnyMove) -> None:
-        self._filling, self._fill = move == self._fill, None
-
-
-def _candidates(view: View) -> dict[Move, Effect]:
-    """The moves that are fit to hint, best first. One empty column stands for them all."""
-    columns, hidden = view.columns, view.hidden
-    empty = next((column for column, cards in enumerate(columns) if not cards), None)
-    moves = [move for move in view.legal_moves() if isinstance(move, Move) and (columns[move.dst] or move.dst == empty)]
-    effects = {move: effect_of(columns, hidden, move) for move in moves if not _loses(view, move)}
-    return dict(sorted(effects.items(), key=lambda item: item[1], reverse=True))
-
-
-def _gains(view: View) -> list[Move]:
-    return [move for move, effect in _candidates(view).items() if is_gain(effect)]
-
-
-def _fill(view: View) -> Move | None:
-    if not view.deals_left:
-        return None
-    return next((move for move, effect in _candidates(view).items() if is_fill(effect)), None)
-
-
-def _loses(view: View, move: Move) -> bool:
-    """Whether a move leaves too few cards on the table for the next deal, as lifting a run can."""
-    state_bytes = state_of(view)
-    calls.play(state_bytes, encode(move))
-    return calls.is_short_of_cards(state_bytes)
-
-
-def _comes_back(view: View, gain: Move) -> bool:
-    """Whether this gain and those after it show no card, and filling for the deal would only undo them."""
-    later = view.after(gain)
-    while later is not None and (gains := _gains(later)):
-        later = later.after(gains[0])
-    while later is not None and later.key() != view.key():
-        fill = _fill(later)
-        later = None if fill is None else later.after(fill)
-    return later is not None
-
-
-# The game on the table and those before it. Every change is saved before it counts.
-
-MAX_GAME_LENGTH = 10**8  # seconds
+_MAX_SECONDS = 10**8  # on a game's clock
 _SHARED_DEALS = range(100_000, 10_000_000)  # easy to pass on, and neither benchmark nor validation deals
 
 
@@ -109,8 +29,8 @@ def summary(save: Save) -> dict[str, Any]:
     return facts | {"deal": str(save.deal), "assists": save.assist_list}
 
 
-class Games:
-    """There is always one game on the table: the latest, ended or not. `notices` tell of damage that was found."""
+class Table:
+    """The latest game, ended or not. There always is one. `notices` report any damage that was found in the saves."""
 
     save: Save
     game: Game
@@ -124,14 +44,14 @@ class Games:
             try:
                 self.save, self.game = latest, latest.game()
                 return
-            except ValueError as error:
+            except UsageError as error:
                 self._commit(latest._replace(ending=DAMAGED))
                 self.notices.append(f"The last game could not be resumed: {error}. It is set aside in {saves.path}")
         self._deal(latest.suits if latest else 1, None, None)
 
     @property
     def at(self) -> str:
-        """Names the position on the table, for a page to send back with each change that it asks for."""
+        """A name for the position on the table. A page sends it back with each change that it asks for."""
         return f"{self.save.id}/{self.save.deal}/{self.save.length}/{self.save.ending or ''}"
 
     def expect(self, at: object) -> None:
@@ -158,38 +78,38 @@ class Games:
         self.save = save
 
     def _timed(self, seconds: Any) -> Save:
-        """The page keeps the time, as only it knows when the player is away. The clock never runs back."""
-        if type(seconds) not in (int, float) or not 0 <= seconds <= MAX_GAME_LENGTH:
-            raise UsageError(f"seconds must be a number from 0 to {MAX_GAME_LENGTH:,}, not {checks.show(seconds)}")
-        return self.save if self.save.ending else self.save._replace(seconds=max(self.save.seconds, float(seconds)))
+        """The save at the time that the page gives. Only the page knows when the player is away. It never runs back."""
+        seconds = checks.number("seconds", seconds, 0, _MAX_SECONDS)
+        return self.save if self.save.ending else self.save._replace(seconds=max(self.save.seconds, seconds))
 
     def keep_time(self, seconds: Any) -> None:
         self._commit(self._timed(seconds))
 
     def mark(self, assist: str) -> None:
-        """Note help that the game in progress has had."""
+        """Record that the game in progress has had this help."""
         if not self.save.ending:
             self._commit(self.save.with_assist(assist))
 
-    def play(self, move: Any, seconds: Any, *, by_agent: bool = False) -> None:
+    def play(self, move: Any, seconds: Any, *, by_planner: bool = False) -> None:
         self.expect_unfinished()
         if self.save.length >= MAX_MOVES:
             raise UsageError(f"a game holds at most {MAX_MOVES:,} moves: start a new one, or restart the deal")
         save = self._timed(seconds)
         self.game.play(move)
         played = Move(*move) if checks.is_list(move) else Command(move.lower())
-        save = save.with_move(played, self.game.score)._replace(ending=WON if self.game.won else None)
+        save = save.with_move(played, self.game.score, by_planner=by_planner)
+        save = save._replace(ending=WON if self.game.won else None)
         if played == UNDO:
             save = save.with_assist("undo")
         try:
-            self._commit(save.with_assist(AGENT) if by_agent else save)
+            self._commit(save)
         except SaveFailed:
             self.game.pop()
             raise
         self.hints.after(played)
 
-    def best_spot(self, src: Any, count: Any) -> AnyMove:
-        """Where tapped cards go. For cards that cannot be lifted, a move for the kernel to refuse in its own words."""
+    def move_for_tap(self, src: Any, count: Any) -> AnyMove:
+        """Where tapped cards go. Cards that cannot be lifted get any move, so that the rules say why they refuse it."""
         src, count = checks.integer("a column", src, 0, COLUMNS - 1), checks.integer("a count", count, 1)
         view = self.game.view()
         if count > view.movable[src]:
@@ -241,8 +161,88 @@ class Games:
         return not self.save.ending and save.deal == self.save.deal
 
     def find_open(self, number: Any) -> Save:
-        """A game whose every card the page may see."""
+        """Like `find`, but only a game whose every card the page may see."""
         save = self.find(number)
         if self.is_secret(save):
             raise UsageError(f"deal {save.deal} is being played, and this would show its cards: finish it or give up")
         return save
+
+
+# Choices among the legal moves: where a tapped card goes, and the classic hint
+
+
+def best_spot(view: View, src: int, count: int) -> Move | None:
+    """The move onto the longest run of the cards' own suit, else onto any card, else to an empty column.
+
+    Among equal columns it takes the next to the right, so that further taps visit them all.
+    """
+    columns, runs = view.columns, view.movable
+
+    def merit(move: Move) -> tuple[int, bool, int]:
+        effect = effect_of(columns, view.hidden, move)
+        return effect.joins_suit * runs[move.dst], effect.builds, -((move.dst - src) % COLUMNS)
+
+    spots = [move for move in view.legal_moves() if isinstance(move, Move) and (move.src, move.count) == (src, count)]
+    return max(spots, key=merit, default=None)
+
+
+class Hints:
+    """Suggests the moves that gain something, in the `greedy` agent's order. With none, it suggests the deal, and
+    before that the moves that fill the empty columns.
+
+    Following hints cannot loop. No gain undoes another. A fill can undo a gain, so once the player follows one, only
+    fills are suggested until the deal.
+    """
+
+    def __init__(self) -> None:
+        self._filling = False
+        self._fill: Move | None = None  # the hint on offer, if it is a fill
+
+    def at(self, view: View) -> list[AnyMove]:
+        gains = [] if self._filling else _gains(view)
+        if gains and not _comes_back(view, gains[0]):
+            return list(gains)
+        if DEAL in view.legal_moves():
+            return [DEAL]
+        self._fill = _fill(view)
+        return [] if self._fill is None else [self._fill]
+
+    def after(self, move: AnyMove) -> None:
+        self._filling, self._fill = move == self._fill, None
+
+
+def _candidates(view: View) -> dict[Move, Effect]:
+    """The moves that are fit to hint, best first. One empty column stands for them all."""
+    columns, hidden = view.columns, view.hidden
+    empty = next((column for column, cards in enumerate(columns) if not cards), None)
+    moves = [move for move in view.legal_moves() if isinstance(move, Move) and (columns[move.dst] or move.dst == empty)]
+    effects = {move: effect_of(columns, hidden, move) for move in moves if not _loses(view, move)}
+    return dict(sorted(effects.items(), key=lambda item: item[1], reverse=True))
+
+
+def _gains(view: View) -> list[Move]:
+    return [move for move, effect in _candidates(view).items() if is_gain(effect)]
+
+
+def _fill(view: View) -> Move | None:
+    if not view.deals_left:
+        return None
+    return next((move for move, effect in _candidates(view).items() if is_fill(effect)), None)
+
+
+def _loses(view: View, move: Move) -> bool:
+    """Whether a move leaves too few cards on the table for the next deal, as lifting a run can."""
+    state_bytes = state_of(view)
+    calls.play(state_bytes, encode(move))
+    return calls.is_short_of_cards(state_bytes)
+
+
+def _comes_back(view: View, gain: Move) -> bool:
+    """Whether this gain and those after it reveal no card, and filling the columns for the deal would undo them."""
+    later = view.after(gain)
+    while later is not None and (gains := _gains(later)):
+        later = later.after(gains[0])
+    while later is not None and later.key() != view.key():
+        fill = _fill(later)
+        later = None if fill is None else later.after(fill)
+    return later is not None

@@ -8,10 +8,10 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import spider_agents
-from play.hosting import stuck_game, won_game
+from play.hosting import short_of_cards_game, stuck_game, won_game
 from positions import reshuffled
-from spider_app.play import games
-from spider_app.play.saves import Save, records
+from spider_app.play import table
+from spider_app.play.saves import Save, statistics
 from spider_gym import DEAL, UNDO, Game, Replay
 
 
@@ -48,10 +48,11 @@ def test_the_page_is_told_the_view_and_nothing_else_of_the_cards(server, suits):
         ("move", {"move": "\ud800"}, "is not a move"),
         ("move", {"src": 0, "count": 2}, "it has 1 face up"),
         ("move", {}, "a column must be a whole number from 0 to 9"),
-        ("move", {"move": "deal", "seconds": -1}, "seconds must be a number from 0"),
-        ("move", {"move": "deal", "seconds": float("nan")}, "seconds must be a number from 0"),
+        ("move", {"move": "deal", "seconds": -1}, "seconds must be a number of at least 0"),
+        ("move", {"move": "deal", "seconds": float("nan")}, "seconds must be a number of at least 0"),
         ("move", {"move": "deal", "at": "elsewhere"}, "moved on in another tab"),
         ("new", {"suits": 3}, "suits must be 1, 2 or 4"),
+        ("new", {"suits": [1], "winnable": True}, "suits must be 1, 2 or 4"),
         ("new", {"suits": 1, "deal": "seven"}, "a deal number must be a whole number"),
         ("new", {"suits": 1, "deal": str(2**63)}, "from 0 to 9,223,372,036,854,775,807"),
         ("review", {"game": 99}, "there is no game 99"),
@@ -62,6 +63,12 @@ def test_a_bad_request_is_refused_with_its_cause(shared, question, body, cause):
     assert cause in shared.refusal(question, **body)
 
 
+def test_a_bug_is_not_passed_off_as_a_bad_request(server, monkeypatch):
+    monkeypatch.setattr(table.Hints, "at", lambda *_: int("a bug"))
+    response = server.post("hint")
+    assert (response.status_code, response.text) == (500, "Internal Server Error")
+
+
 def test_a_won_game_is_over(server):
     server.start(*won_game())
     assert (server.state["ending"], server.state["legal"]) == ("won", [])
@@ -69,7 +76,7 @@ def test_a_won_game_is_over(server):
 
 
 def test_a_game_has_a_longest_length(server, monkeypatch):
-    monkeypatch.setattr(games, "MAX_MOVES", 2)
+    monkeypatch.setattr(table, "MAX_MOVES", 2)
     server.start(1, 7, [DEAL, UNDO])
     assert "at most 2 moves" in server.refusal("move", move="deal")
 
@@ -82,10 +89,13 @@ def test_of_many_tabs_that_send_a_move_at_once_one_is_heard(server):
     assert {answer.json()["state"]["length"] for answer in answers} == {1}
 
 
-def test_the_server_says_when_no_useful_move_is_left(server):
-    assert not server.ask("stuck")["stuck"]
+def test_the_server_says_why_a_game_is_at_a_dead_end(server):
+    assert server.ask("dead_end")["dead_end"] is None
     server.start(*stuck_game())
-    assert server.ask("stuck")["stuck"]
+    assert server.ask("dead_end")["dead_end"] == "no useful move"
+    server.start(*short_of_cards_game())
+    assert server.ask("dead_end")["dead_end"] == "too few cards"
+    assert server.ask("solver", game=server.state["id"], here=True)["dead_end"] == "too few cards"
 
 
 def test_the_clock_never_runs_back(server):
@@ -101,11 +111,11 @@ def test_a_hint_marks_the_game(server):
     assert answer["state"]["assists"] == ["hint"]
 
 
-def test_records_are_kept_for_each_suit_count():
+def test_statistics_are_kept_for_each_suit_count():
     def save(ending, moves=100, score=1200, seconds=60.0, assists="", suits=2):
         return Save(0, suits, 0, 0, "deal " * moves, assists, seconds, score, ending)
 
-    one, two, _ = records(
+    one, two, _ = statistics(
         [
             save("won", score=1210),
             save("won", moves=90, assists="undo"),
@@ -136,7 +146,7 @@ def test_a_game_that_is_left_is_a_loss_unless_it_was_untouched(server):
     server.start(2, 9)
     answer = server.ask("games")
     assert [(game["deal"], game["ending"]) for game in answer["games"]] == [("9", None), ("7", "gave up")]
-    assert [record["played"] for record in answer["records"]] == [0, 1, 0]
+    assert [record["played"] for record in answer["statistics"]] == [0, 1, 0]
 
 
 def test_a_game_with_no_move_is_not_listed_counted_or_called_given_up(server):
@@ -147,7 +157,7 @@ def test_a_game_with_no_move_is_not_listed_counted_or_called_given_up(server):
     number = server.ask("give_up")["state"]["id"]
     answer = server.ask("games")
     assert [game["deal"] for game in answer["games"]] == ["7"]
-    assert answer["count"] == answer["records"][1]["played"] == 1
+    assert answer["count"] == answer["statistics"][1]["played"] == 1
     assert len(zipfile.ZipFile(io.BytesIO(server.http.get("/games.zip").content)).namelist()) == 1
     assert server.http.get(f"/games/{number}.json").json()["ending"] is None
     server.start(2, 9)
@@ -195,7 +205,7 @@ def test_a_game_in_progress_exports_to_the_disk_and_is_marked(server, tmp_path):
 
 
 def test_a_winnable_deal_is_one_that_the_solver_won_and_the_player_has_not_met(server, monkeypatch):
-    monkeypatch.setattr("spider_app.play.games.winnable_deals", lambda suits: [5, 6])
+    monkeypatch.setattr("spider_app.play.table.winnable_deals", lambda suits: [5, 6])
     server.start(4, 5, [DEAL])
     state = server.ask("new", suits=4, winnable=True)["state"]
     assert (state["deal"], state["assists"]) == ("6", [])
