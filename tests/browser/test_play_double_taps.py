@@ -21,7 +21,7 @@ def test_two_taps_on_new_leave_its_dialog_open_and_the_game_alone(tab, server):
     server.start(2, 31, [DEAL])
     page, at = tab(server.url, **PHONE), server.state["at"]
     dialog = page.get_by_role("dialog", name="New game")
-    for width, height in [(360, 480), (360, 512), (360, 560), (360, 740), (640, 360)]:
+    for width, height in [(360, 452), (360, 512), (360, 560), (360, 740), (640, 360)]:
         page.set_viewport_size({"width": width, "height": height})
         tap_quickly(page, button(page, "New"), after_first=dialog.wait_for)
         assert dialog.is_visible() and server.state["at"] == at, height

@@ -90,7 +90,7 @@ def test_a_server_that_hangs_is_shown_and_what_was_pressed_meanwhile_is_dropped(
     expect(page.get_by_text("Waiting for the server")).to_be_visible()
     page.keyboard.type("dd01")
     held[0].continue_()
-    says(page, "What you pressed while the server was not answering is dropped.")
+    says(page, "The server was slow, so your later clicks and keys were ignored.")
     finish_requests(page)
     game.play(move)
     shows(page, game)

@@ -168,7 +168,7 @@ class Game extends EventTarget {
   ifPrompt(task) {
     const slowTurns = this.#slowTurns;
     return this.inTurn(() => {
-      if (this.#slowTurns !== slowTurns) throw new Refusal("what you pressed while the server was not answering is dropped");
+      if (this.#slowTurns !== slowTurns) throw new Refusal("the server was slow, so your later clicks and keys were ignored");
       return task();
     });
   }
