@@ -301,7 +301,7 @@ class Episodes:
             return None
         record, options = to_record(self.batch.states[self._row(index)]), self.options
         if mode == "ansi":
-            return text.ansi(record, open_cards=options.open_cards)
+            return text.ansi(record, open_cards=options.open_cards, four_colour=options.four_colour)
         from spider_gym.render.frames import draw  # Pillow is slow to import.
 
         return draw(record, open_cards=options.open_cards, four_colour=options.four_colour)

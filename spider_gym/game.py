@@ -57,7 +57,7 @@ from spider_gym.moves import (
     refuse_move,
 )
 from spider_gym.observations import Observation, Observer
-from spider_gym.render import player, text
+from spider_gym.render import check_suffix, player, text
 from spider_gym.replay import Annotation, SideBySide, Watchable
 from spider_gym.scoring import DEFAULT_SCORING, Scoring, as_scoring, set_points
 
@@ -550,6 +550,7 @@ class Replay(Watchable):
 
     def save(self, path: FilePath) -> None:
         """Write the replay as JSON, in one step, making its folder. One too large for `load` is refused."""
+        check_suffix(path, "JSON")
         document = self.to_dict()
         content = json.dumps(document, separators=(",", ":")).encode() + b"\n"
         entries = max(len(document[key]) for key in ("moves", "illegal", "annotations"))

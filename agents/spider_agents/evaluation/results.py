@@ -40,6 +40,9 @@ class PickledByFields:
     def __reduce__(self: Any) -> tuple[Any, ...]:
         return type(self), tuple(getattr(self, each.name) for each in dataclasses.fields(self))
 
+    def __setstate__(self, state: object) -> None:
+        raise UsageError("this pickle was written by spider-gym 0.1: open it with spider_agents.migration.load(path)")
+
 
 @dataclass(frozen=True, slots=True)
 class GameResult(PickledByFields):

@@ -237,8 +237,8 @@ class TrainedPolicy(PolicyAgent):
                 logits, values = network(viewer.observations(game), mask[None], only_game)
                 shares = _probabilities(logits, mask[None])[0]
                 likeliest = sorted(np.flatnonzero(mask).tolist(), key=lambda action: -logits[0, action])[:shown]
-                listed = [(viewer.to_move(view, action), round(float(shares[action]), 4)) for action in likeliest]
-                explained.annotate(t, value=float(f"{values[0]:.4g}"), moves=listed)
+                listed = [(viewer.to_move(view, action), float(shares[action])) for action in likeliest]
+                explained.annotate(t, value=float(values[0]), moves=listed)
             if move is not None:
                 network.played(only_game, np.array([viewer.nearest_action(view, move)]))
                 viewer.played(move)
