@@ -5,6 +5,7 @@ from spider_app.cli import warm
 from spider_gym.core import batch_calls, calls
 from spider_gym.core._numba import cache
 from spider_gym.core._numba.jit import Entry, jit_entry
+from spider_gym.core.state import blank_state
 
 
 @pytest.fixture(autouse=True)
@@ -39,6 +40,6 @@ def test_warm_fails_if_the_code_is_not_kept(refused, monkeypatch, tmp_path):
     assert "set NUMBA_CACHE_DIR" in refused("warm")
     monkeypatch.setattr(numba.config, "CACHE_DIR", str(tmp_path / "cache"))
     monkeypatch.setattr(cache, "_write", full)
-    monkeypatch.setitem(warm.PARTS, "rules", jit_entry(lambda: 0))
+    monkeypatch.setitem(warm.PARTS, "rules", lambda: jit_entry(calls.conceal.py_func)(blank_state()))
     with pytest.raises(ValueError, match="No space left"):
         warm.warm(["rules"])

@@ -8,59 +8,44 @@ import sys
 import time
 from pathlib import Path
 
+import grimp
 import numba
+import numpy as np
 import pytest
 
 import spider_gym
 from spider_gym.core._numba import cache
-from spider_gym.core._numba.fingerprint import fingerprint
-
-CALLEES = '''
-import numpy as np
-from numba import types
-from numba.extending import intrinsic
-from spider_gym.core._numba.jit import kernel, noinline
-from spider_gym.core._numba.records import local_record
-
-STEP = 1
-TABLE = np.array([10, 20])
-new_record = local_record(np.dtype([("small", "u1")]))
-
-class Helper:
-    def amount(self):
-        return 100
-
-@intrinsic
-def raised(_, x):
-    return types.int64(x), lambda context, builder, _, args: builder.add(args[0], args[0].type(Helper().amount()))
-
-def scaler(factor):
-    @kernel
-    def scale(x):
-        return x * factor
-    return scale
-
-scaled = scaler(2)
-
-@kernel
-def callee(x, extra=1000):
-    """A docstring."""
-    record = new_record()
-    record.small = 256
-    return raised(scaled(x + STEP)) + TABLE[1] + record.small + extra
-
-@kernel
-def unrelated(x):
-    return x - 5
-'''
-ENTRY = """
-import probe_callees
 from spider_gym.core._numba.jit import jit_entry
+
+SOURCES = {
+    "low/constants": "STEP = 1\n",
+    "low/callees": """
+from probe.low.constants import STEP
+from spider_gym.core._numba.jit import jit_entry, kernel
+
+@kernel
+def callee(x):
+    return x + STEP
+
+def calling(function, factor=1):
+    def entry(x):
+        return factor * function(x)
+    return jit_entry(entry)
+""",
+    "main": """
+from probe.low.callees import callee, calling
+from spider_gym.core._numba.jit import jit_entry, kernel
 
 @jit_entry
 def entry(x):
-    return probe_callees.callee(x)
-"""
+    return callee(x)
+
+@kernel
+def other(x):
+    return x + 5
+""",
+    "app/command": "WIDTH = 80\n",
+}
 
 
 @pytest.fixture
@@ -70,21 +55,31 @@ def folder(tmp_path, monkeypatch):
 
 
 @pytest.fixture
-def load(tmp_path, monkeypatch, folder):
-    """Imports the entry from a new checkout, as a new process would."""
+def checkout(tmp_path, monkeypatch, folder):
+    """Imports `probe.main` from a new checkout, with `old` replaced by `new`, as a new process would."""
 
-    def load(callees=CALLEES, entry=ENTRY):
-        checkout = tmp_path / f"checkout{len(list(tmp_path.iterdir()))}"
-        checkout.mkdir()
-        for name, source in {"probe_callees": callees, "probe_entry": entry}.items():
-            (checkout / f"{name}.py").write_text(source)
-            sys.modules.pop(name, None)
-        monkeypatch.syspath_prepend(checkout)
-        return importlib.import_module("probe_entry").entry
+    def forget():
+        cache._first_settings.cache_clear()
+        for name in [name for name in sys.modules if name.partition(".")[0] == "probe"]:
+            del sys.modules[name]
 
-    yield load
-    for name in ("probe_callees", "probe_entry"):
-        sys.modules.pop(name, None)
+    def checkout(old="", new=""):
+        root = tmp_path / f"checkout{len(list(tmp_path.iterdir()))}"
+        for name, source in (SOURCES | {"__init__": ""}).items():
+            (root / "probe" / name).parent.mkdir(parents=True, exist_ok=True)
+            (root / "probe" / f"{name}.py").write_text(source.replace(old, new))
+        forget()
+        monkeypatch.syspath_prepend(root)
+        monkeypatch.setattr(cache, "sources", cache.Sources(["probe.low", "probe", "probe.app"]))
+        return importlib.import_module("probe.main")
+
+    yield checkout
+    forget()
+
+
+@pytest.fixture
+def load(checkout):
+    return lambda *edit: checkout(*edit).entry
 
 
 def run(entry):
@@ -92,61 +87,92 @@ def run(entry):
     return entry(0), bool(entry.stats.cache_hits)
 
 
-@pytest.mark.parametrize(
-    ("old", "new"),
-    [
-        ("x + STEP", "x - STEP"),
-        ("STEP = 1", "STEP = 2"),
-        ("STEP = 1", "STEP = 1.0"),
-        ("[10, 20]", "[10, 21]"),
-        ("[10, 20]", "[10, 20], np.int8"),
-        ('"u1"', '"u2"'),
-        ("return 100", "return 101"),
-        ("builder.add", "builder.sub"),
-        ("scaler(2)", "scaler(3)"),
-        ("extra=1000", "extra=1001"),
-        ("@kernel\ndef callee", "@noinline\ndef callee"),
-    ],
-)
-def test_the_key_follows_all_that_is_compiled(load, old, new):
-    assert fingerprint(load()) != fingerprint(load(CALLEES.replace(old, new)))
+def test_versions_share_a_folder_and_each_runs_its_own_code(load):
+    edits = [(), ("STEP = 1", "STEP = 2"), ("x + STEP", "x - STEP"), ("callee(x)\n", "3 * callee(x)\n")]
+    for cached in (False, True):
+        assert [run(load(*edit)) for edit in edits] == [(result, cached) for result in (1, 2, -1, 3)]
 
 
-@pytest.mark.parametrize(
-    ("old", "new"),
-    [("import numpy", "# A remark.\n\nimport numpy"), ("A docstring.", "Other\n    words."), ("x - 5", "x - 6")],
-)
-def test_the_key_ignores_paths_lines_docstrings_and_other_functions(load, old, new):
-    assert fingerprint(load()) == fingerprint(load(CALLEES.replace(old, new)))
+def test_an_edit_in_a_later_layer_recompiles_only_what_captured_it(checkout):
+    def results(*edit):
+        main = checkout(*edit)
+        return [run(entry) for entry in (main.calling(main.callee), main.calling(main.other), main.entry)]
+
+    results()
+    assert results("WIDTH = 80", "WIDTH = 100") == [(1, True), (5, True), (1, True)]
+    assert results("x + 5", "x + 6") == [(1, True), (6, False), (1, False)]
 
 
-def test_two_versions_share_a_folder_and_each_runs_its_own_code(load):
-    edited = CALLEES.replace("return 100", "return 101")
-    results = [run(load(callees)) for callees in (CALLEES, edited, CALLEES, edited)]
-    assert results == [(1122, False), (1123, False), (1122, True), (1123, True)]
+def test_no_compiled_code_imports_a_later_layer():
+    graph = grimp.build_graph("spider_gym", "spider_agents", "spider_app", cache_dir=None)
+    compiled = graph.find_modules_that_directly_import("spider_gym.core._numba.jit")
+    assert {"spider_gym.core.rules", "spider_agents.planner.search"} < compiled
+    for module in compiled:
+        layer = cache.sources.layer_of(module)
+        assert [used for used in graph.find_upstream_modules(module) if cache.sources.layer_of(used) > layer] == []
 
 
-def test_signatures_and_bounds_checks_have_entries_of_their_own(load, monkeypatch):
-    source = "def callee(x):\n    return x\nimport numba\ncallee = numba.njit(callee)"
-    assert load(source)(1) == 1
-    assert load(source)(1.5) == 1.5
+def test_closures_are_told_apart_by_what_they_captured(checkout):
+    for cached in (False, True):
+        main = checkout()
+        results = [run(main.calling(main.callee, factor)) for factor in (2, 3, 2.0)]
+        assert repr(results) == repr([(2, cached), (3, cached), (2.0, cached)])
+
+
+def test_signatures_settings_cpus_and_versions_have_entries_of_their_own(load, monkeypatch):
+    assert [load()(number) for number in (1, 1.5)] == [2, 2.5]
+    assert run(load()) == (1, True)
+    codegen = type(load().targetctx.codegen())
+    for owner, name, value in [
+        (numba.config, "BOUNDSCHECK", not numba.config.BOUNDSCHECK),
+        (codegen, "magic_tuple", lambda _: "another CPU"),
+        (cache, "_VERSIONS", "others"),
+    ]:
+        monkeypatch.setattr(owner, name, value)
+        assert [run(load()), run(load())] == [(1, False), (1, True)], name
+
+
+def test_a_process_that_outlives_an_edit_leaves_the_cache_alone(checkout, folder):
+    main = checkout()
+    constants = Path(main.__file__).parent / "low" / "constants.py"
+    constants.write_text("STEP = 20\n")
+    assert run(main.entry) == (1, False)
+    assert not folder.exists()
+
+    main = checkout()  # Here the sources were hashed before the edit, and the module is imported after it.
+    run(main.entry)
+    Path(main.__file__).write_text(SOURCES["main"].replace("callee(x)\n", "10 * callee(x)\n"))
+    assert run(importlib.reload(main).entry) == (10, False)
+    assert len(list(folder.iterdir())) == 1
+
+
+def test_what_the_key_cannot_hold_is_not_cached(checkout, folder, monkeypatch):
+    def outsider(x):
+        return x + 7
+
+    main = checkout()
+    assert run(jit_entry(outsider)) == run(main.calling(numba.njit(outsider))) == (7, False)
+    assert main.calling(main.callee, np.int8(2))(0) == 2
+    assert not folder.exists()
+    run(main.entry)
     monkeypatch.setattr(numba.config, "BOUNDSCHECK", not numba.config.BOUNDSCHECK)
-    assert run(load(source)) == (0, False)
+    run(main.calling(main.callee))  # The callee is already compiled, with the other setting.
+    assert len(list(folder.iterdir())) == 1
 
 
 def test_a_failed_write_never_brings_back_old_code(load, folder):
     resource = pytest.importorskip("resource")
-    edited = CALLEES.replace("STEP = 1", "STEP = 2")
-    assert run(load()) == (1122, False)
-    entry, limits = load(edited), resource.getrlimit(resource.RLIMIT_FSIZE)
+    edited = "STEP = 1", "STEP = 2"
+    assert run(load()) == (1, False)
+    entry, limits = load(*edited), resource.getrlimit(resource.RLIMIT_FSIZE)
     resource.setrlimit(resource.RLIMIT_FSIZE, (4096, limits[1]))
     try:
         result = run(entry)
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
-    assert result == (1124, False)
+    assert result == (2, False)
     assert len(list(folder.iterdir())) == 1
-    assert run(load(edited)) == (1124, False)
+    assert run(load(*edited)) == (2, False)
 
 
 def test_a_damaged_entry_is_a_miss_and_is_mended(load, folder):
@@ -155,11 +181,11 @@ def test_a_damaged_entry_is_a_miss_and_is_mended(load, folder):
     whole = path.read_bytes()
     for damaged in (b"", whole[: len(whole) // 2], whole[:999] + bytes([whole[999] ^ 1]) + whole[1000:]):
         path.write_bytes(damaged)
-        assert run(load()) == (1122, False)
-    assert run(load()) == (1122, True)
+        assert run(load()) == (1, False)
+    assert run(load()) == (1, True)
     path.unlink()
     path.mkdir()  # It can be neither read nor replaced.
-    assert run(load()) == (1122, False)
+    assert run(load()) == (1, False)
 
 
 def test_a_read_only_folder_is_read(load, monkeypatch):
@@ -171,7 +197,7 @@ def test_a_read_only_folder_is_read(load, monkeypatch):
     for name in ("open", "mkdir", "utime", "replace"):
         monkeypatch.setattr(os, name, refuse)
     monkeypatch.setattr(Path, "write_bytes", refuse)
-    assert run(entry) == (1122, True)
+    assert run(entry) == (1, True)
 
 
 def test_a_full_folder_loses_idle_entries_and_keeps_those_in_use(load, folder, monkeypatch):
@@ -181,40 +207,28 @@ def test_a_full_folder_loses_idle_entries_and_keeps_those_in_use(load, folder, m
     stranger = Path(shutil.copy(used, folder / "module.pyc"))
     for path in (used, idle, stranger):
         os.utime(path, (time.time() - 2 * cache.MIN_IDLE_SECONDS,) * 2)
-    assert run(load()) == (1122, True)
-    run(load(CALLEES.replace("STEP = 1", "STEP = 2")))
+    assert run(load()) == (1, True)
+    run(load("STEP = 1", "STEP = 2"))
     assert idle.exists()
     monkeypatch.setattr(cache, "MAX_BYTES", 1)
-    run(load(CALLEES.replace("STEP = 1", "STEP = 3")))
+    run(load("STEP = 1", "STEP = 3"))
     assert [path.exists() for path in (used, idle, stranger)] == [True, False, True]
 
 
-def test_a_constant_changed_after_compiling_does_not_poison_the_cache(load, folder):
-    entry = load(entry=ENTRY + "\n@jit_entry\ndef later(x):\n    return probe_callees.callee(x)\n")
-    entry(0)
-    sys.modules["probe_callees"].STEP = 2
-    with pytest.warns(UserWarning, match="a value or setting that callee uses changed"):
-        sys.modules["probe_entry"].later(0)
-    assert len(list(folder.iterdir())) == 1
-
-
-def test_what_cannot_be_hashed_is_not_cached(load, folder):
-    source = "from numba.extending import register_jitable\n@register_jitable\ndef callee(x):\n    return x + 1"
-    with pytest.warns(UserWarning, match="entry is compiled anew in every process: entry calls callee"):
-        assert run(load(source)) == (1, False)
-    assert not folder.exists()
-
-
 @pytest.mark.slow
-def test_closures_cached_by_different_processes_do_not_run_in_each_others_place(tmp_path):
-    (tmp_path / "closures.py").write_text(
-        "import sys\nfrom spider_gym.core._numba.jit import jit_entry\n"
-        "print(*[jit_entry((lambda n: lambda: n)(int(word)))() for word in sys.argv[1:]])"
-    )
-    variables = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}
+def test_closures_cached_by_different_processes_do_not_run_in_each_others_place(checkout, folder):
+    root = Path(checkout().__file__).parents[1]
+    code = """if True:
+        import sys
+        from spider_gym.core._numba import cache
+        cache.sources = cache.Sources(["probe"])
+        from probe.main import callee, calling
+        print(*[calling(callee, int(word))(0) for word in sys.argv[1:]])"""
+    variables = os.environ | {"NUMBA_CACHE_DIR": str(folder.parent)}
     for words in (["1"], ["2"], ["1", "2"]):
-        command = [sys.executable, tmp_path / "closures.py", *words]
-        assert subprocess.check_output(command, env=variables, text=True).split() == words
+        command = [sys.executable, "-c", code, *words]
+        assert subprocess.check_output(command, cwd=root, env=variables, text=True).split() == words
+    assert len(list(folder.iterdir())) == 2
 
 
 @pytest.mark.slow

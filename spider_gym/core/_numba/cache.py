@@ -1,38 +1,125 @@
-"""Machine code on disk: one file for each compiled function, named by a hash of all that went into it.
+"""Machine code on disk: one file for each entry, named by a hash of all that can go into it.
 
-A name never changes its meaning, so there is no index to go stale, and any number of versions can share a folder.
+That is the package's sources, which function it is and what it captured, its argument types, Numba's settings, the CPU
+and the libraries' versions. A name never changes its meaning, so there is no index to go stale, and any number of
+versions can share a folder. What no hash here can vouch for is compiled in every process.
 """
 
 import contextlib
+import functools
 import hashlib
+import importlib.util
 import os
 import pickle
-import pkgutil
 import secrets
+import sys
 import time
-import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
+import llvmlite
+import numba
+import numpy as np
 from numba.core import config, serialize
 from numba.core.caching import NullCache
 from numba.core.compiler import CompileResult
 from numba.core.runtime import rtsys
+from numba.extending import is_jitted
 from numba.misc.appdirs import user_cache_dir
 
-from spider_gym.core._numba.fingerprint import Uncacheable, fingerprint
-
+# Compiled code uses its own layer and those before it, which a test checks. So editing a trainer or the command
+# recompiles no agent, and editing an agent does not recompile the kernel.
+LAYERS = ("spider_gym.core", "spider_gym", "spider_agents", "spider_agents.training", "spider_app")
 MAX_BYTES = 256 * 2**20  # Past this size, a folder loses the entries that have gone unused the longest,
 MIN_IDLE_SECONDS = 24 * 3600  # but none that was used this recently.
 _CHECKSUM_BYTES = 32
-_MACHINERY = hashlib.sha256(
-    b"".join(
-        pkgutil.get_data(__package__, name) or b"" for name in ("cache.py", "jit.py", "fingerprint.py", "pipeline.py")
-    )
-).digest()
+_VERSIONS = sys.version, numba.__version__, llvmlite.__version__, np.__version__
 
+
+class _Uncacheable(Exception):
+    """The machine code would depend on something that its key does not hold."""
+
+
+class Sources:
+    """The layers' source files, as they are when this is made."""
+
+    def __init__(self, layers: Sequence[str]) -> None:
+        self._layers = layers
+        self._files: dict[Path, tuple[int, object]] = {}  # each one's layer and stamp
+        self._digests: dict[int, bytes] = {}
+        for package in dict.fromkeys(layer.partition(".")[0] for layer in layers):
+            spec = importlib.util.find_spec(package)
+            for folder in map(Path, (spec and spec.submodule_search_locations) or ()):
+                for path in sorted(folder.rglob("*.py")):
+                    module = ".".join(path.relative_to(folder.parent).with_suffix("").parts)
+                    self._files[path] = self.layer_of(module), _stamp(path)
+
+    def layer_of(self, module: str) -> int:
+        """The index of the innermost layer that holds a module."""
+        holders = [layer for layer in self._layers if f"{module}.".startswith(f"{layer}.")]
+        return self._layers.index(max(holders, key=len))
+
+    def digest(self, file: str) -> bytes:
+        """A hash of all the sources that the code in `file` can use."""
+        if Path(file) not in self._files:
+            raise _Uncacheable
+        top = self._files[Path(file)][0]
+        stamps = {path: stamp for path, (layer, stamp) in self._files.items() if layer <= top and stamp}
+        try:
+            digest = self._digests.get(top) or _hash([_hash(path.read_bytes()) for path in stamps])
+        except OSError:
+            raise _Uncacheable from None
+        # After an edit there is no telling whether this process imported the old text or the new.
+        if any(_stamp(path) != stamp for path, stamp in stamps.items()):
+            raise _Uncacheable
+        return self._digests.setdefault(top, digest)
+
+
+def _stamp(path: Path) -> tuple[int, int] | None:
+    try:
+        status = path.stat()
+    except OSError:
+        return None
+    return status.st_mtime_ns, status.st_size
+
+
+def _hash(value: object) -> bytes:
+    return hashlib.sha256(value if isinstance(value, bytes) else repr(value).encode()).digest()
+
+
+sources = Sources(LAYERS)
 unsaved: dict[str, str | None] = {}  # each entry that this process could not write, and why
+
+
+def _key(entry: Any, signature: Any, cpu: object) -> str:
+    if _settings() != _first_settings():  # A callee keeps the settings that it was first compiled with.
+        raise _Uncacheable
+    return _hash((_identity(entry), list(map(str, signature)), _settings(), cpu, _VERSIONS)).hex()
+
+
+def _identity(value: Any) -> object:
+    """What tells an entry, or a value that it captured, from any other."""
+    if value is None or type(value) in (bool, int, float, str):
+        return value
+    if not is_jitted(value) or value.py_func.__name__ == "<lambda>":  # Two lambdas can share a name and a line.
+        raise _Uncacheable
+    function, code = value.py_func, value.py_func.__code__
+    captured = [*(cell.cell_contents for cell in function.__closure__ or ()), *(function.__defaults__ or ())]
+    place = function.__module__, code.co_qualname, code.co_firstlineno
+    return sources.digest(code.co_filename), place, list(map(_identity, captured))
+
+
+def _settings() -> list[tuple[str, str]]:
+    """Numba's settings, bounds checks among them, less those that cannot change a CPU's machine code."""
+    return sorted(
+        (name, repr(value))
+        for name, value in vars(config).items()
+        if name.isupper() and not any(word in name for word in ("CACHE", "THREAD", "CUDA", "YAML"))
+    )
+
+
+_first_settings = functools.cache(_settings)
 
 
 def folders() -> list[Path]:
@@ -50,17 +137,14 @@ class Cache(NullCache):  # type: ignore[misc]
         self._missed: dict[Any, str] = {}  # the file name of each signature that is being compiled
 
     def load_overload(self, signature: Any, context: Any) -> Any:
-        try:
-            key = fingerprint(self._dispatcher, signature, context.codegen().magic_tuple(), _MACHINERY)
-        except Uncacheable as error:
-            warnings.warn(f"{self._dispatcher.__qualname__} is compiled anew in every process: {error}", stacklevel=1)
-            return None
-        name = f"{self._dispatcher.__name__.strip('<>')[:40]}-{key[:32]}.jit"
-        for folder in folders():
-            if payload := _read(folder / name):
-                rtsys.initialize(context)  # all that loading needs; Numba's own cache imports its whole compiler
-                return CompileResult._rebuild(context, *pickle.loads(payload))
-        self._missed[signature] = name
+        with contextlib.suppress(_Uncacheable):
+            key = _key(self._dispatcher, signature, context.codegen().magic_tuple())
+            name = f"{self._dispatcher.__name__[:40]}-{key[:32]}.jit"
+            for folder in folders():
+                if payload := _read(folder / name):
+                    rtsys.initialize(context)  # all that loading needs; Numba's own cache imports its whole compiler
+                    return CompileResult._rebuild(context, *pickle.loads(payload))
+            self._missed[signature] = name
         self._on_miss()
         return None
 
@@ -82,7 +166,7 @@ class Cache(NullCache):  # type: ignore[misc]
 
 
 def _checksum(name: str, payload: bytes) -> bytes:
-    return hashlib.sha256(name.encode() + payload).digest()
+    return _hash(name.encode() + payload)
 
 
 def _read(path: Path) -> bytes | None:

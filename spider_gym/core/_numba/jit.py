@@ -1,6 +1,7 @@
 """The decorators that compile a function.
 
-Python calls an *entry*, which is cached on disk. An entry calls *callees*, which are compiled into it.
+Python calls an *entry*, which is cached on disk. An entry calls *callees*, which are compiled into it. The cache knows
+a global by the source that defines it, so compiled code must read none that is set from the environment or a data file.
 """
 
 import contextlib
@@ -49,7 +50,10 @@ def noinline(function: F) -> F:
 
 
 def jit_entry(function: F) -> F:
-    """Compile `function` for Python to call, without the GIL, and keep the machine code on disk."""
+    """Compile `function` for Python to call, without the GIL, and keep the machine code on disk.
+
+    It is kept only for a named function of this package that captures nothing but compiled functions and scalars.
+    """
     return cast(F, Entry(function, {}, _OPTIONS | {"nogil": True}))
 
 
