@@ -13,7 +13,7 @@ from typing import Any
 import store
 from spider_agents.evaluation import BENCHMARK_DEALS, VALIDATION_DEALS
 from spider_agents.solver import solve, why_unwinnable
-from spider_agents.solver.search import FORMAT, PATH, VERSION, restart
+from spider_agents.solver.search import VERDICTS, VERDICTS_FORMAT, VERDICTS_VERSION, restart
 from spider_gym import Game
 from spider_gym.formats.files import write_atomically
 
@@ -33,8 +33,8 @@ def measure(suits: int) -> None:
 
 
 def write_verdicts() -> None:
-    stored: dict[str, Any] = {"format": FORMAT, "version": VERSION, "sees_every_card": True}
-    stored |= json.loads(PATH.read_bytes()) if PATH.exists() else {"suits": {}}
+    stored: dict[str, Any] = {"format": VERDICTS_FORMAT, "version": VERDICTS_VERSION, "sees_every_card": True}
+    stored |= json.loads(VERDICTS.read_bytes()) if VERDICTS.exists() else {"suits": {}}
     for suits, width in FIRST_WIDTHS.items():
         found = stored["suits"].setdefault(str(suits), {"deals": 0, "not found": [], "unwinnable": []})
         for deal in BENCHMARK_DEALS[found["deals"] :]:
@@ -42,7 +42,7 @@ def write_verdicts() -> None:
             if restart(game, width, time.monotonic() + VERDICT_SECONDS) is None:
                 found["unwinnable" if why_unwinnable(game) else "not found"].append(deal)
             if found["deals"] % _DEALS_A_SAVE == 0:
-                write_atomically(PATH, json.dumps(stored, indent=1).encode() + b"\n")
+                write_atomically(VERDICTS, json.dumps(stored, indent=1).encode() + b"\n")
 
 
 if __name__ == "__main__":

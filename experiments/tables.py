@@ -15,7 +15,7 @@ from bundled_agents import GAMES
 from ppo_bundled import SETTINGS as BUNDLED_RUN
 from spider_agents.evaluation.statistics import difference_over_seeds
 from spider_agents.policy.network import SIZES
-from spider_agents.solver.search import PATH as VERDICTS
+from spider_agents.solver.search import VERDICTS
 from spider_agents.training.policy_runs import PolicySettings
 from spider_agents.training.run import RunSettings
 from spider_app.cli.train import default_text, settings_of

@@ -32,8 +32,8 @@ _WIDENING = 1.5  # at each restart
 _CHEAP_MOVE = 10
 
 # The benchmark deals' verdicts. experiments/solver.py writes them.
-PATH = Path(__file__).with_name("verdicts.json")
-FORMAT, VERSION = "spider-gym-verdicts", 1
+VERDICTS = Path(__file__).with_name("verdicts.json")
+VERDICTS_FORMAT, VERDICTS_VERSION = "spider-gym-verdicts", 1
 
 
 def solve(game: Game, seconds: float = 10) -> list[AnyMove] | None:
@@ -147,5 +147,5 @@ def _exhaust(state_bytes: StateBytes, transpositions: Hashes, path: NDArray[np.i
 
 def winnable_deals(suits: int) -> list[int]:
     """The benchmark deals that the solver has won, in order. It sees every card, so a fair player may still lose."""
-    stored = files.parse_json(PATH.read_bytes())["suits"][str(checks.suit_count(suits))]
+    stored = files.parse_json(VERDICTS.read_bytes())["suits"][str(checks.suit_count(suits))]
     return sorted(set(range(stored["deals"])).difference(stored["not found"], stored["unwinnable"]))
