@@ -1,4 +1,4 @@
-"""`spider-gym warm`."""
+"""`spider-gym warm`: compile ahead of time, by calling each part of the package once on a tiny job."""
 
 import contextlib
 import itertools
@@ -107,10 +107,14 @@ PARTS = _USUAL | {
 def warm(
     parts: Annotated[
         list[str] | None,
-        typer.Argument(metavar="[PART]...", help=f"Any of {', '.join(PARTS)}.", show_default="all but the last three"),
+        typer.Argument(
+            metavar="[PART]...",
+            help=f"What to compile: any of {', '.join(PARTS)}.",
+            show_default="all but the last three",
+        ),
     ] = None,
 ) -> None:
-    """Compile now and keep the machine code, so that an image or a cluster's workers start at once."""
+    """Compile ahead of time, so that later processes, such as a container or a cluster's workers, start at once."""
     chosen = [checks.one_of("a part", part, PARTS) for part in parts or _USUAL]
     folder = _writable_folder()
     for part in chosen:
@@ -124,7 +128,7 @@ def warm(
 
 def _writable_folder() -> Path:
     for folder in cache.folders():
-        with contextlib.suppress(ValueError):
+        with contextlib.suppress(UsageError):
             check_output(folder, folder=True)
             return folder
     tried = " or ".join(map(str, cache.folders()))
