@@ -8,7 +8,7 @@ PARALLEL := --numprocesses auto --maxprocesses 4 --dist loadscope
 PYTEST := NUMBA_BOUNDSCHECK=1 $(BIN)/pytest $(PARALLEL)
 EXAMPLES := example-ppo example-curriculum example-dagger example-dataset example-agents example-jax example-torchrl example-tianshou example-rllib
 
-.PHONY: install demo test test-fast test-oldest lint notebook docs examples $(EXAMPLES)
+.PHONY: install demo test test-fast test-oldest lint notebook docs site examples $(EXAMPLES)
 
 install: $(INSTALLED)
 
@@ -25,7 +25,7 @@ $(INSTALLED): pyproject.toml constraints.txt
 
 demo: $(INSTALLED)
 	rm -rf runs/demo
-	$(BIN)/spider-gym train ppo --size small --suits 1 2 --minutes 1 --out runs/demo
+	$(BIN)/spider-gym train ppo --suits 1 2 --minutes 1 --out runs/demo
 	$(BIN)/spider-gym eval runs/demo ppo heuristic greedy random --suits 1 2 4 --games 200
 	$(BIN)/spider-gym watch runs/demo --suits 1 --deal 0 --html runs/demo/replay.html --gif runs/demo/replay.gif
 	@echo "Open runs/demo/replay.html in a browser to watch the policy that you trained."
@@ -36,7 +36,7 @@ lint: $(INSTALLED)
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-test: lint
+test: lint site
 	$(PYTEST)
 
 test-fast: $(INSTALLED)
@@ -119,3 +119,6 @@ notebook: $(INSTALLED)
 
 docs: $(INSTALLED)
 	$(BIN)/python experiments/publish.py
+
+site: $(INSTALLED)
+	$(BIN)/zensical build --clean --strict

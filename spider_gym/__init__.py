@@ -18,7 +18,7 @@ from spider_gym.rewards import Potential, Transition, potential
 from spider_gym.scoring import Scoring
 from spider_gym.vector import SpiderVectorEnv
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "ACTIONS",
     "DEAL",

@@ -1,4 +1,4 @@
-"""Positions from files, in any of the formats that docs/positions.md lists."""
+"""Positions from files, in any of the formats that docs/game.md lists."""
 
 import re
 from collections.abc import Iterator

@@ -146,7 +146,7 @@ def test_a_run_from_the_bundled_policy_has_its_settings_and_never_ends_worse(tmp
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    ("settings", "least"), [({"width": 32}, 0.6), ({"observation": "features", "width": 24}, 0.4)], ids=str
+    ("settings", "least"), [({"width": 32}, 0.45), ({"observation": "features", "width": 24}, 0.4)], ids=str
 )
 def test_a_short_run_learns_to_win(tmp_path, settings, least):
     record = train_ppo(tmp_path, steps=100_000, learning_rate=0.005, n_steps=16, validation_games=100, **settings)

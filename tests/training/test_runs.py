@@ -13,6 +13,7 @@ import spider_agents
 from spider_agents import tensors
 from spider_agents.training import train_ppo, train_sb3
 from spider_agents.training.sb3 import TrainingEnv
+from spider_agents.training.ppo import PpoSettings
 from spider_app.cli import main
 from spider_gym import Game, Games
 from spider_gym.vector import SpiderVectorEnv
@@ -128,8 +129,21 @@ def test_a_run_is_never_overwritten_changed_or_shared(tmp_path):
     assert (tmp_path / "checkpoint.safetensors").read_bytes() == before
 
 
-def test_the_score_reward_turns_avoid_repeats_off(tmp_path):
-    assert not train_ppo(tmp_path / "a", steps=UPDATE, reward="score", **TINY)["settings"]["avoid_repeats"]
+def test_the_score_is_learned_as_if_a_lost_game_went_on_for_ever():
+    settings = PpoSettings.new({"reward": "score", "gamma": 0.9})
+
+    def worth(scores, won):
+        wins = np.arange(len(scores)) == (len(scores) - 1 if won else -1)
+        return settings.learned_rewards(np.array(scores, float), wins) @ 0.9 ** np.arange(len(scores))
+
+    assert worth([-1], won=False) == worth([-1] * 50, won=False) == 0
+    true_win, true_loss = -1 + 0.9 * 99, -1 / (1 - 0.9)
+    assert worth([-1, 99], won=True) == pytest.approx((true_win - true_loss) / 400)
+
+
+def test_the_score_reward_begins_with_fewer_suits():
+    score, shaped = (PpoSettings.new({"reward": reward, "suits": 4}) for reward in ("score", "shaped"))
+    assert (score.suits_at(0), score.suits_at(0.5), shaped.suits_at(0)) == ([1, 2, 4], [4], [4])
 
 
 @pytest.mark.parametrize("lost", ["checkpoint.safetensors", "checkpoint.safetensors run.json"])
@@ -213,7 +227,8 @@ def test_a_mistake_gives_one_line_and_makes_no_folder(tmp_path, monkeypatch, cap
 
 @pytest.mark.slow
 def test_a_missing_extra_is_named(tmp_path):
-    code = "import sys; sys.modules['torch'] = None; from spider_app.cli import main; sys.exit(main(['train', 'ppo']))"
+    code = "import sys; sys.modules['torch'] = None; from spider_agents.training.ppo import PpoSettings
+from spider_app.cli import main; sys.exit(main(['train', 'ppo']))"
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, cwd=tmp_path)
     assert done.returncode == 2
     assert 'pip install ".[train]"' in done.stderr

@@ -91,7 +91,7 @@ def test_a_custom_observation_network_and_wrapper_play_once_their_module_is_name
         assert "ideas" not in sys.modules
     assert cli("eval run ppo --games 2 --import ideas --results results.jsonl") == 0
     assert cli("eval ppo --games 2 --results results.jsonl") == 0  # which used none of that module
-    assert cli("eval run --games 2 --import ideas.py --import json --results results.jsonl") == 0
+    assert cli("eval run --games 2 --import ideas.py --import json --results results.jsonl --reuse") == 0
     assert cli("eval run --import idaes") == 2
     assert "cannot import idaes: No module" in capsys.readouterr().err
     Path("ideas.py").write_text(Path("ideas.py").read_text() + "# changed")

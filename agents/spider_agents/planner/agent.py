@@ -106,7 +106,7 @@ class Planner:
         state, self.annotation = state_of(_checked_view(view)), None
         if not self._line or state.tobytes() != self._expected:
             moves, probability = self._plan(view)
-            self._line, self.annotation = moves[::-1], {"value": round(probability, 3)}
+            self._line, self.annotation = moves[::-1], {"value": probability}
         if not self._line:
             return None
         move = self._line.pop()

@@ -18,18 +18,18 @@ from spider_agents.policy.relational import MAX_POSITIONS
 from spider_agents.training.record import win_rates
 from spider_agents.training.run import Report, Run, RunSettings
 from spider_agents.training.weights import architecture_in, read_weights
-from spider_gym import Game, Observation, View, checks, custom
+from spider_gym import Game, Observation, Scoring, View, checks, custom
 from spider_gym.checks import UsageError
 from spider_gym.formats import files
 from spider_gym.formats.files import FilePath
-from spider_gym.options import Options
+from spider_gym.options import STEP_LIMIT, Options
 from spider_gym.positions import read_file
 from spider_gym.rewards import Reward
 from spider_gym.starts import StartList
 from spider_gym.vector import SpiderVectorEnv
 
 MAX_ROLLOUT_STEPS = 2**22
-_SCORE_SCALE = 0.01  # A run's 100 points become 1, which is the scale that the value head starts at.
+_SCORE_SCALE = 1 / 400  # Eight runs become 2, as a won game earns under the shaped reward.
 _RECENT_EPISODES = 1000
 
 # The defaults that each size changes, beside the network's shape. Those of the dataclass are for "small".
@@ -55,10 +55,11 @@ class PolicySettings(RunSettings):
     layers: Annotated[int, "The relational network's rounds of messages between pieces."] = 1
     start_from: Annotated[str | None, "Begin with these weights: a run folder, a file, or `ppo`."] = None
     observation: Annotated[str | Observation, "`pieces`, or `features` for the column network."] = "pieces"
-    reward: Annotated[str | Reward, "`shaped`, `score` (divided by 100), `win`, or yours as `module:name`."] = "shaped"
+    reward: Annotated[str | Reward, "`shaped`, `score`, `win`, or yours as `module:name`."] = "shaped"
     starts: Annotated[str | StartList | None, "A file of positions to train from. Validation plays whole deals."] = None
     curriculum: Annotated[bool, "Split the run into equal stages, each adding the next entry of `suits`."] = False
-    avoid_repeats: Annotated[bool | None, "Mask moves that repeat a position; on unless the reward is `score`."] = None
+    mix_fewer_suits: Annotated[float, "The share of the run that also plays fewer suits; 0.4 for `score`."] = 0.0
+    avoid_repeats: Annotated[bool, "Mask moves that repeat a position."] = True
     patience: Annotated[int | None, "Steps with no reveal, run or deal that truncate a game; 0 for no limit."] = 100
     stall: Annotated[int | None, "In training, end a game with no credit after this many such steps; 0 for never."] = 30
     num_envs: Annotated[int, "Games stepped together."] = 256
@@ -73,8 +74,6 @@ class PolicySettings(RunSettings):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.avoid_repeats is None:
-            self.avoid_repeats = self.reward != "score"
         self.start_from = self.start_from and os.fspath(self.start_from)
         self.check(checks.one_of, "size", choices=SIZES, optional=True)
         self.check(checks.integer, "width", low=1, high=MAX_WIDTH)
@@ -87,7 +86,7 @@ class PolicySettings(RunSettings):
         self.check(checks.integer, "batch_size", low=2, high=MAX_POSITIONS)
         self.check(checks.integer, "n_epochs", low=1, high=1000)
         self.check(checks.number, "learning_rate", low=0, high=1, above=True)
-        self.check(checks.number, "gamma", "gae_lambda", low=0, high=1)
+        self.check(checks.number, "gamma", "gae_lambda", "mix_fewer_suits", low=0, high=1)
         self.check(checks.number, "ent_coef", "vf_coef", low=0)
         Options.of(self.env_options)
         if self.observation != "pieces" and (self.size is not None or self.layers != 1):
@@ -97,12 +96,14 @@ class PolicySettings(RunSettings):
 
     @classmethod
     def new(cls, given: Mapping[str, Any]) -> Self:
-        """The network chooses the defaults of the other settings."""
+        """The network and the reward choose the defaults of the other settings."""
         if given.get("observation", cls.observation) == "pieces":
             size = checks.one_of("size", given.get("size") or cls.size, SIZES)
             defaults = SIZE_DEFAULTS[size] | {"width": SIZES[size].width, "layers": SIZES[size].layers}
         else:
             defaults = OTHER_DEFAULTS
+        if given.get("reward") == "score" and not any(given.get(name) is not None for name in ("start_from", "starts")):
+            defaults = defaults | {"mix_fewer_suits": 0.4}  # Random play completes runs at one suit, and never at two.
         settings = super().new({name: value for name, value in defaults.items() if hasattr(cls, name)} | dict(given))
         if settings.curriculum and len(set(settings.suits)) == 1:
             raise UsageError("a curriculum needs several suit counts, as in --suits 1 2")
@@ -143,15 +144,25 @@ class PolicySettings(RunSettings):
     def training_env_options(self) -> dict[str, Any]:
         return self.env_options | {"suits": self.suits, "patience": self.stall or self.patience}
 
-    @property
-    def reward_scale(self) -> float:
-        return _SCORE_SCALE if self.reward == "score" else 1.0
+    def learned_rewards(self, rewards: NDArray[Any], won: NDArray[np.bool_]) -> NDArray[Any]:
+        """The environment's rewards, as PPO learns from them.
+
+        The score charges for each move, so it would pay a policy for ending a lost game early. A lost game is therefore
+        valued as if its moves went on for ever. Leaving that constant out, moves are free and a win saves their cost.
+        """
+        if self.reward != "score":
+            return rewards
+        moves_saved = self.gamma / max(1 - self.gamma, 1 / STEP_LIMIT)
+        learned: NDArray[Any] = (rewards - Scoring().move * (1 + won * moves_saved)) * _SCORE_SCALE
+        return learned.astype(rewards.dtype)
 
     def learning_rate_at(self, progress: float) -> float:
         return self.learning_rate * float(np.clip(2 * (1 - progress), 0.02, 1))
 
     def suits_at(self, progress: float) -> list[int]:
-        return list(self.suits[: int(progress * len(self.suits)) + 1] if self.curriculum else self.suits)
+        suits = list(self.suits[: int(progress * len(self.suits)) + 1] if self.curriculum else self.suits)
+        fewer = [count for count in checks.SUIT_COUNTS if count < max(suits) and count not in suits]
+        return fewer + suits if progress < self.mix_fewer_suits else suits
 
 
 def _name_of(code: Any) -> str | None:

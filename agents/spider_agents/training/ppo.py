@@ -120,7 +120,7 @@ class Actor:
 
     @torch.no_grad()
     def collect(self, rollout: Rollout, progress: float) -> Rollout:
-        """Fill the rollout. Games go on from the last one, unless a curriculum has come to its next stage."""
+        """Fill the rollout. Games go on from the last one, unless the suit counts have changed."""
         if (suits := self._settings.suits_at(progress)) != self._suits:
             self._deal(suits, is_trained=True)
         rollout.teaching = 0 if self._settings.teacher is None else max(1 - progress / self._settings.teach, 0)
@@ -160,7 +160,8 @@ class Actor:
             self._recent.add(rows, *(fact[rows].tolist() for fact in facts))
             self._returns[rows] = self._lengths[rows] = 0
         self._live = ~ended
-        return rewards * self._settings.reward_scale, terminated if self._settings.stall is None else ended
+        rewards = self._settings.learned_rewards(rewards, self._infos["is_success"])
+        return rewards, terminated if self._settings.stall is None else ended
 
 
 def estimate_advantages(steps: NDArray[np.void], last_values: NDArray[np.float32], gamma: float, lam: float) -> None:

@@ -186,11 +186,11 @@ class _Trainer:
 
 
 class TrainingEnv(VecEnvWrapper):
-    """The native VecEnv, with the score scaled and `stall` applied. It keeps its time and its latest episodes."""
+    """The native VecEnv, with the rewards that PPO learns from and `stall` applied. It keeps its time and its latest episodes."""
 
     def __init__(self, settings: Sb3Settings, is_trained: bool = False) -> None:
         super().__init__(make_vec_env(settings.num_envs, **settings.training_env_options))
-        self._scale, self._credits_truncation = settings.reward_scale, settings.stall is None
+        self._settings = settings
         self.recent = RecentEpisodes(settings.num_envs, is_trained)
         self.seconds = 0.0
 
@@ -200,14 +200,16 @@ class TrainingEnv(VecEnvWrapper):
     def step_wait(self) -> VecEnvStepReturn:
         began = time.perf_counter()
         observations, rewards, dones, infos = self.venv.step_wait()
+        won = np.zeros(self.num_envs, np.bool_)
         for row in dones.nonzero()[0].tolist():
             info = infos[row]
-            info["TimeLimit.truncated"] &= self._credits_truncation
+            won[row] = info["is_success"]
+            info["TimeLimit.truncated"] &= self._settings.stall is None
             self.recent.add(
                 [row], [info["suits"]], [info["is_success"]], [info["episode"]["r"]], [info["episode"]["l"]]
             )
         self.seconds += time.perf_counter() - began
-        return observations, rewards * self._scale, dones, infos
+        return observations, self._settings.learned_rewards(rewards, won), dones, infos
 
     def env_method(self, method_name: str, *args: Any, **kwargs: Any) -> list[Any]:
         began, result = time.perf_counter(), self.venv.env_method(method_name, *args, **kwargs)
