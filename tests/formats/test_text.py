@@ -223,7 +223,7 @@ def test_an_impossible_or_ambiguous_text_is_refused_with_its_cause(read, message
 
 def test_the_manuals_examples(read, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    page = (Path(__file__).parents[2] / "docs" / "game.md").read_text(encoding="utf-8")
+    page = (Path(__file__).parents[2] / "docs" / "game.md").read_text("utf-8").partition("## Positions")[2]
     _, typed, rows, refusal = re.findall(r"(?s)```text\n(.*?)\n```", page)
     assert View.from_dict(read(typed)).key() == SEEN.key()
     with pytest.raises(ValueError, match=refusal.partition("mine.txt")[2]):

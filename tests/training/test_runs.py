@@ -12,8 +12,8 @@ from filelock import FileLock
 import spider_agents
 from spider_agents import tensors
 from spider_agents.training import train_ppo, train_sb3
-from spider_agents.training.sb3 import TrainingEnv
 from spider_agents.training.ppo import PpoSettings
+from spider_agents.training.sb3 import TrainingEnv
 from spider_app.cli import main
 from spider_gym import Game, Games
 from spider_gym.vector import SpiderVectorEnv
@@ -227,8 +227,7 @@ def test_a_mistake_gives_one_line_and_makes_no_folder(tmp_path, monkeypatch, cap
 
 @pytest.mark.slow
 def test_a_missing_extra_is_named(tmp_path):
-    code = "import sys; sys.modules['torch'] = None; from spider_agents.training.ppo import PpoSettings
-from spider_app.cli import main; sys.exit(main(['train', 'ppo']))"
+    code = "import sys; sys.modules['torch'] = None; from spider_app.cli import main; sys.exit(main(['train', 'ppo']))"
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, cwd=tmp_path)
     assert done.returncode == 2
     assert 'pip install ".[train]"' in done.stderr

@@ -186,7 +186,7 @@ class _Trainer:
 
 
 class TrainingEnv(VecEnvWrapper):
-    """The native VecEnv, with the rewards that PPO learns from and `stall` applied. It keeps its time and its latest episodes."""
+    """The native VecEnv, with PPO's rewards and `stall` applied. It keeps its time and its latest episodes."""
 
     def __init__(self, settings: Sb3Settings, is_trained: bool = False) -> None:
         super().__init__(make_vec_env(settings.num_envs, **settings.training_env_options))
