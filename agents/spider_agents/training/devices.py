@@ -12,10 +12,12 @@ from llvmlite import binding
 from numpy.typing import NDArray
 from torch import Tensor, distributed
 
+from spider_gym import checks
 from spider_gym.checks import UsageError
 
 T = TypeVar("T")
 R = TypeVar("R")
+PRECISIONS = ("auto", "float32", "bfloat16")
 _MAX_USEFUL_THREADS = 4
 
 
@@ -38,7 +40,7 @@ def choose_device(name: str) -> torch.device:
 
 def choose_precision(name: str, device: torch.device) -> torch.dtype:
     """The name "auto" gives bfloat16 where the hardware has it."""
-    if name == "auto":
+    if checks.one_of("precision", name, PRECISIONS) == "auto":
         on_cpu = device.type == "cpu" and binding.get_host_cpu_features().get("avx512bf16")
         has_it = torch.cuda.is_bf16_supported(False) if device.type == "cuda" else on_cpu
         name = "bfloat16" if has_it else "float32"

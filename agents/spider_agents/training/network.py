@@ -11,7 +11,7 @@ from torch.nn import functional
 from spider_agents.policy.agent import TrainedPolicy
 from spider_agents.policy.backend import HEADS, LEAK, Backend, Bags
 from spider_agents.policy.network import SIZES, Architecture, NumpyNetwork
-from spider_agents.training.devices import on_device
+from spider_agents.training.devices import choose_device, choose_precision, on_device
 from spider_gym import checks
 
 MASKED = -1e8  # the score of a masked action, as in sb3-contrib. Minus infinity would make an entropy NaN.
@@ -123,14 +123,30 @@ class RelationalNetwork(PolicyNetwork):
     scores, values = network(observations, masks)  # from observation="pieces"
     ```
 
-    `size` is "small", "medium" or "large"; `width` and `layers` replace that size's own. A run that trains the network
-    is an agent that plays without torch.
+    A run that trains the network is an agent that plays without torch, by the best-scored action.
+
+    Args:
+        size: "small", "medium" or "large".
+        width: The units for each column, in place of that size's own.
+        layers: Likewise, the rounds of messages between pieces.
+        device: The torch device to put it on.
+        precision: What the hidden layers compute in: "float32", "bfloat16", or "auto" for bfloat16 where the device
+            has it. The weights, the scores and the values are always float32.
     """
 
-    def __init__(self, size: str = "small", *, width: int | None = None, layers: int | None = None) -> None:
-        shape = SIZES[checks.one_of("size", size, SIZES)]
+    def __init__(
+        self,
+        size: str = "small",
+        *,
+        width: int | None = None,
+        layers: int | None = None,
+        device: str | torch.device = "cpu",
+        precision: str = "float32",
+    ) -> None:
+        shape, place = SIZES[checks.one_of("size", size, SIZES)], choose_device(str(device))
         width, layers = shape.width if width is None else width, shape.layers if layers is None else layers
-        super().__init__(Architecture("relational", width, layers))
+        super().__init__(Architecture("relational", width, layers), choose_precision(precision, place))
+        self.to(place)
 
 
 def _as_array(values: Tensor | NDArray[Any]) -> NDArray[Any]:

@@ -58,7 +58,7 @@ class PpoSettings(PolicySettings):
         super().__post_init__()
         self.check(checks.number, "keep", "teach", low=0, high=1, above=True)
         self.check(checks.one_of, "optimizer", choices=("muon", "adam"))
-        self.check(checks.one_of, "precision", choices=("auto", "float32", "bfloat16"))
+        self.check(checks.one_of, "precision", choices=devices.PRECISIONS)
         self.teacher = self.teacher and os.fspath(self.teacher)
         if not isinstance(self.budget, str) or self.budget.isdecimal():
             self.budget = checks.integer("budget", int(self.budget) if isinstance(self.budget, str) else self.budget, 1)
