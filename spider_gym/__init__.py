@@ -16,6 +16,7 @@ from spider_gym.positions import read_positions
 from spider_gym.replay import SideBySide
 from spider_gym.rewards import Potential, Transition, potential
 from spider_gym.scoring import Scoring
+from spider_gym.text import SpiderTextEnv
 from spider_gym.vector import SpiderVectorEnv
 
 __version__ = "0.2.0"
@@ -35,6 +36,7 @@ __all__ = [
     "Scoring",
     "SideBySide",
     "SpiderEnv",
+    "SpiderTextEnv",
     "SpiderVectorEnv",
     "Transition",
     "UsageError",
@@ -59,6 +61,12 @@ for _name, _suits in (("", 1), ("-1Suit", 1), ("-2Suit", 2), ("-4Suit", 4)):
         max_episode_steps=STEP_LIMIT,
         kwargs={"suits": _suits},
     )
+gymnasium.register(
+    "SpiderSolitaire-Text-v0",
+    entry_point="spider_gym.text:SpiderTextEnv",
+    max_episode_steps=STEP_LIMIT,
+    kwargs={"suits": 1},
+)
 
 
 def __getattr__(name: str) -> ModuleType:

@@ -195,7 +195,15 @@ class SpiderEnv(GymnasiumAdapter, gymnasium.Env[Any, Any]):
     """
 
     metadata = METADATA
-    _INTERNAL = ("_episodes", "_action_count", "_action", "_out", "_flat", "_native_observation", "_live")
+    _INTERNAL: tuple[str, ...] = (
+        "_episodes",
+        "_action_count",
+        "_action",
+        "_out",
+        "_flat",
+        "_native_observation",
+        "_live",
+    )
 
     @shows_options
     def __init__(self, render_mode: str | None = None, **options: Unpack[Keywords]) -> None:
@@ -245,6 +253,8 @@ class SpiderEnv(GymnasiumAdapter, gymnasium.Env[Any, Any]):
         if result[-1]["illegal"]:
             episodes.recorder.note_masked(episodes.batch, 0, int(action))
         return result
+
+    _counted_step: Any = step  # known to take exactly one step of the episode, which a user's override may not
 
     def _result(self) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         mask, rewards, numbers, flags = self._flat
@@ -299,7 +309,7 @@ def _time_limit(env: SpiderEnv) -> int | None:
     replays must know which step is the last. So we look for the wrapper among our callers. It counts only if each of
     its steps is sure to be one of ours, which an unknown wrapper in between, or a subclass's `step`, leaves open.
     """
-    limits, frame = [], inspect.currentframe() if type(env).step is SpiderEnv.step else None
+    limits, frame = [], inspect.currentframe() if type(env).step is type(env)._counted_step else None
     while frame := frame and frame.f_back:
         if frame.f_code is TimeLimit.reset.__code__:
             inner = wrapper = frame.f_locals["self"]

@@ -16,6 +16,8 @@ from spider_gym.moves import DEAL, MOVES, AnyMove, Command, IllegalMove, Move, e
 
 MAX_REPLY_LENGTH = 1_000_000
 MAX_ANSWER_LENGTH = 1000
+EXAMPLES = 'write "2->7", "2->7 x3" or "deal", alone or after "Answer:"'
+_MAX_QUOTED_LENGTH = 28  # `checks.show` cuts a longer text in mid-word.
 # The deal, or a source, a target and a count. The count is None if the text leaves it out.
 _NamedMove: TypeAlias = Command | tuple[int, int, int | None]
 
@@ -48,10 +50,8 @@ def _read(reply: Any) -> _NamedMove:
             return move
         if cut_off:
             cause = ", since it stops in the middle of its reasoning"
-    raise IllegalMove(
-        f'cannot read {checks.show(reply)} as a move{cause}: write "2->7", "2->7 x3" or "deal",'
-        ' alone or after "Answer:"'
-    )
+    quoted = "the reply" if isinstance(reply, str) and len(reply) > _MAX_QUOTED_LENGTH else checks.show(reply)
+    raise IllegalMove(f"cannot read {quoted} as a move{cause}: {EXAMPLES}")
 
 
 # Step 1: remove the reasoning.
@@ -122,6 +122,7 @@ _CHOICE = re.compile(
     re.MULTILINE,
 )
 _ANOTHER_MOVE = re.compile(r"\d {0,3}to {0,3}\d|^\W{0,8}deal\b", re.MULTILINE)
+_LIST_ITEM = re.compile(r" {0,8}(?:[-+*•]|\d{1,3}[.)]) (?P<item>.*)")
 _SENTENCE_END = re.compile(r"[.!?] ")
 
 
@@ -148,6 +149,9 @@ def _find_answer(text: str) -> _NamedMove | None:
 def _move_at_end(text: str) -> _NamedMove | None:
     """The last sentence, unless it only ends a list of moves."""
     lines = [line for line in text.split("\n") if line.strip("` \t")]
+    items = [match["item"] for line in lines[-2:] if (match := _LIST_ITEM.match(line))]
+    if len(items) == 2 and _ANOTHER_MOVE.search(items[0]):
+        return None
     moves = [_move(_SENTENCE_END.split(line.strip())[-1]) for line in lines[-2:]]
     return moves[-1] if moves and moves[0] in (None, moves[-1]) else None
 

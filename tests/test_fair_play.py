@@ -3,6 +3,7 @@
 import functools
 import pickle
 
+import gymnasium
 import numpy as np
 import pytest
 from gymnasium.spaces import Box
@@ -74,6 +75,17 @@ def test_observations_masks_rewards_infos_and_frames(options, pair):
         assert plainly(result) == plainly(twin.step(action))
         if result[2]:
             break
+
+
+@seeded(8)
+@given(pair=twins())
+def test_the_text_environments_prompts_and_refusals(pair):
+    env, twin = (gymnasium.make("SpiderSolitaire-Text-v0", disable_env_checker=True) for _ in pair)
+    assert env.reset(options={"game": pair[0]}) == twin.reset(options={"game": pair[1]})
+    view = pair[0].view()
+    wrong = [f"{src}->{(src + 1) % 10} x{view.movable[src] + 1}" for src in range(10)]  # These reach under the run.
+    for reply in ["pass", *wrong, *[str(move) for move in view.legal_moves() if view.after(move)][:1]]:
+        assert env.step(reply) == twin.step(reply)
 
 
 @functools.cache

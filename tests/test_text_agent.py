@@ -41,7 +41,7 @@ def test_a_bad_reply_is_sent_back_with_the_reason(bad):
     assert move == Move(1, 0, 1)
     with pytest.raises(IllegalMove) as refusal:
         endgame("KS..2S", "AS").view().parse_move(bad or "")
-    assert str(refusal.value) in prompts[1]
+    assert str(refusal.value).partition(": write")[0] in prompts[1]
     assert len(prompts[1]) < len(prompts[0]) + 300
 
 
@@ -54,6 +54,12 @@ def test_a_draft_in_reasoning_that_was_cut_off_is_sent_back():
 def test_it_gives_up_after_three_bad_replies():
     move, prompts = converse("a", "b", "c", "1->0")
     assert (move, len(prompts)) == (None, 3)
+
+
+def test_a_prompt_names_no_move_but_legal_ones_and_only_the_first_empty_column():
+    prompt = converse("pass", "1->0")[1][1]
+    splits = [f"0->2 x{count}" for count in range(1, 13)]
+    assert re.findall(r"\d->\d x\d+", prompt) == [*splits, "1->0 x1", "1->2 x1"]
 
 
 def test_a_custom_prompt_may_hold_other_braces():

@@ -54,6 +54,7 @@ PLAIN = [
     "Not 0->2.\r\n**{}**\r\n",
     "{}\n\nThat turns a card.",
     "1. {}",
+    "1. Look for a card that fits.\n2. {}",
     "{}</s>",
     "Answer: {}<|im_end|>\n<|endoftext|>",
     "<s> {} <end_of_turn><eos>",
@@ -81,6 +82,8 @@ UNCLEAR = [
     "The legal moves are:\n- 2->1\n- deal",
     "2->1 (bad)\ndeal (good)",
     "1. 2->1\n2. deal",
+    "1. deal: it may help\n2. 2->1",
+    'deal\n\nThe legal moves in this situation are:\n\n* "1->2 x3" (from column 3)\n* "2->1 x1"',
     "1 2->1",
     "<think><reflection>Hm.</reflection> Answer: deal",
     "analysisMaybe Answer: deal",
@@ -125,6 +128,12 @@ def test_a_comment_does_not_swallow_the_count():
 def test_a_reply_that_leaves_doubt_is_refused(reply):
     with pytest.raises(IllegalMove, match="cannot read"):
         VIEW.parse_move(reply)
+
+
+def test_a_refusal_quotes_a_reply_whole_or_not_at_all():
+    for reply, quoted in {"pass": "'pass'", "The legal moves are as follows, I think:": "the reply"}.items():
+        with pytest.raises(IllegalMove, match=rf"^cannot read {quoted} as a move: write"):
+            VIEW.parse_move(reply)
 
 
 @pytest.mark.parametrize("piece", [" ", "\n", "</think>", "<answer>", "\\boxed{", "answer:", '"a":"', ". ", "```\n"])
