@@ -340,8 +340,8 @@ class View(Position):
     def sample_batch(self, count: int, rng: np.random.Generator) -> "Games":
         """`count` samples, as one batch of `Games`."""
         count, rng = checks.integer("count", count, 1, MAX_BATCH), checks.generator("sample_batch", rng)
-        states = np.empty((count, STATE.itemsize), np.uint8)
-        batch_calls.determinize(self._state, rng.random((count, PACK)), states)
+        states = self._state[None].repeat(count, 0)
+        batch_calls.determinize(states, rng.random((count, PACK)))
         return Games._of(states, self._scoring)
 
     def after(self, move: AnyMove) -> "View | None":
@@ -632,7 +632,7 @@ class Games:
     _scoring: Scoring
 
     def __init__(self) -> None:
-        raise TypeError("Games come from view.sample_batch(count, rng) or Games.of([game, ...])")
+        raise TypeError("Games come from view.sample_batch(count, rng), views.sample(rng) or Games.of([game, ...])")
 
     @classmethod
     def of(cls, games: Iterable[Game]) -> Self:
@@ -825,6 +825,28 @@ class Views:
     def won(self) -> NDArray[np.bool_]:
         """bool `[B]`: which games are won."""
         return _read_only(self.completed == RUNS)
+
+    @cached_property
+    def progress(self) -> NDArray[np.float64]:
+        """float64 `[B]`: the potential of the `"shaped"` reward, the win included. A move earns the change in it."""
+        progress = np.empty(len(self))
+        batch_calls.write_progress(self._states(), progress)
+        return _read_only(progress)
+
+    def key(self) -> NDArray[np.uint64]:
+        """uint64 `[B]`: a hash of each position, whatever the order of the columns and the score.
+
+        `avoid_repeats` masks the actions that lead to a key that the game has had.
+        """
+        keys = np.empty(len(self), np.uint64)
+        batch_calls.write_keys(self._states(), keys)
+        return keys
+
+    def sample(self, rng: np.random.Generator) -> Games:
+        """A determinization of each row: `Games` that fit these views, each with a uniform shuffle of its own."""
+        rng, states = checks.generator("sample", rng), self._states()
+        batch_calls.determinize(states, rng.random((len(self), PACK)))
+        return Games._of(states, self._scoring)
 
     def observe(self, observation: str | Observation = "cards") -> Any:
         """These positions as a vector environment with that `observation` shows them."""

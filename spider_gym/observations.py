@@ -150,6 +150,11 @@ class Observer:
 def _resolve(observation: object) -> Observation | None:
     if isinstance(observation, str) and observation in OBSERVATIONS:
         return _BUILT_IN.get(observation)
+    if isinstance(observation, str) and observation == "views":
+        raise UsageError(
+            'observation="views" is only for a search, in spider_agents.from_policy(fn, observation="views"). From a'
+            " vector environment, envs.unwrapped.views() gives the Views; Observation(function, space) observes them"
+        )
     found = custom.load(str(observation)) if custom.is_custom(observation) else observation
     if isinstance(found, Observation):
         return found

@@ -11,39 +11,15 @@ from numpy.typing import ArrayLike, NDArray
 
 from spider_gym import checks, custom
 from spider_gym.checks import UsageError
-from spider_gym.core._numba.jit import float64, int64, kernel, uint64
+from spider_gym.core._numba.jit import float64, kernel
 from spider_gym.core.episodes import Episode, Pay, Rows
-from spider_gym.core.rules import won
-from spider_gym.core.state import COLUMNS, PACK, RUN, State
+from spider_gym.core.potentials import score, win
+from spider_gym.core.potentials import shaped as shaped
+from spider_gym.core.state import State
 from spider_gym.game import Views
 
-_FACE_DOWN_AT_START = 44
-
-
-@kernel
-def _score(state: State) -> float:
-    return float64(state.score)
-
-
-@kernel
-def _win(state: State) -> float:
-    return 1.0 if won(state) else 0.0
-
-
-@kernel
-def shaped(state: State) -> float:
-    """A win, plus progress that rises by exactly 1 from a fresh deal to a win."""
-    progress = RUN * int64(state.completed)  # a lifted run: its twelve links, and one for the lift
-    for column in range(COLUMNS):
-        cards, hidden = state.cards[column], int64(state.hidden[column])
-        progress -= hidden
-        for index in range(hidden + 1, int64(state.height[column])):
-            progress += cards[uint64(index - 1)] == cards[uint64(index)] + 1
-    return _win(state) + progress / (PACK + _FACE_DOWN_AT_START)
-
-
 # A built-in reward is the change in a potential of the state, so no cycle of moves can earn anything.
-REWARDS: dict[str, Callable[[State], float]] = {"score": _score, "win": _win, "shaped": shaped}
+REWARDS: dict[str, Callable[[State], float]] = {"score": score, "win": win, "shaped": shaped}
 
 
 @functools.cache

@@ -5,6 +5,7 @@ import json
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
 
@@ -25,8 +26,8 @@ def example(name):
     return importlib.import_module(f"examples.{name}")
 
 
-def test_an_agent_plays_whole_games_from_the_command_line(capsys):
-    name = "examples.rollout_agent:RolloutAgent"
+@pytest.mark.parametrize("name", ["examples.rollout_agent:RolloutAgent", "examples.policy_search:agent"])
+def test_an_agent_plays_whole_games_from_the_command_line(name, capsys):
     assert main(["eval", name, "--suits", "1", "--games", "1", "--validation", "--json"]) == 0
     (result,) = json.loads(capsys.readouterr().out)["results"]
     assert result["games"] == 1
@@ -45,6 +46,32 @@ class TestRolloutAgent:
             spider_agents.evaluate(agent, 1, [10_000], seed, max_steps=12).games[0].replay.moves for seed in (0, 0, 1)
         )
         assert first == again != other
+
+
+class TestPolicySearch:
+    def moves(self, agent, seed=0):
+        result = spider_agents.evaluate(agent, 2, range(10_000, 10_004), seed, max_steps=40)
+        return [game.replay.moves for game in result.games]
+
+    def test_its_seed_fixes_its_play(self):
+        agent = example("policy_search").agent()
+        assert self.moves(agent) == self.moves(agent) != self.moves(agent, seed=1)
+
+    def test_it_departs_from_the_policy_only_where_it_searches(self):
+        agent, ppo = example("policy_search").agent, spider_agents.make("ppo")
+        assert self.moves(agent(min_prior=0.6)) == self.moves(ppo) != self.moves(agent())
+
+    def test_it_masks_a_child_as_the_environment_then_does(self):
+        class Checked(example("policy_search").PolicySearch):
+            def __call__(self, views, masks, games):
+                if self.seen:  # A position that it foresaw comes before the search has noted it.
+                    assert np.array_equal(self.masks(views.sample(self.rng), games), masks)
+                    repeats.append((views.action_masks() & ~masks).sum())
+                return super().__call__(views, masks, games)
+
+        search, repeats = Checked(spider_agents.make("ppo")), []
+        self.moves(spider_agents.from_policy(search, observation="views", avoid_repeats=True))
+        assert sum(repeats) > 0
 
 
 class TestTheCheckOfLearning:

@@ -8,18 +8,12 @@ from spider_gym.core._numba.jit import jit_entry, uint64
 from spider_gym.core._numba.records import local_record
 from spider_gym.core.actions import ACTION_SETS, Mask
 from spider_gym.core.deals import STRIDE, mix
+from spider_gym.core.hashing import Hashes, position_key
 from spider_gym.core.information_set import as_visible, fill_unseen, pack_visible, unpack_visible
 from spider_gym.core.playouts import greedy_move, random_move
+from spider_gym.core.potentials import shaped
 from spider_gym.core.rules import NO_MOVE, play
-from spider_gym.core.state import (
-    COLUMNS,
-    HIGHEST_CARD,
-    RUN,
-    StateBytes,
-    as_state,
-    card_of,
-    copy_state,
-)
+from spider_gym.core.state import COLUMNS, HIGHEST_CARD, RUN, StateBytes, as_state, card_of
 
 _FACE_DOWN = -1
 _new_counts = local_record(np.dtype([("unseen", "u1", HIGHEST_CARD + 1)]))
@@ -62,10 +56,21 @@ def count_unseen(states: StateBytes, counts: NDArray[np.int8]) -> None:
 
 
 @jit_entry
-def determinize(concealed: StateBytes, uniform: NDArray[np.float64], states: StateBytes) -> None:
+def determinize(states: StateBytes, uniform: NDArray[np.float64]) -> None:
     for row in range(len(states)):
-        copy_state(as_state(states[row]), as_state(concealed))
         fill_unseen(as_state(states[row]), uniform[row])
+
+
+@jit_entry
+def write_progress(states: StateBytes, progress: NDArray[np.float64]) -> None:
+    for row in range(len(states)):
+        progress[row] = shaped(as_state(states[row]))
+
+
+@jit_entry
+def write_keys(states: StateBytes, keys: Hashes) -> None:
+    for row in range(len(states)):
+        keys[row] = position_key(as_state(states[row]))
 
 
 @jit_entry

@@ -46,6 +46,15 @@ def position_hash(state: State, columns: Hashes) -> int:
 
 
 @kernel
+def position_key(state: State) -> int:
+    """The position's hash with the rest of what a player sees, but for the score. It holds across deals and games."""
+    rest = int64(state.suits) + 8 * int64(state.deals_left)
+    for run in range(int64(state.completed)):
+        rest += 64 << 4 * int64(state.foundations[run])  # four bits count each suit's runs
+    return position_hash(state, new_hashes().columns) + mix(uint64(rest) * STRIDE)
+
+
+@kernel
 def hash_after(state: State, now: int, columns: Hashes, move: int) -> int:
     """The position's hash once a move's cards are carried, before any flip or lift, from the hashes before."""
     src, dst, count = unpack_move(move)

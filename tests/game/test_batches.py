@@ -7,9 +7,10 @@ from collections import Counter
 import numpy as np
 import pytest
 
-from positions import endgame, midgame, playable, position
+from envs import make_vec
+from positions import endgame, midgame, playable, position, reshuffled
 from spider_agents import evaluate, make
-from spider_gym import ACTIONS, DEAL, Game, Games, IllegalMove, Move, Scoring, UsageError, Views
+from spider_gym import ACTIONS, DEAL, Game, Games, IllegalMove, Move, Scoring, UsageError, View, Views
 
 RANKS, SUITS = "A23456789TJQK", "SHDC"
 ARRAYS = ("cards", "height", "hidden", "top", "movable", "unseen", "deals_left", "suits", "completed", "score", "won")
@@ -53,7 +54,7 @@ def test_views_never_change():
     views = batch.views()
     batch.step([100])
     assert (views.deals_left[0], batch.views().deals_left[0]) == (5, 4)
-    for name in ARRAYS:
+    for name in (*ARRAYS, "progress"):
         with pytest.raises(ValueError, match="read-only"):
             getattr(pickle.loads(pickle.dumps(views)), name)[0] = 0
 
@@ -92,6 +93,78 @@ def test_a_batch_of_samples_is_that_many_samples():
     view, one_by_one = midgame(4, 10_000).view(), rng()
     expected = [view.sample(one_by_one).to_dict() for _ in range(5)]
     assert [game.to_dict() for game in view.sample_batch(5, rng())] == expected
+
+
+def test_a_sample_of_each_row_fits_its_view_and_knows_no_hidden_card(games):
+    views, one_by_one = Games.of(games).views(), rng()
+    twins = Games.of(reshuffled(game, 0) for game in games).views()
+    expected = [game.view().sample(one_by_one).to_dict() for game in games]
+    assert [game.to_dict() for game in views.sample(rng())] == expected
+    assert [game.to_dict() for game in twins.sample(rng())] == expected
+    assert list(views.sample(rng()).views()) == list(views)
+    assert np.array_equal(twins.progress, views.progress) and np.array_equal(twins.key(), views.key())
+
+
+def random_play(games, steps):
+    """Before each step of random play under avoid_repeats: the live rows, their views and masks; then what followed."""
+    options = {"observation": "features", "reward": "shaped", "avoid_repeats": True, "autoreset_mode": "Disabled"}
+    envs, choices = make_vec(len(games), deals=games, **options).unwrapped, rng()
+    masks, live = envs.reset(seed=0)[1]["action_mask"] != 0, np.arange(len(games))
+    for _ in range(steps):
+        before = envs.views()
+        _, rewards, terminated, truncated, infos = envs.step((masks * choices.random(masks.shape)).argmax(1))
+        yield live, before[live], masks[live], envs.views()[live], rewards[live]
+        masks, live = infos["action_mask"] != 0, np.flatnonzero(~(terminated | truncated))
+
+
+def test_the_change_in_progress_is_the_shaped_reward(games):
+    wins = 0
+    for _, before, _, after, rewards in random_play([*games, *[endgame("KS..2S", "AS")] * 20], 60):
+        assert np.array_equal(after.progress - before.progress, rewards)
+        wins += after.won.sum()
+    assert wins
+
+
+def test_avoid_repeats_masks_the_actions_that_lead_to_a_key_that_the_game_has_had(games):
+    seen, repeats = set(), 0  # It is never cleared, though the games pass reveals, runs and deals.
+    for live, views, masks, _, _ in random_play(games, 60):
+        seen.update(zip(live, views.key(), strict=True))
+        rows, actions = views.action_masks().nonzero()
+        children = views.sample(rng()).take(rows)
+        children.step(actions)
+        repeated = [child in seen for child in zip(live[rows], children.views().key(), strict=True)]
+        assert repeated == (~masks[rows, actions]).tolist()
+        repeats += sum(repeated)
+    assert repeats > 1000
+
+
+def test_keys_are_equal_where_the_keys_of_single_views_are(games):
+    record = midgame(4, 10_000).view().to_dict()
+    spades = {"columns": [["??"] * 12 + ["AS"]] + [[]] * 9, "stock": [], "suits": 2}
+    records = [
+        record,
+        record | {"columns": record["columns"][::-1], "score": 7},
+        spades | {"foundations": list("SSSHHHH")},
+        spades | {"foundations": list("HHHHSSS")},
+        spades | {"foundations": list("SSSSSSS"), "suits": 1},
+        spades | {"foundations": list("SHHDDCC"), "suits": 4},
+    ]
+    two_runs = {"columns": [["??"] * 25 + ["AS"]] + [[]] * 9, "stock": [], "suits": 2}
+    records += [two_runs | {"foundations": list(lifted)} for lifted in ("SSHHHH", "SSSHHH")]
+    views = [*map(View.from_dict, records), *(game.view() for game in games)]
+    keys = Views.of(views).key()
+    assert keys.dtype == np.uint64 and keys[0] == keys[1] and keys[2] == keys[3]
+    assert (keys[:, None] == keys).tolist() == [[one.key() == other.key() for other in views] for one in views]
+
+
+def test_a_search_may_be_left_with_an_empty_batch():
+    views = Views.of([])
+    children = views.sample(rng())
+    children.step([])
+    assert len(children) == len(children.views()) == 0
+    assert views.progress.shape == views.key().shape == (0,)
+    probabilities, values = make("ppo").predict(views.observe("pieces"), children.action_masks())
+    assert (probabilities.shape, values.shape) == ((0, 211), (0,))
 
 
 def test_stepping_a_batch_is_playing_each_game(games):
@@ -190,6 +263,7 @@ def test_a_view_can_follow_a_move_only_if_it_shows_no_card():
         (lambda batch: batch.playout(-1, rng()), UsageError, "depth"),
         (lambda batch: batch.playout(1, 0), UsageError, "default_rng"),
         (lambda batch: batch.playout(1, rng(), "best"), UsageError, "'greedy'"),
+        (lambda batch: batch.views().sample(0), UsageError, "default_rng"),
         (lambda batch: batch[0].view().sample_batch(10**9, rng()), UsageError, "count"),
     ],
 )

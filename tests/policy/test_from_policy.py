@@ -5,7 +5,7 @@ import pytest
 
 from positions import endgame
 from spider_agents import evaluate, from_policy, make
-from spider_gym import UNDO, Game, IllegalMove, Scoring
+from spider_gym import UNDO, Game, IllegalMove, Scoring, SpiderEnv, UsageError
 
 DEALS = range(10_000, 10_008)
 
@@ -40,6 +40,59 @@ def test_a_batch_plays_as_one_view_at_a_time_does(options):
         reset, act = agent.reset, agent.act
 
     assert moves(evaluate(agent, 1, DEALS)) == moves(evaluate(OneAtATime(), 1, DEALS))
+
+
+class RandomSearch:
+    """A function of views that uses its seed, the games' indices and a determinization."""
+
+    def reset(self, seed):
+        self.rng, self.steps = np.random.default_rng(seed), collections.Counter()
+
+    def __call__(self, views, masks, games):
+        self.steps.update(games.tolist())
+        rows, actions = masks.nonzero()
+        children, scores = views.sample(self.rng).take(rows), np.full(masks.shape, -np.inf)
+        children.step(actions)
+        scores[rows, actions] = children.views().progress
+        return scores.argmax(1)
+
+
+@pytest.mark.parametrize("options", [{}, {"avoid_repeats": True}])
+def test_a_function_of_views_gets_the_positions_and_masks_that_a_policy_does(options):
+    agent = from_policy(lambda views, masks: by_observation(views.observe(), masks), observation="views", **options)
+
+    class OneAtATime:
+        reset, act = agent.reset, agent.act
+
+    expected = moves(evaluate(from_policy(by_observation, **options), 1, DEALS))
+    assert moves(evaluate(agent, 1, DEALS)) == moves(evaluate(OneAtATime(), 1, DEALS)) == expected
+    assert agent.env_options == options
+
+
+def test_a_search_is_seeded_and_told_its_games():
+    agent = from_policy(search := RandomSearch(), observation="views", avoid_repeats=True)
+    first, again, other = (evaluate(agent, 2, DEALS, seed) for seed in (0, 0, 1))
+    assert moves(first) == moves(again) != moves(other)
+    assert search.steps == {index: game.moves for index, game in enumerate(other.games)}
+
+
+@pytest.mark.slow
+def test_a_search_plays_the_same_on_workers():
+    agent, deals = from_policy(RandomSearch(), observation="views"), range(10_000, 10_260)
+    assert moves(evaluate(agent, 2, deals, workers=2, max_steps=5)) == moves(evaluate(agent, 2, deals, max_steps=5))
+
+
+def test_views_are_for_from_policy_alone_and_show_no_hidden_card():
+    with pytest.raises(UsageError, match="open_cards cannot go with"):
+        from_policy(first_action, observation="views", open_cards=True)
+    for mistake in (SpiderEnv, lambda **options: make("ppo", **options)):
+        with pytest.raises(UsageError, match=r'from_policy\(fn, observation="views"\)'):
+            mistake(observation="views")
+
+
+def test_the_bundled_policy_names_the_discount_and_the_reward_that_its_values_use():
+    policy = make("ppo")
+    assert (policy.gamma, policy.env_options["reward"]) == (0.997, "shaped")
 
 
 def test_the_policy_gets_live_games_alone_in_fixed_batches():

@@ -156,7 +156,8 @@ class Runner:
             if self.cancelled():
                 raise CancelledError
             with Attribution(self.name, place):
-                actions = agent.choose(games.observations(), games.masks(), chunk.start + live)
+                shown = games.views() if agent.takes_views else games.observations()
+                actions = agent.choose(shown, games.masks(), chunk.start + live)
                 masked = games.step(actions)  # This calls a custom reward or observation.
             for row in masked.tolist():
                 game, action = games.game(row), int(actions[live.searchsorted(row)])

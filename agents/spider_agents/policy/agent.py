@@ -77,13 +77,23 @@ class Viewer:
 
 
 class PolicyAgent:
-    """What `from_policy` returns. `evaluate` calls `choose` on batches; `act` serves one View at a time."""
+    """What `from_policy` returns. `evaluate` calls `choose` on batches; `act` serves one View at a time.
 
-    def __init__(self, policy: Policy, env_options: dict[str, Any]) -> None:
+    Attributes:
+        takes_views: Whether the policy gets `Views` in place of the environment's observations.
+    """
+
+    takes_views: bool = False
+
+    def __init__(self, policy: Policy, env_options: dict[str, Any], *, takes_views: bool = False) -> None:
         if not callable(policy):
             raise UsageError(f"from_policy needs a function of (observations, masks), not {checks.show(policy)}")
         self._policy, self._env_options, self._options = policy, env_options, Options.of(env_options)
-        self.name = name_of(policy)
+        if takes_views and self._options.open_cards:
+            raise UsageError(
+                'open_cards cannot go with observation="views", since Views hold no hidden card: leave one out'
+            )
+        self.name, self.takes_views = name_of(policy), takes_views
         self.patience = self._options.patience
         self._takes_games, self._viewer = _takes_games(policy), Viewer(self._options)
         self._resets = 0  # `act` numbers its games by this
@@ -127,7 +137,8 @@ class PolicyAgent:
         legal = viewer.mask(view)
         if not legal.any():
             return None
-        action = int(self.choose(viewer.observations(view), legal[None].copy(), game)[0])
+        shown = Views.of([view]) if self.takes_views else viewer.observations(view)
+        action = int(self.choose(shown, legal[None].copy(), game)[0])
         move = viewer.to_move(view, action)
         if not legal[action]:
             reason = "there is no move to undo" if move == UNDO else f"{move} repeats a position"
@@ -151,8 +162,13 @@ def from_policy(fn: Policy, /, **env_options: Any) -> PolicyAgent:
 
     Finished games leave the batch, so a row is not always the same game. A policy with memory takes a third parameter,
     named `games`, which says which game each row is: its index in the evaluation's deals, [B].
+
+    With `observation="views"`, `fn` gets the games' `Views` in place of observations, as a batched search needs.
     """
-    return PolicyAgent(fn, env_options)
+    takes_views = isinstance(observation := env_options.get("observation"), str) and observation == "views"
+    if takes_views:
+        del env_options["observation"]  # No environment has it.
+    return PolicyAgent(fn, env_options, takes_views=takes_views)
 
 
 class Network(Protocol):
@@ -209,12 +225,14 @@ class TrainedPolicy(PolicyAgent):
         A policy with memory takes each row for the first position of a game.
         """
         masks, count = np.asarray(masks), self._options.action_count
-        if masks.ndim != 2 or masks.shape[1] != count or not len(masks) or masks.dtype.kind not in "biuf":
+        if masks.ndim != 2 or masks.shape[1] != count or masks.dtype.kind not in "biuf":
             raise UsageError(
                 f"predict takes a batch, with masks of shape (B, {count}), not {masks.shape}."
                 " For one position, give observation[None] and mask[None]"
             )
         batch = _checked_batch(self._options.observation_space(), observations, len(masks))
+        if not len(masks):  # as when a search has no position to ask about
+            return np.empty((0, count), np.float32), np.empty(0, np.float32)
         logits, values = self._network.fresh()(batch, masks != 0, np.arange(len(masks)))
         return _probabilities(logits, masks != 0), np.where(masks.any(1), values, np.float32(0))
 
