@@ -14,8 +14,8 @@ from spider_agents import evaluate
 from spider_agents.evaluation import BENCHMARK_DEALS, VALIDATION_DEALS
 from spider_app.cli.agents import load_agents
 
-GAMES = dict.fromkeys(["random", "greedy", "heuristic", "ppo", "planner@fast", "planner@default"], 1000)
-GAMES["planner@strong"] = 500
+GAMES = dict.fromkeys(["random", "greedy", "heuristic", "ppo"], 2000)
+GAMES |= {"planner@fast": 1000, "planner@default": 1000, "planner@strong": 500}
 BANDS = 5
 
 
@@ -46,10 +46,10 @@ def main(names: list[str]) -> None:
         stored: dict[str, Any] = {
             "source": source,
             "benchmark": {key: store.figures(each) for key, each in results.items()},
+            "wins": {key: store.wins(each) for key, each in results.items()},
         }
         if name.startswith("planner"):
             stored["calibration"] = {key: list(calibration(*store.estimates(each))) for key, each in results.items()}
-            stored["wins"] = {key: store.wins(each) for key, each in results.items()}
         store.add("agents", name, stored)
 
 

@@ -8,6 +8,7 @@ from spider_agents.evaluation.results import Evaluation, GameResult
 from spider_agents.evaluation.tables import table
 from spider_agents.policy.agent import from_policy
 from spider_agents.registry import make
+from spider_agents.scoreboard import baseline
 from spider_agents.solver.search import solve
 from spider_agents.text import TextAgent
 
@@ -19,6 +20,7 @@ __all__ = [
     "GameResult",
     "TextAgent",
     "aggregate",
+    "baseline",
     "compare",
     "evaluate",
     "from_policy",

@@ -16,7 +16,7 @@ try:
     import spider_gym
     from spider_agents.evaluation.failures import raised_in_custom_code
     from spider_agents.workers import describe
-    from spider_app.cli import bench, dataset, evaluate, play, plot, train, warm, watch
+    from spider_app.cli import bench, dataset, evaluate, play, plot, scoreboard, train, warm, watch
     from spider_app.cli.common import DISK_FULL, SuitsGroup, note
     from spider_app.cli.positions import hint, solve
     from spider_gym.checks import MissingExtra, UsageError
@@ -40,6 +40,7 @@ class _Commands(SuitsGroup):
 app = typer.Typer(cls=_Commands, add_completion=False, context_settings={"help_option_names": ["-h", "--help"]})
 app.add_typer(train.app, name="train")
 app.command("eval")(evaluate.eval_command)
+app.command()(scoreboard.scoreboard)
 app.command()(plot.plot)
 app.command()(watch.watch)
 app.command()(play.play)

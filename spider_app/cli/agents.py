@@ -198,6 +198,15 @@ def _load(name: str, shared: dict[str, Any]) -> AgentSpec:
     return AgentSpec(name, agent, spider_gym.__version__, options)
 
 
+def agent_from(maker: str, weights: Path) -> Agent:
+    """What a user's function, named as module:function, makes of a file of weights."""
+    if not _IMPORT.fullmatch(maker) or not callable(function := _import(maker)):
+        raise UsageError(f"--agent takes a function of a file of weights, as in my_module:load, not {maker!r}")
+    with Attribution(maker, lambda: f"as it made the agent of {weights}"):
+        made = function(weights)
+    return as_agent(made)
+
+
 def _budget(text: str) -> int | str:
     number = text.replace(",", "").replace("_", "")
     return int(number) if number.isdecimal() else text.lower()
@@ -269,11 +278,11 @@ def find_groups(arguments: Sequence[str], agents: Sequence[str]) -> Groups:
             raise UsageError(f"--group takes NAME=PATTERN, as in --group mine='runs/a*', not {argument!r}")
         if name in agents:
             raise UsageError(f"{name} names both a group and an agent: give the group another name")
-        groups[name] = list(dict.fromkeys([*groups.get(name, []), *_runs(pattern)]))
+        groups[name] = list(dict.fromkeys([*groups.get(name, []), *matching_runs(pattern)]))
     return groups
 
 
-def _runs(pattern: str) -> list[str]:
+def matching_runs(pattern: str) -> list[str]:
     """A budget or options after the pattern go to each run. With no wildcard, it is any one agent."""
     source = AgentName.parse(pattern).source
     suffix = pattern.removeprefix(source)

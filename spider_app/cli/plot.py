@@ -4,13 +4,14 @@ import enum
 import math
 import re
 import warnings
+from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from spider_agents.training.record import VALIDATION, Curve, band, curves_of, read_record
-from spider_app.cli.agents import Groups, find_groups
+from spider_app.cli.agents import find_groups
 from spider_app.cli.common import check_outputs, note
 from spider_app.cli.reports import check_figure_path, label, save_figure, suit_words
 from spider_gym.checks import UsageError
@@ -60,11 +61,12 @@ def plot(
     for place, name in enumerate(panels, 1):
         axes = figure.add_subplot(rows, columns, place)
         for index, (recipe, members) in enumerate(recipes.items()):
-            _draw(axes, recipe, [curves[run][name] for run in members if name in curves[run]], f"C{index}")
+            draw_runs(axes, recipe, [curves[run][name] for run in members if name in curves[run]], f"C{index}")
             if lacking := [run for run in members if name not in curves[run]]:
                 warnings.warn(f"there is no curve {name} in {', '.join(lacking)}", stacklevel=1)
-        _finish(axes, name, x)
-    _add_legend(figure, recipes)
+        finish_panel(axes, name, x)
+    names = [label(name, 32) + f" ({len(runs)} runs, 95% band)" * (len(runs) > 1) for name, runs in recipes.items()]
+    add_legend(figure, names, [f"C{index}" for index in range(len(names))])
     save_figure(figure, picture)
     note(f"Wrote {picture}")
 
@@ -100,7 +102,7 @@ def _panels(wanted: list[str], known: list[str]) -> list[str]:
     return panels
 
 
-def _draw(axes: "Axes", recipe: str, curves: list[Curve], colour: str) -> None:
+def draw_runs(axes: "Axes", recipe: str, curves: list[Curve], colour: str) -> None:
     """One run as a line; or several as faint lines, under their mean and its band."""
     mean = band(curves) if curves else None
     for curve in curves:
@@ -117,7 +119,7 @@ def _draw(axes: "Axes", recipe: str, curves: list[Curve], colour: str) -> None:
         )
 
 
-def _finish(axes: "Axes", name: str, x: Axis) -> None:
+def finish_panel(axes: "Axes", name: str, x: Axis) -> None:
     from matplotlib.ticker import EngFormatter, PercentFormatter
 
     match = _BY_SUITS.fullmatch(name)
@@ -136,11 +138,10 @@ def _finish(axes: "Axes", name: str, x: Axis) -> None:
     axes.spines[["top", "right"]].set_visible(False)
 
 
-def _add_legend(figure: "Figure", recipes: Groups) -> None:
+def add_legend(figure: "Figure", names: Iterable[str], colours: Iterable[str], columns: int = 2) -> None:
     from matplotlib.lines import Line2D
 
-    lines = [Line2D([], [], color=f"C{index}", linewidth=2) for index in range(len(recipes))]
-    names = [label(name, 32) + f" ({len(runs)} runs, 95% band)" * (len(runs) > 1) for name, runs in recipes.items()]
-    legend = figure.legend(lines, names, loc="outside lower center", ncols=2, frameon=False, fontsize=9)
+    lines = [Line2D([], [], color=colour, linewidth=2) for colour in colours]
+    legend = figure.legend(lines, list(names), loc="outside lower center", ncols=columns, frameon=False, fontsize=9)
     for text in legend.get_texts():
         text.set_parse_math(False)

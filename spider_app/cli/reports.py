@@ -64,7 +64,7 @@ def print_tables(
 ) -> None:
     evaluations = sorted(evaluations, key=lambda each: (each.suits, -each.win_rate, -each.mean_runs))
     out.print(caption, style="bold", soft_wrap=True)
-    _print_table(
+    print_table(
         ["suits", "agent", "won", "95% interval", "runs", "score\nwon", "score\nlost", "moves", "ms a\ngame"],
         map(_figures, evaluations),
     )
@@ -73,7 +73,7 @@ def print_tables(
     _print_endings(evaluations)
     if groups:
         out.print("\nGroups of runs, with intervals over seeds and deals", style="bold", soft_wrap=True)
-        _print_table(["suits", "group", "seeds", "won", "95% interval", "worst\nrun", "best\nrun"], map(_group, groups))
+        print_table(["suits", "group", "seeds", "won", "95% interval", "worst\nrun", "best\nrun"], map(_group, groups))
     if comparisons:
         _print_comparisons(comparisons)
 
@@ -87,14 +87,14 @@ def _print_endings(evaluations: Sequence[Evaluation]) -> None:
         return [str(each.suits), _marked(each), *counts, *limit_cells(each, limits)]
 
     out.print("\nHow the games ended", style="bold")
-    _print_table(["suits", "agent", *endings, *(_LIMIT_HEADINGS[name] for name in limits)], map(row, evaluations))
+    print_table(["suits", "agent", *endings, *(_LIMIT_HEADINGS[name] for name in limits)], map(row, evaluations))
 
 
 def _print_comparisons(pairs: Sequence[Comparison]) -> None:
     out.print("\nA against B on the same deals, in points of win rate", style="bold", soft_wrap=True)
     many = len({name for pair in pairs for name in (pair.a, pair.b)}) > _MAX_FOR_ALL_PAIRS
     shown = [pair for pair in pairs if pair.b == pairs[0].b or not many]
-    _print_table(["suits", "A", "B", "A - B", "95% interval", "only A\nwon", "only B\nwon"], map(_difference, shown))
+    print_table(["suits", "A", "B", "A - B", "95% interval", "only A\nwon", "only B\nwon"], map(_difference, shown))
     for words in dict.fromkeys(map(_unequal_words, (pair for pair in shown if pair.unequal))):
         out.print(words, soft_wrap=True)
     if many:
@@ -147,7 +147,7 @@ def _difference(pair: Comparison) -> list[str]:
     ]
 
 
-def _print_table(headers: Sequence[str], rows: Iterable[list[str]]) -> None:
+def print_table(headers: Sequence[str], rows: Iterable[list[str]]) -> None:
     """The rows come in groups by their first cell. Names fold in a narrow terminal; figures are never cut."""
     columns = [
         Column(header, overflow="fold")

@@ -11,7 +11,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from spider_agents.evaluation.results import Evaluation, PickledByFields, with_marks
+from spider_agents.evaluation.results import Evaluation, GameResult, PickledByFields, with_marks
 from spider_agents.evaluation.statistics import Wins, difference_over_seeds, over_seeds
 from spider_gym import checks
 from spider_gym.checks import UsageError
@@ -49,7 +49,7 @@ class Aggregate(PickledByFields):
     @functools.cached_property
     def interval(self) -> tuple[float, float]:
         """The 95% interval for the recipe's win rate, over both seeds and deals."""
-        return over_seeds(_wins(self), self.evaluations[0]._repeats)
+        return over_seeds(wins_of(self), self.evaluations[0]._repeats)
 
     def summary(self) -> dict[str, Any]:
         """The settings and the figures, as a plain dict that `json.dumps` takes. `"games"` counts those of one run."""
@@ -156,7 +156,7 @@ def compare(a: Measured, b: Measured) -> Comparison:
             )
     first, second = runs_of(a)[0], runs_of(b)[0]
     _check_same_games([first, second])
-    ours, theirs = _wins(a), _wins(b)
+    ours, theirs = wins_of(a), wins_of(b)
     games, pairs = ours.shape[1], len(ours) * len(theirs)
     alone = [int(won.sum(0) @ (~lost).sum(0)) for won, lost in ((ours, theirs), (theirs, ours))]
     only_a, only_b = (count if pairs == 1 else count / pairs for count in alone)
@@ -180,7 +180,7 @@ def _unequal(first: Mapping[str, Any], second: Mapping[str, Any]) -> dict[str, t
     return {name: (value, second[name]) for name, value in first.items() if value != second[name]}
 
 
-def _wins(result: Measured) -> Wins:
+def wins_of(result: Measured) -> Wins:
     return np.array([[game.won for game in run.games] for run in runs_of(result)], np.bool_)
 
 
@@ -197,5 +197,12 @@ def _check_same_games(evaluations: Sequence[Evaluation]) -> None:
 def _is_same_run(first: Evaluation, second: Evaluation) -> bool:
     if first.agent != second.agent and sum(game.moves for game in first.games) < _MOVES_TO_TELL_RUNS_APART:
         return False
-    pairs = zip(first.games, second.games, strict=True)
-    return all(ours.won == theirs.won and ours.replay.moves == theirs.replay.moves for ours, theirs in pairs)
+    return all(_course(ours) == _course(theirs) for ours, theirs in zip(first.games, second.games, strict=True))
+
+
+def _course(game: GameResult) -> tuple[object, ...]:
+    return (
+        game.won,
+        game.moves,
+        None if game.replay is None else game.replay.moves,
+    )  # A baseline's games have no replay.

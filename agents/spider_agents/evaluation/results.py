@@ -57,7 +57,7 @@ class GameResult(PickledByFields):
         seconds: The time that the game took. A policy's games share their batch's time equally.
         ending: `"won"`, `"no moves"`, `"gave up"`, `"patience"`, `"step limit"` or `"illegal"`.
         error: Why the last move was refused, if the ending is `"illegal"`.
-        replay: The whole game.
+        replay: The whole game. The results of `baseline` have None.
     """
 
     deal: int | None
@@ -229,6 +229,8 @@ class Evaluation(PickledByFields):
 
         An older evaluation at `path` is replaced. Another file of spider-gym's, such as a results log, is refused.
         """
+        if self.games[0].replay is None:
+            raise UsageError("a baseline has no replays to save: call spider_agents.baseline again, or use to_records")
         check_replaceable(path, FORMAT)
         header = json_line({"format": FORMAT, "version": VERSION} | self._settings())
         files.write_atomically(path, b"".join([header, *(game._to_line() for game in self.games)]))

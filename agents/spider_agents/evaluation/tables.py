@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
 from typing import Any, Literal
 
 from spider_agents.evaluation.comparison import Aggregate, Measured, compare, runs_of
@@ -22,6 +23,40 @@ _LATEX = str.maketrans(
 )
 
 
+@dataclass(frozen=True)
+class Style:
+    """How a table is written in one format: "markdown", "latex", or "plain" for cells that a terminal lays out."""
+
+    format: str
+
+    @property
+    def percent(self) -> str:
+        return "\\%" if self.format == "latex" else "%"
+
+    def text(self, text: str) -> str:
+        """A user's text, which stays text."""
+        line = "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
+        if self.format == "latex":
+            return re.sub("-(?=-)", "-{}", line.translate(_LATEX))  # Two hyphens would make a dash.
+        return _MARKDOWN.sub(r"\\\g<0>", line).translate(_HTML) if self.format == "markdown" else line
+
+    def points(self, value: float, interval: tuple[float, float], *, signed: bool = False) -> list[str]:
+        """Two cells: a share in points, and its interval."""
+        numbers = (f"{100 * x:{'+z.1f' if signed else '.1f'}}" for x in (value, *interval))
+        middle, low, high = (f"${number}$" if self.format == "latex" else number for number in numbers)
+        return [middle, f"{low} to {high}"]
+
+    def table(self, rows: list[list[str]], words: int = 1) -> str:
+        """The first row has the headings. The first `words` columns align left, and the rest right."""
+        figures = len(rows[0]) - words
+        if self.format == "markdown":
+            rule = [":--"] * words + ["--:"] * figures
+            return "\n".join(f"| {' | '.join(row)} |" for row in (rows[0], rule, *rows[1:]))
+        heading, *body = (" & ".join(row) + r" \\" for row in rows)
+        begin = rf"\begin{{tabular}}{{{'l' * words}{'r' * figures}}}"
+        return "\n".join([begin, r"\toprule", heading, r"\midrule", *body, r"\bottomrule", r"\end{tabular}"])
+
+
 def table(
     results: Iterable[Measured] | Mapping[str, Measured],
     format: Literal["markdown", "latex"] = "markdown",
@@ -38,17 +73,12 @@ def table(
         format: `"markdown"`, or `"latex"` for a `tabular` that needs the booktabs package.
         baseline: The name of a row. Each other row of that suit count shows its win rate less the baseline's.
     """
-    latex = checks.one_of("a table's format", format, ("markdown", "latex")) == "latex"
+    style = Style(checks.one_of("a table's format", format, ("markdown", "latex")))
     named = _named(results)
     baselines = _baselines(named, baseline)
     seeds = any(isinstance(result, Aggregate) for _, result in named)
     limits = unusual_limits(runs_of(result)[0] for _, result in named)
-    escape, percent = (_latex_text, "\\%") if latex else (_markdown_text, "%")
-
-    def figures(value: float, interval: tuple[float, float], style: str) -> list[str]:
-        middle, low, high = ((f"${100 * x:{style}}$" if latex else f"{100 * x:{style}}") for x in (value, *interval))
-        return [middle, f"{low} to {high}"]
-
+    escape, percent = style.text, style.percent
     heading = ["agent", "suits", "deals", *map(escape, limits), *["seeds"] * seeds, "games"]
     heading += [f"won ({percent})", f"95{percent} interval"]
     if baseline is not None:
@@ -58,12 +88,12 @@ def table(
         first, *others = runs_of(result)
         row = [escape(with_marks(name, open_cards=first.open_cards, undo=first.undo)), str(first.suits), first.deals]
         row += [*limit_cells(first, limits), *[str(1 + len(others))] * seeds, f"{len(first.games):,}"]
-        row += figures(result.win_rate, result.interval, ".1f")
+        row += style.points(result.win_rate, result.interval)
         if name != baseline and result.suits in baselines:
             pair = compare(result, baselines[result.suits])
-            row += figures(pair.difference, pair.interval, "+z.1f")
+            row += style.points(pair.difference, pair.interval, signed=True)
         rows.append(row + [""] * (len(heading) - len(row)))
-    return _latex(rows) if latex else _markdown(rows)
+    return style.table(rows)
 
 
 def unusual_limits(evaluations: Iterable[Evaluation]) -> list[str]:
@@ -99,26 +129,3 @@ def _named(results: Any) -> list[tuple[str, Measured]]:
         )
     names = listed if isinstance(results, Mapping) else [result.agent for result in measured]
     return list(zip(map(str, names), measured, strict=True))
-
-
-def _one_line(text: str) -> str:
-    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
-
-
-def _markdown_text(text: str) -> str:
-    return _MARKDOWN.sub(r"\\\g<0>", _one_line(text)).translate(_HTML)
-
-
-def _latex_text(text: str) -> str:
-    return re.sub("-(?=-)", "-{}", _one_line(text).translate(_LATEX))  # Two hyphens would make a dash.
-
-
-def _markdown(rows: list[list[str]]) -> str:
-    rule = [":--", *["--:"] * (len(rows[0]) - 1)]
-    return "\n".join(f"| {' | '.join(row)} |" for row in (rows[0], rule, *rows[1:]))
-
-
-def _latex(rows: list[list[str]]) -> str:
-    heading, *body = (" & ".join(row) + r" \\" for row in rows)
-    begin = rf"\begin{{tabular}}{{l{'r' * (len(rows[0]) - 1)}}}"
-    return "\n".join([begin, r"\toprule", heading, r"\midrule", *body, r"\bottomrule", r"\end{tabular}"])

@@ -32,6 +32,7 @@ class PolicyNetwork(nn.Module):
     """
 
     learned_from: str | None = "rewards"  # the label that a file of its weights gets; `load_weights` sets it
+    start_from: str | None = None  # what `load_weights` last put in it, for a run's record
 
     def __init__(self, architecture: Architecture, precision: torch.dtype = torch.float32) -> None:
         super().__init__()

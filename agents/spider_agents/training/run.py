@@ -21,6 +21,7 @@ import torch
 from spider_agents import tensors
 from spider_agents.agent import as_agent
 from spider_agents.evaluation import VALIDATION_DEALS, evaluate
+from spider_agents.policy.weights import stored_options
 from spider_agents.tensors import BEST, CHECKPOINT, Tensors
 from spider_agents.training import devices
 from spider_agents.training.checkpoints import RunFolder, TrainingState
@@ -212,8 +213,11 @@ class Run(Generic[S]):
                 rate from `run.progress`.
         """
         self._model, self._make_agent = model, _agent_maker(agent)
-        env_options = getattr(self._make_agent(), "env_options", {}) if isinstance(model, PolicyNetwork) else {}
-        self._metadata = describe(model, env_options) | dict(metadata or {})
+        env_options = getattr(self._make_agent(), "env_options", {})
+        self._metadata = describe(model, env_options if isinstance(model, PolicyNetwork) else {}) | dict(metadata or {})
+        self.record["env_options"] = stored_options(env_options)
+        if self._on_disk is None:
+            self.record["start_from"] = getattr(model, "start_from", None)
         self._state = TrainingState(stored_part(model, self._metadata), parts)
         self.record["precision"] = str(getattr(model, "precision", torch.float32)).removeprefix("torch.")
         with self._files.locked():

@@ -59,7 +59,7 @@ def load_weights(model: Any, path: FilePath) -> None:
     except UsageError as error:
         raise UsageError(f"the weights of {path} do not fit this {type(policy).__name__}: {error}") from None
     if network is not None:
-        network.learned_from = metadata.get("learned_from")
+        network.learned_from, network.start_from = metadata.get("learned_from"), str(path)
 
 
 def _check_same(ours: Architecture, theirs: Architecture, is_sb3: bool) -> None:

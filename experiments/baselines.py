@@ -1,0 +1,93 @@
+"""Train and evaluate the scoreboard's baselines: about five core-hours in all. Run it again, and it goes on.
+
+python experiments/baselines.py ppo --steps 1000000 --suits 2     # one row
+python experiments/baselines.py --tune                            # the choice of each learning rate
+"""
+
+import argparse
+import json
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+
+import spider_agents
+import store
+from spider_agents import protocol, scoreboard
+from spider_agents.protocol import FinishedRun
+from spider_agents.training.record import RECORD
+from spider_gym.checks import SUIT_COUNTS
+
+COMMANDS = {
+    "ppo": "spider-gym train ppo",
+    "pqn": "python examples/pqn.py",
+    "ppo-score": "spider-gym train ppo --reward score",
+    "sb3-mlp": "spider-gym train sb3 --policy MlpPolicy --learning-rate 0.004",
+}
+# Each trainer's own learning rate, with half and twice that.
+RATES = {"ppo": 0.003, "pqn": 0.002, "ppo-score": 0.003, "sb3-mlp": 0.002}
+TUNING = "--suits 2 --steps 1000000 --seed 100 --threads 1 --validation-games 1000"
+_PROGRAMS = {"spider-gym": [sys.executable, "-m", "spider_app.cli"], "python": [sys.executable]}
+
+
+def training_suits(steps: int, suits: int) -> list[int]:
+    """At the larger budget, one run learns all three tasks."""
+    return [suits] if steps == protocol.BUDGETS[0] else list(SUIT_COUNTS)
+
+
+def command(name: str, steps: int, suits: int) -> str:
+    """What trains a row's runs, less their `--seed` and `--out`."""
+    listed, points = " ".join(map(str, training_suits(steps, suits))), 5 if steps == protocol.BUDGETS[0] else 10
+    validation = f"--validate-steps {steps // points} --validation-games 200"
+    return f"{COMMANDS[name]} --suits {listed} --steps {steps} --threads 1 {validation}"
+
+
+def train(line: str, folder: Path) -> FinishedRun:
+    record = json.loads((folder / RECORD).read_bytes()) if (folder / RECORD).exists() else None
+    if record is None or record["steps"] < record["settings"]["steps"]:
+        program, *words = shlex.split(line)
+        resume = [] if record is None else ["--resume"] if program == "python" else ["--resume", str(folder)]
+        subprocess.run([*_PROGRAMS[program], *words, "--out", str(folder), *resume], cwd=store.ROOT, check=True)
+    return FinishedRun.read(folder)
+
+
+def remake(name: str, steps: int, suits: int, ray: str | None) -> None:
+    played, line = [], command(name, steps, suits)
+    for seed in range(protocol.SEEDS):
+        folder = f"{name}-{steps}-{''.join(map(str, training_suits(steps, suits)))}-{seed}"
+        run = train(f"{line} --seed {seed}", store.RUNS / "baselines" / folder)
+        agent = spider_agents.make("ppo", path=run.weights)
+        played.append((run, spider_agents.evaluate(agent, suits, protocol.DEALS, ray=ray)))
+    scoreboard.store(name, steps, played, command=line, machine=store.hardware(), precision=run.record["precision"])
+    print(steps, spider_agents.baseline(name, suits=suits, steps=steps), flush=True)
+
+
+def tune(name: str) -> None:
+    tried = {}
+    for rate in (RATES[name] / 2, RATES[name], RATES[name] * 2):
+        run = train(f"{COMMANDS[name]} {TUNING} --learning-rate {rate}", store.RUNS / "tuning" / f"{name}-{rate}")
+        tried[str(rate)] = {key: run.record["validation"][-1][key]["2"] for key in ("win_rate", "mean_runs")}
+    store.add("tuning", name, {"rates": tried})
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("names", nargs="*", default=list(COMMANDS), help=f"of {', '.join(COMMANDS)}; by default all")
+    parser.add_argument("--steps", type=int, nargs="+", choices=protocol.BUDGETS, default=protocol.BUDGETS)
+    parser.add_argument("--suits", type=int, nargs="+", choices=SUIT_COUNTS, default=SUIT_COUNTS)
+    parser.add_argument("--ray", metavar="ADDRESS", help="evaluate on a Ray cluster")
+    parser.add_argument("--tune", action="store_true")
+    args = parser.parse_args()
+    if unknown := set(args.names) - COMMANDS.keys():
+        parser.error(f"there is no baseline {min(unknown)}: give some of {', '.join(COMMANDS)}")
+    for name in args.names:
+        if args.tune:
+            tune(name)
+            continue
+        for steps in (steps for steps in args.steps if steps in scoreboard.BASELINES[name]):
+            for suits in args.suits:
+                remake(name, steps, suits, args.ray)
+
+
+if __name__ == "__main__":
+    main()
