@@ -8,12 +8,13 @@ import torch
 
 import spider_agents
 from spider_agents import tensors
-from spider_agents.planner import checkpoints, model, selfplay
-from spider_agents.planner.model import ValueNetwork, make_batch
+from spider_agents.planner import checkpoints, selfplay
 from spider_agents.planner.nnue.network import DEAL_NOW, PLAY_ON, VALUE_OF_PROGRESS, quantize
 from spider_agents.planner.selfplay import ADJUDICATED, LOSS, SAMPLE, TD_PARAMS, VICTORY, is_sound, set_targets
 from spider_agents.planner.workspace import search_params
-from spider_agents.training import train_planner
+from spider_agents.training import planner_network, train_planner
+from spider_agents.training.planner_network import ValueNetwork, make_batch
+from spider_agents.training.transfer import CpuBags
 
 TINY = {"suits": [2], "games": 4, "budget": 20, "buffer_size": 1000, "validation_games": 2, "validation_budget": 20}
 
@@ -83,11 +84,7 @@ def test_the_embeddings_gradient_is_that_of_torchs_own_embedding_bag(played, mon
     batch, ours, torchs = make_batch(with_targets(weights, samples, 1, 1, 0.5)), *map(ValueNetwork, [weights] * 2)
     ours.loss(batch).backward()
 
-    def plain(rows, features):
-        members, offsets = map(torch.as_tensor, features.by_sum)
-        return torch.nn.functional.embedding_bag(members, rows, offsets, mode="sum", include_last_offset=True)
-
-    monkeypatch.setattr(model._EmbeddingBag, "apply", plain)
+    monkeypatch.setattr(planner_network, "bags_on", lambda device, bags: CpuBags.of(bags, learning=False))
     torchs.loss(batch).backward()
     assert all(part.any() for part in checkpoints.named(ours.flat.grad.numpy()).values())
     torch.testing.assert_close(ours.flat.grad, torchs.flat.grad)

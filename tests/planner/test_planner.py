@@ -13,9 +13,9 @@ from spider_agents import planner, tensors
 from spider_agents.planner import checkpoints
 from spider_agents.planner.checkpoints import calibrated, calibration_at
 from spider_agents.planner.decision import MAX_THREADS, extra_workspaces
-from spider_agents.planner.model import first_weights
 from spider_agents.planner.movegen import MAX_MACROS
 from spider_agents.planner.workspace import BUDGETS, MAX_BUDGET, search_params, whole_budget
+from spider_agents.training.planner_network import first_weights
 from spider_app.cli import main
 from spider_gym import DEAL, Game, Replay
 

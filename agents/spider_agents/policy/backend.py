@@ -89,9 +89,13 @@ class Backend(NamedTuple):
     sums: Callable[[Any, Any], Any]  # as `Bags.sums`
 
 
-def numpy_backend(weights: Mapping[str, NDArray[np.float32]]) -> Backend:
+def numpy_backend(weights: Mapping[str, NDArray[np.float32]], divisors: Mapping[str, NDArray[np.float32]]) -> Backend:
+    def layer(name: str, inputs: NDArray[Any]) -> Any:
+        inputs = inputs / divisors[name] if name in divisors else inputs
+        return inputs @ weights[f"{name}.weight"].T + weights[f"{name}.bias"]
+
     return Backend(
-        layer=lambda name, inputs: inputs @ weights[f"{name}.weight"].T + weights[f"{name}.bias"],
+        layer=layer,
         relu=lambda values: np.maximum(values, 0, out=values),
         leaky_relu=lambda values: np.maximum(values, LEAK * values, out=values),
         take=lambda values, index: values.take(index, 0),

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from spider_agents.policy import columns, relational
 from spider_agents.policy.backend import Backend, numpy_backend
+from spider_agents.policy.relational_features import DIVISORS
 from spider_gym import checks
 from spider_gym.checks import UsageError
 
@@ -57,6 +58,11 @@ class Architecture:
             return columns.layer_shapes(self.width)
         return relational.layer_shapes(self.width, self.layers)
 
+    @property
+    def divisors(self) -> Mapping[str, NDArray[np.float32]]:
+        """For each layer that is given counts, what it divides its inputs by."""
+        return DIVISORS if self.name == "relational" else {}
+
     def weight_shapes(self) -> dict[str, tuple[int, ...]]:
         shapes = self.layer_shapes().items()
         return {f"{name}.{part}": shape[:n] for name, shape in shapes for part, n in (("weight", 2), ("bias", 1))}
@@ -95,10 +101,11 @@ class NumpyNetwork:
     ) -> tuple[NDArray[Any], NDArray[Any]]:
         """The logits, [B, A], which are minus infinity where masked, and the values, [B]."""
         logits, values = np.full(masks.shape, -np.inf, np.float32), np.empty(len(masks), np.float32)
+        ops = numpy_backend(self._weights, self._architecture.divisors)
         for start in range(0, len(masks), _POSITIONS_A_CALL):
             rows = slice(start, start + _POSITIONS_A_CALL)
             inputs = self._architecture.inputs(observations[rows], masks[rows])
-            legal, values[rows] = self._architecture.forward(numpy_backend(self._weights), inputs)
+            legal, values[rows] = self._architecture.forward(ops, inputs)
             logits[start + inputs.rows, inputs.actions] = legal
         return logits, values
 

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from spider_agents.policy.backend import ACTION_OPTIONS, Backend, Bags, check_batch, padded
 from spider_agents.policy.relational_features import (
+    DIVISORS,
     NO_PIECE,
     MoveFeatures,
     PieceFeatures,
@@ -36,9 +37,8 @@ from spider_gym.core.state import COLUMNS, KING
 # A piece's relations, in order: itself; in its column, the pieces above it, the one beneath it and the rest below; in
 # the other columns, those that it could move onto and those that could move onto it, in another suit and in its own.
 RELATIONS = 8
-PIECE_SIZE, MOVE_SIZE, TABLE_SIZE = (
-    dtype_of(each).itemsize // 4 for each in (PieceFeatures, MoveFeatures, TableFeatures)
-)
+PIECE_SIZE, MOVE_SIZE = len(DIVISORS["piece"]), len(DIVISORS["pair"])
+TABLE_SIZE = dtype_of(TableFeatures).itemsize // 4
 MAX_POSITIONS = 2**17  # in one batch, so that the edges can be counted in 32 bits
 _HIGH, _COUNT_AT = ENCODINGS["pieces"][0].high, PIECES["pieces"].itemsize
 _as_piece, _as_move, _as_table = record_view(PieceFeatures), record_view(MoveFeatures), record_view(TableFeatures)
@@ -48,9 +48,9 @@ _PIECES_SCALE, _COLUMNS_SCALE = 1 / 16, 1 / 4  # Sums are scaled to stay near 1.
 class Graph(NamedTuple):
     """B positions, with N pieces and K legal actions, of which the first M move cards. N and M are padded."""
 
-    pieces: Any  # [N, PIECE_SIZE]; a position's are in the observation's order
+    pieces: Any  # bytes [N, PIECE_SIZE]; a position's are in the observation's order
     tables: Any  # [B, TABLE_SIZE]
-    moves: Any  # [M, MOVE_SIZE]
+    moves: Any  # bytes [M, MOVE_SIZE]
     members: Any  # B bags: each position's pieces
     owners: Any  # N bags: each piece's position
     top_relations: Any  # RELATIONS bags for each of the B * 10 top pieces
@@ -196,9 +196,9 @@ def build(observations: NDArray[Any], masks: NDArray[Any], *, relate_buried: boo
     nodes, unused = padded(pieces), Bags.blank(0, 0, 0)
     members = Bags(np.arange(pieces, dtype=np.int32), np.concatenate([[0], counts.cumsum()], dtype=np.int32), nodes)
     graph = Graph(
-        pieces=np.zeros((nodes, PIECE_SIZE), np.float32),
+        pieces=np.zeros((nodes, PIECE_SIZE), np.uint8),
         tables=np.zeros((size, TABLE_SIZE), np.float32),
-        moves=np.zeros((padded(moves), MOVE_SIZE), np.float32),
+        moves=np.zeros((padded(moves), MOVE_SIZE), np.uint8),
         members=members,
         owners=members.transposed() if relate_buried else unused,
         # Two pieces have at most two relations, whatever the observation holds.

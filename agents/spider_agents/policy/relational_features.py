@@ -1,4 +1,6 @@
-"""The relational network's inputs: numbers from 0 to 1 about each piece, each move and the table.
+"""The relational network's inputs: facts about each piece, each move and the table.
+
+Those of pieces and moves are flags and counts under 16, which keeps a batch small. The network scales the counts.
 
 A *home* for a piece is a top card one rank above its base, and a *guest* is a top piece that it would be a home for.
 Its *parent* and its *child* are a home and a guest of its own suit, on top or buried.
@@ -7,7 +9,11 @@ No input names a suit or a column. Stored weights go by the order of these field
 architecture's name.
 """
 
-from typing import Annotated, TypeAlias
+from collections.abc import Iterator
+from typing import Annotated, Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
 
 from spider_gym.core._numba.jit import int64, kernel
 from spider_gym.core._numba.records import Vector, dtype_of, local_record
@@ -16,6 +22,7 @@ from spider_gym.core.observations import MAX_PIECES, Piece, Pieces
 from spider_gym.core.state import COLUMNS, DEALS, KING, PACK, RUN, RUNS, card_of
 
 Float: TypeAlias = Annotated[float, "f4"]
+Nibble: TypeAlias = Annotated[int, "u1"]
 NO_PIECE = -1
 _RANK_SLOTS = 16  # Rank 0 stands under an ace and rank 14 over a king. No piece has either.
 
@@ -23,74 +30,91 @@ _RANK_SLOTS = 16  # Rank 0 stands under an ace and rank 14 over a king. No piece
 class Digging:
     """What it takes to move some top pieces off a column, each to a home or else to an empty column."""
 
-    needs: Annotated[Vector[float], "f4", 3]  # more than 0, 1, 2 empty columns at once
-    fills: Annotated[Vector[float], "f4", 2]  # more than 0, 1 of them stay filled
-    possible: Float  # the table has that many
-    free: Float  # it has, and none stays filled
+    needs: Annotated[Vector[int], "u1", 3]  # more than 0, 1, 2 empty columns at once
+    fills: Annotated[Vector[int], "u1", 2]  # more than 0, 1 of them stay filled
+    possible: Nibble  # the table has that many
+    free: Nibble  # it has, and none stays filled
 
 
 class Neighbours:
     """The pieces that fit on one side of a piece: its homes, or its guests."""
 
-    on_top: Annotated[Vector[float], "f4", 2]  # more than 0, 1
-    in_suit_on_top: Float
-    in_suit_reachable: Float  # digging can uncover one
-    in_suit_showing: Float
-    unseen: Float  # cards of that rank / 8
-    unseen_in_suit: Float  # / 2
+    on_top: Annotated[Vector[int], "u1", 2]  # more than 0, 1
+    in_suit_on_top: Nibble
+    in_suit_reachable: Nibble  # digging can uncover one
+    in_suit_showing: Nibble
+    unseen: Nibble  # cards of that rank
+    unseen_in_suit: Nibble
 
 
 DIGGING, NEIGHBOURS = dtype_of(Digging), dtype_of(Neighbours)
 
 
 class PieceFeatures:
-    low: Annotated[Vector[float], "f4", KING + 1]  # one-hot; the first marks an empty column
-    high: Annotated[Vector[float], "f4", KING]
-    length: Float  # / 6
-    single: Float
-    above: Annotated[Vector[float], "f4", 3]  # more than 0, 1, 2 pieces lie on it
-    breaks: Annotated[Vector[float], "f4", 2]
-    below: Float  # / 6
-    lies_on: Annotated[Vector[float], "f4", 4]  # one-hot: nothing, a face-down card, the next rank, another rank
-    face_down: Float  # / 5
-    any_face_down: Float
+    low: Annotated[Vector[int], "u1", KING + 1]  # one-hot; the first marks an empty column
+    high: Annotated[Vector[int], "u1", KING]
+    length: Nibble
+    single: Nibble
+    above: Annotated[Vector[int], "u1", 3]  # more than 0, 1, 2 pieces lie on it
+    breaks: Annotated[Vector[int], "u1", 2]
+    below: Nibble
+    lies_on: Annotated[Vector[int], "u1", 4]  # one-hot: nothing, a face-down card, the next rank, another rank
+    face_down: Nibble
+    any_face_down: Nibble
     uncover: Annotated[Digging, DIGGING]  # the pieces above it
     clear: Annotated[Digging, DIGGING]  # all of the column's pieces
-    removable: Float  # the pieces above it, and itself
-    removable_free: Float
+    removable: Nibble  # the pieces above it, and itself
+    removable_free: Nibble
     homes: Annotated[Neighbours, NEIGHBOURS]
     guests: Annotated[Neighbours, NEIGHBOURS]
-    suit_showing: Float  # ranks of its suit that are face up / 13
-    suit_whole: Float  # all 13 are
-    suit_reachable: Float  # ranks of its suit that digging can uncover / 13
-    empties: Annotated[Vector[float], "f4", 2]
-    stock_dealt: Float
-    suits: Float  # / 4
+    suit_showing: Nibble  # ranks of its suit that are face up
+    suit_whole: Nibble  # all 13 are
+    suit_reachable: Nibble  # ranks of its suit that digging can uncover
+    empties: Annotated[Vector[int], "u1", 2]
+    stock_dealt: Nibble
+    suits: Nibble
 
 
 class MoveFeatures:
-    in_suit: Float
-    whole: Float  # the whole piece moves
-    merges: Float  # both
-    lengthens: Float  # the cards end in a longer piece than they left
-    count: Float  # / 6
-    joined: Float  # the length of the piece that they end in / 13
-    completes: Float
-    to_empty: Float
-    takes_last_empty: Float
-    king_to_empty: Float
-    empties_source: Float
-    between_empties: Float  # a whole column goes to an empty one, which changes nothing
-    reveals: Float
-    reversible: Float
+    in_suit: Nibble
+    whole: Nibble  # the whole piece moves
+    merges: Nibble  # both
+    lengthens: Nibble  # the cards end in a longer piece than they left
+    count: Nibble
+    joined: Nibble  # the length of the piece that they end in
+    completes: Nibble
+    to_empty: Nibble
+    takes_last_empty: Nibble
+    king_to_empty: Nibble
+    empties_source: Nibble
+    between_empties: Nibble  # a whole column goes to an empty one, which changes nothing
+    reveals: Nibble
+    reversible: Nibble
     # The piece that is left on top of the source, after the move.
-    left_has_home: Float
-    left_has_parent: Float
-    left_has_guest: Float
-    left_has_child: Float
+    left_has_home: Nibble
+    left_has_parent: Nibble
+    left_has_guest: Nibble
+    left_has_child: Nibble
     # The target's top card, which the move covers.
-    covers_last_home: Float  # of its rank, while another top piece could use it
-    covers_parent: Float  # of another top piece
+    covers_last_home: Nibble  # of its rank, while another top piece could use it
+    covers_parent: Nibble  # of another top piece
+
+
+_RANGES = {"length": 6, "below": 6, "count": 6, "face_down": 5, "unseen": RUNS, "unseen_in_suit": 2, "suits": 4}
+_RANGES |= {"suit_showing": RUN, "suit_reachable": RUN, "joined": RUN}
+
+
+def _divisors(record: type) -> NDArray[np.float32]:
+    """What brings each feature to about 1, by the name of its field at any depth."""
+
+    def listed(layout: np.dtype[Any]) -> Iterator[int]:
+        for name in layout.names or ():
+            yield from listed(layout[name]) if layout[name].names else [_RANGES.get(name, 1)] * layout[name].itemsize
+
+    return np.array(list(listed(dtype_of(record))), np.float32)
+
+
+DIVISORS = {"piece": _divisors(PieceFeatures), "pair": _divisors(MoveFeatures)}  # by the layer that reads them
 
 
 class TableFeatures:
@@ -138,7 +162,7 @@ new_summary, _new_digger = local_record(Summary), local_record(_Digger)
 
 
 @kernel
-def _more_than(count: int, out: Vector[float]) -> None:
+def _more_than(count: int, out: Vector[Any]) -> None:
     for index in range(len(out)):
         out[index] = count > index
 
@@ -215,8 +239,8 @@ def _describe_digging(needs: int, fills: int, empties: int, out: Digging) -> Non
 
 @kernel
 def _describe_unseen(seen: Pieces, summary: Summary, rank: int, suit: int, out: Neighbours) -> None:
-    out.unseen = summary.unseen[rank] * (1 / RUNS)
-    out.unseen_in_suit = min(seen.unseen[suit, rank - 1], 2) * 0.5 if 1 <= rank <= KING else 0.0
+    out.unseen = summary.unseen[rank]
+    out.unseen_in_suit = min(seen.unseen[suit, rank - 1], 2) if 1 <= rank <= KING else 0
 
 
 @kernel
@@ -225,16 +249,16 @@ def describe_piece(seen: Pieces, summary: Summary, entry: int, upper: int, colum
     piece, empties, bottom = seen.pieces[entry], summary.empties, summary.bottom[column]
     low, high, suit = int64(piece.low), int64(piece.high), int64(piece.suit)
     _more_than(empties, out.empties)
-    out.stock_dealt, out.suits, out.low[low] = seen.deals_left == 0, seen.suits * 0.25, 1.0
+    out.stock_dealt, out.suits, out.low[low] = seen.deals_left == 0, seen.suits, 1
     if low == 0:
         return
-    out.high[max(high, 1) - 1], out.length, out.single = 1.0, (high - low + 1) * (1 / 6), low == high
+    out.high[max(high, 1) - 1], out.length, out.single = 1, high - low + 1, low == high
     _more_than(piece.above, out.above)
     _more_than(piece.breaks, out.breaks)
-    out.below = min(piece.below, 12) * (1 / 6)
-    out.face_down, out.any_face_down = min(piece.face_down, 5) * 0.2, piece.face_down > 0
+    out.below = min(piece.below, 12)
+    out.face_down, out.any_face_down = min(piece.face_down, 5), piece.face_down > 0
     under = summary.beneath[entry]
-    out.lies_on[int64(piece.face_down > 0) if under == NO_PIECE else 3 - (seen.pieces[under].low == high + 1)] = 1.0
+    out.lies_on[int64(piece.face_down > 0) if under == NO_PIECE else 3 - (seen.pieces[under].low == high + 1)] = 1
 
     if upper == NO_PIECE:
         _describe_digging(0, 0, empties, out.uncover)
@@ -256,22 +280,23 @@ def describe_piece(seen: Pieces, summary: Summary, entry: int, upper: int, colum
     _describe_unseen(seen, summary, low - 1, suit, guests)
 
     showing = count_bits(summary.showing >> card_of(0, suit) & 0xFFFF)
-    out.suit_showing, out.suit_whole = showing * (1 / RUN), showing == RUN
-    out.suit_reachable = count_bits(summary.reachable >> card_of(0, suit) & 0xFFFF) * (1 / RUN)
+    out.suit_showing, out.suit_whole = showing, showing == RUN
+    out.suit_reachable = count_bits(summary.reachable >> card_of(0, suit) & 0xFFFF)
 
 
 @kernel
 def _describe_left(seen: Pieces, src: int, dst: int, left: Piece, low: int, out: MoveFeatures) -> None:
     """The piece `left`, from the rank `low` up, against the other top pieces once the move is made."""
     moved = seen.pieces[src]
+    home = parent = guest = child = False
     for column in range(COLUMNS):
         top = moved if column == dst else seen.pieces[column]
         is_home = (column != src) & (top.low == left.high + 1)
         is_guest = (column != src) & (column != dst) & (top.low > 0) & (top.high + 1 == low)
-        out.left_has_home = max(out.left_has_home, 1.0 * is_home)  # Before Numba 0.66, `max` takes no bool.
-        out.left_has_parent = max(out.left_has_parent, 1.0 * (is_home & (top.suit == left.suit)))
-        out.left_has_guest = max(out.left_has_guest, 1.0 * is_guest)
-        out.left_has_child = max(out.left_has_child, 1.0 * (is_guest & (top.suit == left.suit)))
+        in_suit = top.suit == left.suit
+        home, parent = home | is_home, parent | (is_home & in_suit)
+        guest, child = guest | is_guest, child | (is_guest & in_suit)
+    out.left_has_home, out.left_has_parent, out.left_has_guest, out.left_has_child = home, parent, guest, child
 
 
 @kernel
@@ -283,19 +308,19 @@ def describe_move(seen: Pieces, summary: Summary, src: int, dst: int, part: int,
     whole, in_suit = count == length, (target.suit == source.suit) & (not to_empty)
     joined = count + in_suit * (target.high - target.low + 1)
     out.in_suit, out.whole, out.merges, out.lengthens = in_suit, whole, in_suit & whole, joined > length
-    out.count, out.joined, out.completes = count * (1 / 6), joined * (1 / RUN), joined == RUN
+    out.count, out.joined, out.completes = count, joined, joined == RUN
     out.to_empty, out.takes_last_empty = to_empty, to_empty & (summary.empties == 1)
     out.king_to_empty = to_empty & whole & (source.high == KING)
     if not whole:
-        out.reversible = 1.0
+        out.reversible = 1
         _describe_left(seen, src, dst, source, source.low + count, out)
     elif under != NO_PIECE:
         out.reversible = seen.pieces[under].low == source.high + 1
         _describe_left(seen, src, dst, seen.pieces[under], int64(seen.pieces[under].low), out)
     elif source.face_down:
-        out.reveals = 1.0
+        out.reveals = 1
     else:
-        out.reversible, out.empties_source, out.between_empties = 1.0, not to_empty, to_empty
+        out.reversible, out.empties_source, out.between_empties = 1, not to_empty, to_empty
     if not to_empty:
         out.covers_last_home = (summary.tops[target.low] == 1) & (summary.bases[target.low - 1] > whole)
         out.covers_parent = (summary.highs_on_top >> card_of(target.low - 1, target.suit) & 1) & (not in_suit)

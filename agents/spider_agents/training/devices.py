@@ -2,14 +2,16 @@
 
 import collections
 import contextlib
+import functools
 import os
+import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, Self, TypeVar
 
+import loky
 import torch
 from llvmlite import binding
-from numpy.typing import NDArray
 from torch import Tensor, distributed
 
 from spider_gym import checks
@@ -18,24 +20,47 @@ from spider_gym.checks import UsageError
 T = TypeVar("T")
 R = TypeVar("R")
 PRECISIONS = ("auto", "float32", "bfloat16")
-_MAX_USEFUL_THREADS = 4
+_MAX_CPU_THREADS, _MAX_HOST_THREADS = 4, 16
+_OUT_OF_MEMORY = ("out of memory", "can't allocate memory")
 
 
 def choose_device(name: str) -> torch.device:
-    """The device of that name, tried once. Under `torchrun`, "cuda" is the GPU of this process's local rank."""
-    chosen = name
+    """The device of that name, tried once; "auto" is the first that works. Under `torchrun`, "cuda" is this rank's."""
     if name == "auto":
-        chosen = "cuda" if torch.cuda.is_available() else "mps" if torch.backends.mps.is_available() else "cpu"
+        for candidate, present in (("cuda", torch.cuda.is_available()), ("mps", torch.backends.mps.is_available())):
+            try:
+                if present:
+                    return choose_device(candidate)
+            except UsageError as error:
+                warnings.warn(f"auto passes over {candidate}, as {str(error).rpartition(':')[0]}", stacklevel=2)
+        return torch.device("cpu")
     try:
-        device = torch.device(chosen)
+        device = torch.device(name)
         if device.type == "cuda":  # Touching plain "cuda" first would open a context on GPU 0 in every process.
             index = int(os.environ.get("LOCAL_RANK", 0)) if device.index is None else device.index
             torch.cuda.set_device(device := torch.device("cuda", index))
-        torch.zeros(1, device=device).cpu()
-    except (RuntimeError, AssertionError, AttributeError, ImportError) as error:
+        if device.type != "cpu":
+            _rehearse(device)
+    except (RuntimeError, AssertionError, AttributeError, ImportError, TypeError) as error:
         reason = str(error).partition("\n")[0][:200]
         raise UsageError(f"torch cannot use the device {name!r} ({reason}): give cpu, or auto") from None
     return device
+
+
+def _rehearse(device: torch.device) -> None:
+    """The operations of an update that a device or an older system is likeliest to lack."""
+    values = torch.ones(2, device=device, requires_grad=True)
+    rows = torch.zeros(2, dtype=torch.int32, device=device).cumsum(0, dtype=torch.int32)
+    highest = values.new_zeros(1).scatter_reduce_(0, rows.long(), values.detach(), "amax")
+    torch.autograd.backward(highest.index_add(0, rows, values.index_select(0, rows)))
+    torch.optim.Adam([values], fused=True).step()
+    values.cpu()
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    """Only CUDA has a class for it."""
+    said = isinstance(error, RuntimeError) and any(words in str(error) for words in _OUT_OF_MEMORY)
+    return said or isinstance(error, torch.OutOfMemoryError | MemoryError)
 
 
 def choose_precision(name: str, device: torch.device) -> torch.dtype:
@@ -47,52 +72,76 @@ def choose_precision(name: str, device: torch.device) -> torch.dtype:
     return torch.bfloat16 if name == "bfloat16" else torch.float32
 
 
-def on_device(array: NDArray[Any], device: torch.device) -> Tensor:
-    """A copy from pinned memory lets the CPU go on while it travels."""
-    tensor = torch.from_numpy(array)
-    return tensor.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else tensor.to(device)
+def thread_count(wanted: int | None, device: torch.device) -> int:
+    """By default this process's share of the cores. `torchrun` sets OMP_NUM_THREADS to 1, so there that is ignored."""
+    if wanted is not None:
+        return wanted
+    cores = torch.get_num_threads()
+    if Processes.is_launched():
+        cores = max(cores, loky.cpu_count() // int(os.environ["LOCAL_WORLD_SIZE"]))
+    return min(cores, _MAX_CPU_THREADS if device.type == "cpu" else _MAX_HOST_THREADS)
 
 
 @contextlib.contextmanager
-def torch_threads(count: int | None) -> Iterator[None]:
+def torch_threads(count: int) -> Iterator[None]:
     before = torch.get_num_threads()
-    torch.set_num_threads(count or min(before, _MAX_USEFUL_THREADS))
+    torch.set_num_threads(count)
     try:
         yield
     finally:
         torch.set_num_threads(before)
 
 
-class Background:
-    """Shares out torch's threads: half to an actor, and half to the learner. A single one does everything in turn."""
+class Threads:
+    """Shares out a trainer's threads, inside a `with`.
 
-    def __init__(self, device: torch.device) -> None:
-        self._threads = torch.get_num_threads()
-        self._ahead = 0 if device.type == "cpu" else self._threads - 1
-        self._pool = ThreadPoolExecutor(1 + self._ahead)
+    The actor plays in a thread of its own, beside the learner. On the CPU each gets half of the threads. On CUDA the
+    actor also has its own stream, so that waiting for its actions does not wait for the learner. Two threads on MPS can
+    abort the process, so on any other device they take turns. With a device, all threads share the host's work.
+    """
+
+    def __init__(self, device: torch.device, count: int) -> None:
+        self._count, self.host = count, 1 if device.type == "cpu" else count
+        self._overlaps = count > 1 and device.type in ("cpu", "cuda")
+        self._stream = torch.cuda.Stream(device) if device.type == "cuda" else None  # type: ignore[no-untyped-call]
+        # A new thread's current device is GPU 0, where pinning memory would open a context.
+        begin = functools.partial(torch.cuda.set_device, device) if device.type == "cuda" else None
+        self._actor, self._pool = (ThreadPoolExecutor(size, initializer=begin) for size in (1, self.host))
 
     def __enter__(self) -> Self:
-        torch.set_num_threads(max(self._threads // 2, 1))
+        self._before = torch.get_num_threads()
+        torch.set_num_threads(max(self._count // 2, 1))
         return self
 
     def __exit__(self, *_: object) -> None:
+        self._actor.shutdown()
         self._pool.shutdown(cancel_futures=True)
-        torch.set_num_threads(self._threads)
+        torch.set_num_threads(self._before)
 
-    def submit(self, work: Callable[..., R], *arguments: Any) -> Future[R]:
-        future = self._pool.submit(work, *arguments)
-        if self._threads == 1:
-            future.result()
-        return future
+    def act(self, work: Callable[[], R]) -> Callable[[], R]:
+        """Begin the actor's work, after all that the device has been given so far. The result waits for its end."""
+        if not self._overlaps:
+            result = work()
+            return lambda: result
+        if self._stream is None:
+            return self._actor.submit(work).result
+        self._stream.wait_stream(torch.cuda.current_stream())
+
+        def on_its_stream() -> R:
+            with torch.cuda.stream(self._stream):
+                return work()
+
+        return self._actor.submit(on_its_stream).result
 
     def map(self, work: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
-        if not self._ahead:
+        """The host's work on each item, in order, with a few done ahead."""
+        if self.host == 1:
             yield from map(work, items)
             return
         pending = collections.deque[Future[R]]()
         for item in items:
             pending.append(self._pool.submit(work, item))
-            if len(pending) > self._ahead:
+            if len(pending) > self.host:
                 yield pending.popleft().result()
         yield from (future.result() for future in pending)
 
@@ -101,9 +150,14 @@ class Processes:
     """The processes that `torchrun` started, as a context that joins them. Without `torchrun` there is one."""
 
     def __init__(self) -> None:
-        is_launched = distributed.is_available() and distributed.is_torchelastic_launched()
-        self.rank, self.count = (int(os.environ["RANK"]), int(os.environ["WORLD_SIZE"])) if is_launched else (0, 1)
+        self.rank, self.count = (
+            (int(os.environ["RANK"]), int(os.environ["WORLD_SIZE"])) if self.is_launched() else (0, 1)
+        )
         self._owns_group = self.count > 1 and not distributed.is_initialized()
+
+    @staticmethod
+    def is_launched() -> bool:
+        return distributed.is_available() and distributed.is_torchelastic_launched()
 
     def __enter__(self) -> Self:
         if self._owns_group:  # Waiting for the first process goes through Gloo, which has no ten-minute time-out.

@@ -1,6 +1,7 @@
 """Our policy networks in torch, with their action distribution and their optimizers."""
 
-from typing import Any, NamedTuple
+import copy
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -9,9 +10,10 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from spider_agents.policy.agent import TrainedPolicy
-from spider_agents.policy.backend import HEADS, LEAK, Backend, Bags
+from spider_agents.policy.backend import HEADS, LEAK, Backend
 from spider_agents.policy.network import SIZES, Architecture, NumpyNetwork
-from spider_agents.training.devices import choose_device, choose_precision, on_device
+from spider_agents.training.devices import choose_device, choose_precision
+from spider_agents.training.transfer import PackedInputs, fixed_size
 from spider_gym import checks
 
 MASKED = -1e8  # the score of a masked action, as in sb3-contrib. Minus infinity would make an entropy NaN.
@@ -21,6 +23,7 @@ _GAINS = {"move": 0.01, "command": 0.01, "value": 0.1, "context": 0.5, "pair": 2
 _GAINS |= {"source": 1.0, "target": 1.0, "ends": 1.0, "relate": 1.0, "spread": 0.3}
 
 _MOMENTUM, _WEIGHT_DECAY = 0.9, 0.05
+_SMALL_MATRIX = 64  # On a CPU, setting up a product in bfloat16 costs more than it saves up to this size.
 _ADAM_STEP = 0.2  # the root mean square of a typical step of Adam's, in learning rates
 _QUINTIC, _ITERATIONS = (3.4445, -4.775, 2.0315), 5  # from Keller Jordan and others, who introduced Muon
 
@@ -41,10 +44,12 @@ class PolicyNetwork(nn.Module):
             self.add_module(name, layer := nn.Linear(inputs, outputs))
             nn.init.orthogonal_(layer.weight, _GAINS.get(name.rstrip("_0123456789"), 2**0.5))
             nn.init.zeros_(layer.bias)
+            if name in architecture.divisors:
+                layer.register_buffer("divisors", torch.tensor(architecture.divisors[name]), persistent=False)
 
     @property
     def device(self) -> torch.device:
-        return next(self.parameters()).device
+        return self.get_parameter("value.bias").device
 
     def forward(self, observations: Tensor | NDArray[Any], masks: Tensor | NDArray[Any]) -> tuple[Tensor, Tensor]:
         """Each action's score, [B, A], and each position's value, [B], from observations [B, D] and masks [B, A].
@@ -52,17 +57,20 @@ class PolicyNetwork(nn.Module):
         A masked action scores -1e8, so it vanishes in a softmax and loses every argmax.
         """
         masks = _as_array(masks)
-        inputs = self.inputs(_as_array(observations), masks)
+        inputs = self.inputs(_as_array(observations), masks).expand(self.precision)
         logits, values = self._run(inputs)
-        return logits.new_full(masks.shape, MASKED).index_put_((inputs.rows, inputs.actions), logits), values
+        return _dense(logits, inputs.rows, inputs.actions, *masks.shape), values
 
     def agent(self, **env_options: Any) -> TrainedPolicy:
         """An agent that takes the best-scored action under a copy of the present weights.
 
         `env_options` are those of the environment that the network trained in. `avoid_repeats` is on unless you say.
+        It plays in float32: in NumPy if the network is on the CPU, and otherwise on the network's device.
         """
-        weights = {name: tensor.numpy(force=True).copy() for name, tensor in self.state_dict().items()}
         options = {"observation": self.architecture.observation, "avoid_repeats": True} | env_options
+        if self.device.type != "cpu":
+            return TrainedPolicy(_DeviceNetwork(self), options)
+        weights = {name: tensor.numpy(force=True).copy() for name, tensor in self.state_dict().items()}
         return TrainedPolicy(NumpyNetwork(weights), options)
 
     def optimizers(self, learning_rate: float, name: str = "muon") -> dict[str, torch.optim.Optimizer]:
@@ -78,30 +86,22 @@ class PolicyNetwork(nn.Module):
         muon = Muon(hidden, learning_rate, self.precision)
         return {"muon": muon, "muon_adam": torch.optim.Adam(others, learning_rate, **ADAM)}
 
-    def inputs(self, observations: NDArray[Any], masks: NDArray[Any]) -> Any:
-        """What `policy_and_values` takes. It is worked out on the CPU with no weights, so another thread may do it.
+    def inputs(self, observations: NDArray[Any], masks: NDArray[Any]) -> PackedInputs:
+        """What `policy_and_values` takes. Making it touches neither the weights nor the device."""
+        return PackedInputs(self.architecture.inputs(observations, masks), len(masks), self.device)
 
-        With gradients on, it also has what the backward pass needs.
-        """
-        inputs: Any = self.architecture.inputs(observations, masks)
-        return inputs._make(self._converted(part, torch.is_grad_enabled()) for part in inputs)
-
-    def policy_and_values(self, inputs: Any) -> tuple["LegalActions", Tensor]:
-        logits, values = self._run(inputs)
-        return LegalActions(logits, inputs.rows, inputs.actions, len(values)), values
-
-    def _converted(self, part: Any, learning: bool) -> Any:
-        if isinstance(part, Bags):
-            transposed = self._converted(part.transposed(), False) if learning else None
-            return _TorchBags(self._converted(part.indices, False), self._converted(part.offsets, False), transposed)
-        tensor = on_device(part, self.device)
-        return tensor.to(self.precision) if part.dtype == np.float32 else tensor
+    def policy_and_values(self, inputs: PackedInputs) -> tuple["LegalActions", Tensor]:
+        expanded = inputs.expand(self.precision)
+        logits, values = self._run(expanded)
+        return LegalActions(logits, expanded.rows, expanded.actions, len(values)), values
 
     def _layer(self, name: str, inputs: Tensor) -> Tensor:
-        layer: Any = self.get_submodule(name)
-        if name in HEADS:  # An advantage is a small difference of values, which bfloat16 would round away.
+        layer = getattr(self, name)
+        weight = layer.weight / layer.divisors if name in self.architecture.divisors else layer.weight
+        if name == "value":  # An advantage is a small difference of values, which bfloat16 would round away.
             inputs = inputs.float()
-        return functional.linear(inputs, layer.weight.to(inputs.dtype), layer.bias.to(inputs.dtype))
+        outputs = functional.linear(inputs, weight.to(inputs.dtype), layer.bias.to(inputs.dtype))
+        return outputs.float() if name in HEADS else outputs
 
     def _run(self, inputs: Any) -> tuple[Tensor, Tensor]:
         """The logits of the legal actions, [K], and the values, [B]."""
@@ -111,7 +111,7 @@ class PolicyNetwork(nn.Module):
             leaky_relu=lambda values: functional.leaky_relu_(values, LEAK),
             take=lambda values, index: values.index_select(0, index),
             join=torch.cat,
-            sums=_TorchBags.sums,
+            sums=lambda bags, values: bags.sums(values),
         )
         return self.architecture.forward(ops, inputs)
 
@@ -150,6 +150,31 @@ class RelationalNetwork(PolicyNetwork):
         self.to(place)
 
 
+class _DeviceNetwork:
+    """A copy of a network, as it plays on its device."""
+
+    def __init__(self, network: PolicyNetwork) -> None:
+        self._network = copy.deepcopy(network).requires_grad_(False)
+        self._network.precision = torch.float32
+
+    def __call__(self, observations: Any, masks: NDArray[Any], games: object) -> tuple[NDArray[Any], NDArray[Any]]:
+        rows = np.arange(fixed_size(len(masks))) % len(masks)  # Finished games leave the batch.
+        logits, values = PolicyNetwork.forward(self._network, observations[rows], masks[rows])
+        both = torch.cat([logits, values[:, None]], 1).numpy(force=True)[: len(masks)]
+        return both[:, :-1], both[:, -1]
+
+    def played(self, games: object, actions: object) -> None:
+        pass
+
+    def fresh(self) -> Self:
+        return self
+
+
+def _dense(entries: Tensor, rows: Tensor, actions: Tensor, size: int, action_count: int) -> Tensor:
+    """The legal actions' entries in their places, [B, A]."""
+    return entries.new_full((size + 1, action_count), MASKED).index_put_((rows, actions), entries)[:size]
+
+
 def _as_array(values: Tensor | NDArray[Any]) -> NDArray[Any]:
     return values.numpy(force=True) if isinstance(values, Tensor) else np.asarray(values)
 
@@ -158,22 +183,25 @@ class LegalActions:
     """A distribution over each row's legal actions. A softmax over those few costs a tenth of one over all actions."""
 
     def __init__(self, logits: Tensor, rows: Tensor, actions: Tensor, size: int) -> None:
-        """The first three are [K], with an entry for each legal action of the `size` rows."""
+        """The first three are [K], with an entry for each legal action. Padding has the row `size`, past the last."""
         self.rows, self.actions, self._size = rows, actions, size
-        logits = logits - self._highest(logits.detach())
-        self.log_probs = logits - self._total(logits.exp()).index_select(0, rows).log()
+        logits = logits - self._highest(logits.detach()).index_select(0, rows)
+        self.log_probs = logits - self._totals(logits.exp()).index_select(0, rows).log()
 
     def _highest(self, values: Tensor) -> Tensor:
-        """For each entry, the highest value in its row."""
-        highest = values.new_full((self._size,), MASKED).scatter_reduce_(0, self.rows, values, "amax")
-        return highest.index_select(0, self.rows)
+        return values.new_full((self._size + 1,), MASKED).scatter_reduce_(0, self.rows, values, "amax")
+
+    def _totals(self, values: Tensor) -> Tensor:
+        return values.new_zeros(self._size + 1).index_add(0, self.rows, values)
 
     def _total(self, values: Tensor) -> Tensor:
-        return values.new_zeros(self._size).index_add(0, self.rows, values)
+        return self._totals(values)[: self._size]
 
     def _best(self, keys: Tensor) -> Tensor:
-        best = torch.where(keys == self._highest(keys), self.actions, torch.iinfo(torch.int64).max)
-        return best.new_zeros(self._size).scatter_reduce_(0, self.rows, best, "amin", include_self=False)
+        """The first of each row's actions with the highest key, or 0 if it has none. MPS cannot reduce integers."""
+        is_best = keys == self._highest(keys).index_select(0, self.rows)
+        negated = self._highest(torch.where(is_best, -self.actions.float(), MASKED))[: self._size]
+        return torch.where(negated > MASKED, -negated, 0).long()
 
     def mode(self) -> Tensor:
         return self._best(self.log_probs.detach())
@@ -184,43 +212,19 @@ class LegalActions:
         return self._best(self.log_probs.detach() - noise.log_().neg_().log_())
 
     def log_prob(self, actions: Tensor) -> Tensor:
-        return self._total(self.log_probs * (self.actions == actions.index_select(0, self.rows)))
+        taken = actions.index_select(0, self.rows.clamp(max=self._size - 1))
+        return self._total(self.log_probs * (self.actions == taken))
 
     def entropy(self) -> Tensor:
         return -self._total(self.log_probs * self.log_probs.exp())
 
     def probability_of(self, wanted: Tensor) -> Tensor:
         """The probability, [B], of taking any of the actions marked in `wanted`, [B, A]."""
-        return self._total(self.log_probs.exp() * wanted[self.rows, self.actions])
+        return self._total(self.log_probs.exp() * wanted[self.rows.clamp(max=self._size - 1), self.actions])
 
     def dense(self, action_count: int) -> Tensor:
         """The log-probabilities, [B, A]."""
-        dense = self.log_probs.new_full((self._size, action_count), MASKED)
-        return dense.index_put_((self.rows, self.actions), self.log_probs)
-
-
-class _TorchBags(NamedTuple):
-    indices: Tensor
-    offsets: Tensor
-    transposed: "_TorchBags | None"  # where gradients are wanted
-
-    def sums(self, values: Tensor) -> Tensor:
-        if self.transposed is not None:
-            return _Sums.apply(values, self)  # type: ignore[no-untyped-call, no-any-return]
-        return functional.embedding_bag(self.indices, values, self.offsets, mode="sum", include_last_offset=True)
-
-
-class _Sums(torch.autograd.Function):
-    """The gradient of a sum over bags is a sum over the transposed bags, which is far faster than torch's scatter."""
-
-    @staticmethod
-    def forward(ctx: Any, values: Tensor, bags: _TorchBags) -> Tensor:
-        ctx.transposed = bags.transposed
-        return bags._replace(transposed=None).sums(values.detach())
-
-    @staticmethod
-    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None]:
-        return ctx.transposed.sums(gradient.contiguous()), None
+        return _dense(self.log_probs, self.rows, self.actions, self._size, action_count)
 
 
 class Muon(torch.optim.Optimizer):
@@ -241,7 +245,9 @@ class Muon(torch.optim.Optimizer):
                 state["momentum"] = torch.zeros_like(matrix)
             ahead = matrix.grad.lerp(state["momentum"].lerp_(matrix.grad, 1 - _MOMENTUM), _MOMENTUM)
             size = group["lr"] * _ADAM_STEP * max(matrix.shape) ** 0.5
-            matrix.mul_(1 - group["lr"] * _WEIGHT_DECAY).sub_(_orthogonal(ahead.to(self._precision)), alpha=size)
+            if not matrix.is_cpu or min(matrix.shape) > _SMALL_MATRIX:
+                ahead = ahead.to(self._precision)
+            matrix.mul_(1 - group["lr"] * _WEIGHT_DECAY).sub_(_orthogonal(ahead), alpha=size)
 
 
 def _orthogonal(matrix: Tensor) -> Tensor:

@@ -15,11 +15,11 @@ from numpy.typing import NDArray
 
 from spider_agents import planner, tensors
 from spider_agents.planner import checkpoints
-from spider_agents.planner.model import ValueNetwork, first_weights, make_batch
 from spider_agents.planner.nnue.network import FlatWeights, NetworkBytes, quantize
 from spider_agents.planner.selfplay import GAME, SAMPLE, TD_PARAMS, Records, is_sound, play_games, set_targets
 from spider_agents.planner.workspace import WIN_WEIGHT, search_params
 from spider_agents.tensors import Tensors
+from spider_agents.training.planner_network import ValueNetwork, first_weights, make_batch
 from spider_agents.training.record import win_rates
 from spider_agents.training.run import Report, Run, RunSettings
 from spider_agents.workers import MAX_WORKERS, Pool, make_pool
@@ -157,9 +157,15 @@ class _Trainer:
         self._set_targets(
             weights, count if self._since_refresh else max(self._in_use, min(count, self._buffer.capacity))
         )
-        losses = [self._learn() for _ in range(-(-int(count * settings.replay_ratio) // settings.batch_size))]
+        # Reading from a device waits for it, so that is done only around the round's updates.
+        done = int(self._adam.state[self._parameter].get("step", 0))
+        averaged, losses = torch.tensor(self._playing).to(self._run.device), []
+        for update in range(-(-int(count * settings.replay_ratio) // settings.batch_size)):
+            losses.append(self._learn(done + update + 1))
+            averaged.lerp_(self._parameter.detach(), _AVERAGING)
+        self._playing[:] = averaged.numpy(force=True)
         self._run.spend("learning", time.perf_counter() - began)
-        return losses
+        return torch.stack(losses).tolist() if losses else []
 
     def update(self) -> None:
         """The network learns from each round of games while the next is played."""
@@ -182,18 +188,16 @@ class _Trainer:
         run.record["games"] = run.record.get("games", 0) + len(games)
         run.advance(0, loss=float(np.mean(losses)), **win_rates("win_rate", games["suits"], games["won"]))
 
-    def _learn(self) -> float:
+    def _learn(self, updates: int) -> torch.Tensor:
         settings = self._run.settings
         batch = self._buffer.sample(self._rng, settings.batch_size, self._in_use)
         self._adam.zero_grad()
         loss = self._network.loss(make_batch(batch))
         loss.backward()  # type: ignore[no-untyped-call]
-        updates = float(self._adam.state[self._parameter].get("step", 0)) + 1
         falling = max(0.05, 1 - self._run.progress)
         self._adam.param_groups[0]["lr"] = settings.learning_rate * min(1, updates / _WARM_UP_UPDATES) * falling
         self._adam.step()
-        torch.from_numpy(self._playing).lerp_(self._parameter.detach().cpu(), _AVERAGING)
-        return loss.item()
+        return loss.detach()
 
     def training(self) -> contextlib.AbstractContextManager[None]:
         return self._run.training(

@@ -3,12 +3,12 @@
 import collections
 import contextlib
 import copy
+import functools
 import itertools
 import math
 import os
 import time
-from collections.abc import Callable, Generator
-from concurrent.futures import Future
+from collections.abc import Callable, Generator, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Annotated, Any, NamedTuple
 
@@ -21,12 +21,14 @@ from spider_agents import planner
 from spider_agents.evaluation import VALIDATION_DEALS, evaluate
 from spider_agents.policy.agent import TrainedPolicy
 from spider_agents.policy.network import OBSERVATIONS, Architecture
+from spider_agents.policy.relational import MAX_POSITIONS
 from spider_agents.training import devices
 from spider_agents.training.checkpoints import TrainingState
-from spider_agents.training.devices import Background, Processes, on_device
+from spider_agents.training.devices import Processes, Threads
 from spider_agents.training.network import PolicyNetwork
 from spider_agents.training.policy_runs import PolicySettings, RecentEpisodes, open_run, read_starts
 from spider_agents.training.run import Report
+from spider_agents.training.transfer import PackedInputs, staged, upload
 from spider_agents.training.weights import load_weights
 from spider_gym import checks
 from spider_gym.checks import UsageError
@@ -37,17 +39,20 @@ from spider_gym.vector import SpiderVectorEnv
 
 _CLIP_RANGE, _MAX_GRADIENT_NORM = 0.2, 0.5  # as in MaskablePPO
 _LEAST_SCORE = 0.1  # Even a step with no advantage teaches the value.
+_LEAST_SHARE = 512  # positions for one of the host's threads; fewer would cost more in calls to the device
 _LOSSES = ("value_loss", "entropy_loss", "approx_kl", "clip_fraction")
 
 
 @dataclass
 class PpoSettings(PolicySettings):
     TRAINER = "ppo"
-    ADJUSTABLE = PolicySettings.ADJUSTABLE | {"precision"}
+    ADJUSTABLE = PolicySettings.ADJUSTABLE | {"precision", "micro_batch_size"}
+    MEMORY_FLAG = "--micro-batch-size"
 
     keep: Annotated[float, "The share of a rollout to learn from. Steps with large advantages are preferred."] = 0.5
     optimizer: Annotated[str, "`muon` for the hidden layers with Adam for the rest, or `adam` for all."] = "muon"
     precision: Annotated[str, "`float32`, `bfloat16`, or `auto` for bfloat16 where the hardware has it."] = "auto"
+    micro_batch_size: Annotated[int, "Most positions in one pass of the network. Fewer take less memory."] = 2048
     teacher: Annotated[str | None, "Also learn a planner's moves: `planner`, or a run of `train planner`."] = None
     budget: Annotated[int | str, "The teacher's budget: a number, `fast`, `default` or `strong`."] = 200
     teach: Annotated[float, "The share of the run over which the teacher's weight falls from 1 to 0."] = 0.5
@@ -59,6 +64,7 @@ class PpoSettings(PolicySettings):
         self.check(checks.number, "keep", "teach", low=0, high=1, above=True)
         self.check(checks.one_of, "optimizer", choices=("muon", "adam"))
         self.check(checks.one_of, "precision", choices=devices.PRECISIONS)
+        self.check(checks.integer, "micro_batch_size", low=1, high=MAX_POSITIONS)
         self.teacher = self.teacher and os.fspath(self.teacher)
         if not isinstance(self.budget, str) or self.budget.isdecimal():
             self.budget = checks.integer("budget", int(self.budget) if isinstance(self.budget, str) else self.budget, 1)
@@ -99,11 +105,15 @@ class Rollout:
 class Actor:
     """Plays many games with a copy of the network, and turns their rewards into advantages."""
 
-    def __init__(self, network: PolicyNetwork, settings: PpoSettings, seed: int, is_trained: bool = False) -> None:
-        self.network, self._settings = copy.deepcopy(network).requires_grad_(False), settings
-        self._seeds = np.random.default_rng(seed)
-        self._noise = torch.Generator(network.device).manual_seed(seed)
-        self._envs = SpiderVectorEnv(settings.num_envs, copy=False, **settings.training_env_options)
+    def __init__(
+        self, network: PolicyNetwork, settings: PpoSettings, seed: int, threads: Threads, is_trained: bool = False
+    ) -> None:
+        self.network, self._settings, self._threads = copy.deepcopy(network).requires_grad_(False), settings, threads
+        self._seeds, size = np.random.default_rng(seed), settings.num_envs
+        self._noise = torch.Generator().manual_seed(seed) if network.device.type == "cpu" else None
+        shares = max(min(threads.host, size // _LEAST_SHARE), 1)
+        self._passes = max(shares, -(-size // settings.micro_batch_size))
+        self._envs = SpiderVectorEnv(size, copy=False, threads=shares, **settings.training_env_options)
         self._envs.set_starts(read_starts(settings.starts))
         if settings.teacher is not None:
             weights = None if settings.teacher == "planner" else settings.teacher
@@ -127,29 +137,41 @@ class Actor:
         rollout.seconds = collections.defaultdict(float)
         for step in rollout.steps:
             began = time.perf_counter()
-            step["observation"], step["mask"] = self._observations, self._infos["action_mask"]
-            step["suits"], step["live"] = self._infos["suits"], self._live
-            step["action"], step["log_prob"], step["value"] = self._act()
+            step["action"], step["log_prob"], step["value"] = self._act(self.observe(step))
             acted = time.perf_counter()
             if rollout.teaching:
                 step["good"] = self._teacher.label(self._envs.views(), step["mask"])[0]
                 rollout.seconds["teaching"] += time.perf_counter() - acted
             labelled = time.perf_counter()
-            step["reward"], step["is_final"] = self._step(step["action"])
+            step["reward"], step["is_final"] = self.step(step["action"])
             rollout.seconds["acting"] += acted - began
             rollout.seconds["environment"] += time.perf_counter() - labelled
-        estimate_advantages(rollout.steps, self._act()[2], self._settings.gamma, self._settings.gae_lambda)
+        last_values = self._act(self.observe(rollout.steps[-1].copy()))[2]
+        estimate_advantages(rollout.steps, last_values, self._settings.gamma, self._settings.gae_lambda)
         rollout.curves = self._recent.curves()
         return rollout
 
-    def _act(self) -> NDArray[np.float32]:
-        """The actions, their log-probabilities and the values, in one copy from the device."""
-        inputs = self.network.inputs(self._observations, self._infos["action_mask"])
-        policy, values = self.network.policy_and_values(inputs)
-        actions = policy.sample(self._noise)
-        return torch.stack([actions.float(), policy.log_prob(actions), values]).numpy(force=True)
+    def observe(self, step: NDArray[np.void]) -> Iterator[PackedInputs]:
+        """Write the positions into a rollout's step, and make the network's inputs, a share of the games at a time."""
 
-    def _step(self, actions: NDArray[np.int64]) -> tuple[NDArray[np.float64], NDArray[np.bool_]]:
+        def inputs(rows: slice) -> PackedInputs:
+            observations, masks = self._observations[rows], self._infos["action_mask"][rows]
+            step["observation"][rows], step["mask"][rows] = observations, masks
+            return self.network.inputs(observations, masks)
+
+        step["suits"], step["live"] = self._infos["suits"], self._live
+        ends = (len(step) * share // self._passes for share in range(self._passes + 1))
+        return self._threads.map(inputs, itertools.starmap(slice, itertools.pairwise(ends)))
+
+    def _act(self, shares: Iterable[PackedInputs]) -> NDArray[np.float32]:
+        """The actions, their log-probabilities and the values, in one copy from the device."""
+        chosen = []
+        for policy, values in map(self.network.policy_and_values, shares):
+            actions = policy.sample(self._noise)
+            chosen.append(torch.stack([actions.float(), policy.log_prob(actions), values]))
+        return torch.cat(chosen, 1).numpy(force=True)
+
+    def step(self, actions: NDArray[np.int64]) -> tuple[NDArray[np.float64], NDArray[np.bool_]]:
         """The rewards, and which games have nothing more to earn."""
         self._observations, rewards, terminated, truncated, self._infos = self._envs.step(actions)
         self._returns += rewards
@@ -178,13 +200,12 @@ def estimate_advantages(steps: NDArray[np.void], last_values: NDArray[np.float32
         steps["advantage"][chosen] = (own - own.mean()) / (own.std() + 1e-8)
 
 
-class Minibatch(NamedTuple):
-    inputs: Any
+class MicroBatch(NamedTuple):
+    """The part of a minibatch that goes through the network at once, on the host."""
+
+    inputs: PackedInputs
     actions: Tensor
-    log_probs: Tensor
-    advantages: Tensor
-    returns: Tensor
-    weights: Tensor  # of each step in a mean
+    numbers: Tensor  # four rows: log-probabilities, advantages, returns, and each step's weight in the minibatch's mean
     good: Tensor | None  # the teacher's actions
 
 
@@ -196,7 +217,7 @@ class Learner:
         self._parameters, self._rng = list(network.parameters()), np.random.default_rng(seed)
         self.optimizers = network.optimizers(settings.learning_rate, settings.optimizer)
 
-    def learn(self, rollout: Rollout, progress: float, background: Background) -> dict[str, float]:
+    def learn(self, rollout: Rollout, progress: float, threads: Threads) -> dict[str, float]:
         """Update the weights, and return the curves."""
         settings, steps, began = self._settings, rollout.steps.reshape(-1), time.perf_counter()
         rate = settings.learning_rate_at(progress)
@@ -205,43 +226,49 @@ class Learner:
         count = max(round(settings.keep * len(steps) / settings.batch_size), 1) * settings.batch_size
         kept = subsample(steps, count, self._rng)
         orders = (self._rng.permutation(kept) for _ in range(settings.n_epochs))
-        picks = (rows for order in orders for rows in np.split(order, count // settings.batch_size))
-        batches = background.map(lambda rows: self._minibatch(steps.take(rows), rollout.teaching > 0), picks)
-        losses = torch.stack([self._update(batch, rollout.teaching) for batch in batches]).mean(0).tolist()
+        minibatches = [rows for order in orders for rows in np.split(order, count // settings.batch_size)]
+        passes = -(-settings.batch_size // settings.micro_batch_size)
+        parts = ((part, steps["weight"][rows].sum()) for rows in minibatches for part in np.array_split(rows, passes))
+        batches = threads.map(lambda part: self._micro_batch(steps.take(part[0]), part[1], rollout.teaching > 0), parts)
+        updates = [self._update(itertools.islice(batches, passes), rollout.teaching) for _ in minibatches]
+        losses = torch.stack(updates).mean(0).tolist()
         returns, values = (steps[name][steps["live"]] for name in ("return", "value"))
         explained = 1 - np.var(returns - values) / (np.var(returns) + 1e-12)
         rollout.seconds["learning"] = time.perf_counter() - began
         return dict(zip(_LOSSES, losses, strict=True)) | {"explained_variance": explained, "learning_rate": rate}
 
-    def _minibatch(self, steps: NDArray[np.void], is_taught: bool) -> Minibatch:
-        device = self._network.device
-        weights = steps["weight"] / np.float32(max(steps["weight"].sum(), 1))
-        numbers = np.stack([steps["log_prob"], steps["advantage"], steps["return"], weights])
-        log_probs, advantages, returns, weights = on_device(numbers, device)
+    def _micro_batch(self, steps: NDArray[np.void], total_weight: float, is_taught: bool) -> MicroBatch:
+        device, weights = self._network.device, steps["weight"] / np.float32(max(total_weight, 1))
+        numbers = staged(np.stack([steps["log_prob"], steps["advantage"], steps["return"], weights]), device)
+        good = staged(steps["good"].copy(), device) if is_taught else None
         inputs = self._network.inputs(steps["observation"], steps["mask"])
-        actions = on_device(steps["action"].copy(), device)
-        good = on_device(steps["good"].copy(), device) if is_taught else None
-        return Minibatch(inputs, actions, log_probs, advantages, returns, weights, good)
+        return MicroBatch(inputs, staged(steps["action"].copy(), device), numbers, good)
 
-    def _update(self, batch: Minibatch, teaching: float) -> Tensor:
-        policy, values = self._network.policy_and_values(batch.inputs)
-        log_ratios = policy.log_prob(batch.actions) - batch.log_probs
-        ratios = log_ratios.exp()
-        clipped = ratios.clamp(1 - _CLIP_RANGE, 1 + _CLIP_RANGE)
-        gains = torch.minimum(ratios * batch.advantages, clipped * batch.advantages)
-        errors, entropies = (values - batch.returns).square(), policy.entropy()
-        losses = self._settings.vf_coef * errors - gains - self._settings.ent_coef * entropies
-        if batch.good is not None:
-            losses = losses - teaching * (policy.probability_of(batch.good) + 1e-6).log()
-        gradients = torch.autograd.grad(losses @ batch.weights, self._parameters)
-        self._processes.average(gradients)
-        for parameter, gradient in zip(self._parameters, gradients, strict=True):
-            parameter.grad = gradient
-        torch.nn.utils.clip_grad_norm_(self._parameters, _MAX_GRADIENT_NORM, foreach=True)
+    def _update(self, minibatch: Iterable[MicroBatch], teaching: float) -> Tensor:
+        for parameter in self._parameters:
+            parameter.grad = None
+        curves = functools.reduce(torch.add, (self._add_gradients(batch, teaching) for batch in minibatch))
+        self._processes.average([each.grad for each in self._parameters if each.grad is not None])
+        torch.nn.utils.clip_grad_norm_(self._parameters, _MAX_GRADIENT_NORM)
         for optimizer in self.optimizers.values():
             optimizer.step()
+        return curves
+
+    def _add_gradients(self, batch: MicroBatch, teaching: float) -> Tensor:
+        device = self._network.device
+        log_probs, advantages, returns, weights = upload(batch.numbers, device)
+        policy, values = self._network.policy_and_values(batch.inputs)
+        log_ratios = policy.log_prob(upload(batch.actions, device)) - log_probs
+        ratios = log_ratios.exp()
+        clipped = ratios.clamp(1 - _CLIP_RANGE, 1 + _CLIP_RANGE)
+        gains = torch.minimum(ratios * advantages, clipped * advantages)
+        errors, entropies = (values - returns).square(), policy.entropy()
+        losses = self._settings.vf_coef * errors - gains - self._settings.ent_coef * entropies
+        if batch.good is not None:
+            losses = losses - teaching * (policy.probability_of(upload(batch.good, device)) + 1e-6).log()
+        torch.autograd.backward(losses @ weights)
         with torch.no_grad():
-            return torch.stack([errors, -entropies, ratios - 1 - log_ratios, ratios != clipped]) @ batch.weights
+            return torch.stack([errors, -entropies, ratios - 1 - log_ratios, (ratios != clipped).float()]) @ weights
 
 
 def subsample(steps: NDArray[np.void], count: int, rng: np.random.Generator) -> NDArray[np.intp]:
@@ -263,7 +290,8 @@ class Trainer:
         device = devices.choose_device(settings.device)
         precision = devices.choose_precision(settings.precision, device)
         self.network = PolicyNetwork(settings.architecture, precision).to(device)
-        self.actor = Actor(self.network, settings, seed, is_trained)
+        self._threads = Threads(device, devices.thread_count(settings.threads, device))
+        self.actor = Actor(self.network, settings, seed, self._threads, is_trained)
         self.learner = Learner(self.network, settings, seed, processes)
         self.steps_per_update = settings.rollout_size * processes.count
 
@@ -280,19 +308,19 @@ class Trainer:
         state.restore(processes.broadcast(state.tensors()))
         rollouts = itertools.cycle([Rollout.blank(self._settings) for _ in range(2)])
 
-        def play(progress: float) -> Future[Rollout] | None:
+        def play(progress: float) -> Callable[[], Rollout] | None:
             if progress >= 1:
                 return None
             self.actor.network.load_state_dict(self.network.state_dict())
-            return background.submit(self.actor.collect, next(rollouts), progress)
+            return self._threads.act(functools.partial(self.actor.collect, next(rollouts), progress))
 
-        with Background(self.network.device) as background:
+        with self._threads:
             playing = play(processes.broadcast(progress_after(0)))
             while playing is not None:
-                began, rollout = time.perf_counter(), playing.result()
+                began, rollout = time.perf_counter(), playing()
                 now, then = processes.broadcast((progress_after(0), progress_after(self.steps_per_update)))
                 playing = play(then)
-                rollout.curves |= self.learner.learn(rollout, now, background)
+                rollout.curves |= self.learner.learn(rollout, now, self._threads)
                 rollout.curves["steps_per_second"] = self.steps_per_update / (time.perf_counter() - began)
                 yield rollout
 
@@ -342,8 +370,7 @@ def _train_beside_rank_0(given: dict[str, Any], processes: Processes) -> dict[st
     stored, seed, is_trained = processes.broadcast()
     objects = {name: given[name] for name in ("reward", "starts") if name in given}
     settings = PpoSettings(**stored | objects)
-    with devices.torch_threads(settings.threads):
-        for _ in Trainer(settings, seed, is_trained, processes).updates(lambda steps: math.nan):
-            pass
+    for _ in Trainer(settings, seed, is_trained, processes).updates(lambda steps: math.nan):
+        pass
     record: dict[str, Any] = processes.broadcast()
     return record

@@ -48,6 +48,7 @@ class RunSettings:
 
     TRAINER: ClassVar[str]  # the name in run.json and on the command line
     VALIDATE_EVERY: ClassVar[float] = 120.0
+    MEMORY_FLAG: ClassVar[str | None] = "--batch-size"  # what to lower when memory runs out
     ADJUSTABLE: ClassVar[set[str]] = {"checkpoint_every", "device", "threads"}.union(*_ALTERNATIVES)  # on resuming
 
     suits: Annotated[Sequence[int], "Suit counts to train and validate on. Repeat a count to weight it."] = (1,)
@@ -59,7 +60,7 @@ class RunSettings:
     validate_steps: Annotated[int | None, "Validate at each multiple of this many steps, so that runs line up."] = None
     checkpoint_every: Annotated[float, "Seconds between checkpoints."] = 30.0
     device: Annotated[str, "The torch device: `cpu`, `cuda`, `mps`, or `auto` for the best that is there."] = "cpu"
-    threads: Annotated[int | None, "Threads to compute with; by default the cores, up to 4."] = None
+    threads: Annotated[int | None, "Threads to compute with; by default the cores, up to 4, or 16 beside a GPU."] = None
 
     def __post_init__(self) -> None:
         self.suits, self.device = Options(suits=self.suits).suits, str(self.device)
@@ -110,6 +111,7 @@ class CustomSettings(RunSettings):
     """The settings of a user's own training loop."""
 
     TRAINER = "custom"
+    MEMORY_FLAG = None
 
     config: Annotated[dict[str, Any] | None, "The loop's own settings, for the record."] = None
 
@@ -235,6 +237,10 @@ class Run(Generic[S]):
                 except KeyboardInterrupt:
                     self._checkpoint()
                     raise
+                except (RuntimeError, MemoryError) as error:
+                    if not (devices.is_out_of_memory(error) and (flag := self.settings.MEMORY_FLAG)):
+                        raise
+                    raise UsageError(f"{self.device} ran out of memory: give a smaller {flag}") from None
                 self._checkpoint()
 
     def advance(self, steps: int, /, **curves: SupportsFloat) -> None:
@@ -336,7 +342,8 @@ class Run(Generic[S]):
     @contextlib.contextmanager
     def _segment(self) -> Iterator[None]:
         """Let the clock run, with the run's threads."""
-        with devices.torch_threads(self.settings.threads), _termination_as_interrupt():
+        threads = devices.thread_count(self.settings.threads, self.device)
+        with devices.torch_threads(threads), _termination_as_interrupt():
             self._began = time.perf_counter() - self.seconds
             try:
                 yield

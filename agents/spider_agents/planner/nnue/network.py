@@ -1,4 +1,6 @@
-"""The network above its accumulator: its weights, and inference in int16. `planner/model.py` is its definition.
+"""The network above its accumulator: its weights, and inference in int16.
+
+`training/planner_network.py` is its definition.
 
 The hidden layer's weights are the sum of the suit count's and the stage's. Neither changes during a search, so that
 costs the search nothing.

@@ -1,4 +1,4 @@
-"""The value network in torch: its sparse inputs, its layers and its loss. `nnue/network.py` plays it quantized.
+"""The planner's value network in torch: its sparse inputs, its layers and its loss. `planner/nnue` plays it quantized.
 
 The inputs' features are listed by the same compiled code that sums them in play, so the two cannot disagree.
 """
@@ -25,6 +25,8 @@ from spider_agents.planner.nnue.network import (
     FlatWeights,
 )
 from spider_agents.planner.selfplay import Records, Sample, accumulate_state, restore
+from spider_agents.policy.backend import Bags
+from spider_agents.training.transfer import bags_on, staged, upload
 from spider_gym.core._numba.jit import jit_entry, kernel, uint64
 from spider_gym.core._numba.records import Vector, dtype_of, local_record, record_view
 from spider_gym.core.observations import CARDS
@@ -53,26 +55,12 @@ _FEATURES = {part: sum(math.prod(_NUMBERS[name].shape) for name in names) for pa
 _FEATURE_NUMBERS = np.concatenate([np.arange(count, dtype=np.int16) for count in _FEATURES.values()])
 
 
-class Bags(NamedTuple):
-    """Lists of numbers, as `embedding_bag` takes them: list n is `members[offsets[n] : offsets[n + 1]]`."""
-
-    members: NDArray[np.int32]
-    offsets: NDArray[np.int32]
-
-
-class Features(NamedTuple):
-    """One part of a batch's accumulators, as a sparse matrix and its transpose."""
-
-    by_sum: Bags  # the features of each sum
-    by_feature: Bags  # the sums that have each feature
-
-
 class Minibatch(NamedTuple):
     samples: Records  # in the order of their buckets
     bucket_sizes: list[int]  # A bucket is a suit count and a stage.
     stages: NDArray[np.int64]
     handcrafted: NDArray[np.float32]
-    parts: dict[str, Features]
+    parts: dict[str, Bags]  # for each part of the accumulator, the features of each sum
 
 
 @kernel
@@ -80,7 +68,7 @@ def _move_list(features: Any, bags: Bags, bag: int) -> None:
     """Empty a list, which follows its count, into the next bag."""
     start = bags.offsets[bag]
     for at in range(features[0]):
-        bags.members[uint64(start + at)] = features[uint64(at + 1)]
+        bags.indices[uint64(start + at)] = features[uint64(at + 1)]
     bags.offsets[bag + 1], features[0] = start + features[0], 0
 
 
@@ -106,31 +94,8 @@ def _list_features(
             _move_lists(lists.cards[rank], cards, index * len(lists.cards) + rank)
 
 
-@jit_entry
-def _transpose(bags: Bags, transposed: Bags) -> None:
-    """A counting sort. `transposed.offsets` begins as zeros."""
-    members, offsets = transposed
-    for member in bags.members:
-        offsets[uint64(member)] += 1
-    for member in range(1, len(offsets)):
-        offsets[member] += offsets[member - 1]
-    for bag in range(len(bags.offsets) - 2, -1, -1):
-        for at in range(bags.offsets[bag], bags.offsets[bag + 1]):
-            member = bags.members[uint64(at)]
-            offsets[uint64(member)] -= 1
-            members[uint64(offsets[uint64(member)])] = bag
-
-
 def _empty_bags(part: str, samples: int) -> Bags:
-    sums = samples * math.prod(_LISTS[part].shape[:-1])
-    return Bags(np.empty(samples * _MAX_FEATURES, np.int32), np.zeros(sums + 1, np.int32))
-
-
-def _features(part: str, listed: Bags) -> Features:
-    by_sum = Bags(listed.members[: listed.offsets[-1]], listed.offsets)
-    by_feature = Bags(np.empty_like(by_sum.members), np.zeros(_FEATURES[part] + 1, np.int32))
-    _transpose(by_sum, by_feature)
-    return Features(by_sum, by_feature)
+    return Bags.blank(samples * math.prod(_LISTS[part].shape[:-1]), samples * _MAX_FEATURES, _FEATURES[part])
 
 
 def make_batch(samples: Records) -> Minibatch:
@@ -141,7 +106,7 @@ def make_batch(samples: Records) -> Minibatch:
     listed = {part: _empty_bags(part, len(samples)) for part in _PARTS}
     _list_features(samples, _FEATURE_NUMBERS, tuple(listed.values()), handcrafted)
     sizes, stages = np.bincount(buckets, minlength=3 * STAGES).tolist(), seen["deals_left"][order].astype(np.int64)
-    parts = {part: _features(part, bags) for part, bags in listed.items()}
+    parts = {part: bags.closed(len(bags.offsets) - 1) for part, bags in listed.items()}
     return Minibatch(samples, sizes, stages, handcrafted, parts)
 
 
@@ -183,12 +148,17 @@ class ValueNetwork(torch.nn.Module):
         cards = cards.relu().view(size, -1, 4, CARD_WIDTH).sum(1)
         suits = suits - functional.pad(cards, (0, SUIT_WIDTH - CARD_WIDTH))
         pooled = torch.cat([table.relu().sum(1), ranks.relu().sum(1), suits.relu().sum(1), cards.sum(1)], 1)
-        inputs = (pooled * on_device(POOL_SCALES)).split_with_sizes(batch.bucket_sizes)
+        inputs = pooled * on_device(POOL_SCALES)
 
         # The hidden layer has weights for each suit count and stage.
         matrices = (weights["hidden_suits"][:, None] + weights["hidden_stage"]).flatten(0, 1)
-        buckets = zip(weights["hidden_bias"].flatten(0, 1), inputs, matrices, strict=True)
-        units = torch.cat([torch.addmm(*bucket) for bucket in buckets]).relu()
+        biases = weights["hidden_bias"].flatten(0, 1)
+        if inputs.is_cpu:
+            buckets = zip(biases, inputs.split_with_sizes(batch.bucket_sizes), matrices, strict=True)
+            units = torch.cat([torch.addmm(*bucket) for bucket in buckets]).relu()
+        else:  # A device does better with one product of a fixed shape.
+            own = on_device(np.repeat(np.arange(len(biases)), batch.bucket_sizes))
+            units = ((inputs[:, None] @ matrices.index_select(0, own))[:, 0] + biases.index_select(0, own)).relu()
 
         # Each stage has two outputs for each head. Both add to the handcrafted evaluation.
         outputs = functional.linear(units, weights["output"].flatten(0, 1), weights["output_bias"].flatten())
@@ -208,28 +178,9 @@ class ValueNetwork(torch.nn.Module):
         return (losses * self._on_device(_SAMPLE_WEIGHTS[batch.samples["head"], batch.stages])).mean()
 
     def _on_device(self, array: NDArray[Any]) -> Tensor:
-        return torch.as_tensor(array.copy(), device=self.flat.device)
+        return upload(staged(array.copy(), self.flat.device), self.flat.device)
 
 
-def _sum_embeddings(embeddings: list[Tensor], features: Features) -> Tensor:
+def _sum_embeddings(embeddings: list[Tensor], features: Bags) -> Tensor:
     rows = torch.cat([each.flatten(0, -2) for each in embeddings])
-    total: Tensor = _EmbeddingBag.apply(rows, features)  # type: ignore[no-untyped-call]
-    return total
-
-
-def _sum_bags(rows: Tensor, bags: Bags) -> Tensor:
-    members, offsets = (torch.as_tensor(array, device=rows.device) for array in bags)
-    return functional.embedding_bag(members, rows.detach().contiguous(), offsets, mode="sum", include_last_offset=True)
-
-
-class _EmbeddingBag(torch.autograd.Function):
-    """`embedding_bag`, whose gradient is the same sum over the transpose. Torch's own gradient sorts, and is slow."""
-
-    @staticmethod
-    def forward(context: Any, rows: Tensor, features: Features) -> Tensor:
-        context.by_feature = features.by_feature
-        return _sum_bags(rows, features.by_sum)
-
-    @staticmethod
-    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None]:
-        return _sum_bags(gradient, context.by_feature), None
+    return bags_on(rows.device, features).sums(rows)
