@@ -1,8 +1,9 @@
 """Every published speed but JAX's. Run it on an idle machine: about seven minutes.
 
-Name `environment`, `first-use` or `training` to measure that alone. `training cuda` measures a torch device.
+Name `environment`, `first-use` or `training` to measure that alone.
 """
 
+import functools
 import json
 import os
 import statistics
@@ -10,18 +11,23 @@ import subprocess
 import sys
 import tempfile
 import time
+import timeit
 import tracemalloc
 
 import gymnasium
+import torch
+from torch.utils.flop_counter import FlopCounterMode
 
 import store
-from spider_app import speed
+from spider_agents.training.devices import Processes, choose_precision
+from spider_agents.training.ppo import PpoSettings, Trainer
+from spider_app import speed, training_speed
 
 FIRST_USES = {
     "step": "import gymnasium; env = gymnasium.make('spider_gym:SpiderSolitaire-v0'); env.reset(); env.step(100)",
     "planner": "import spider_agents, spider_gym; spider_agents.make('planner').act(spider_gym.Game(2, 10_000).view())",
 }
-TRAINING_SECONDS = 3.0
+TRAINING_SECONDS, _WARM_UPDATES = 2.0, 9
 
 
 def environment() -> None:
@@ -49,11 +55,32 @@ def first_use() -> None:
         store.add("first_use", name, {"first": first, "compiled": statistics.median(later)})
 
 
-def training(device: str = "cpu") -> None:
-    """`spider-gym bench --train` for each size that suits the device."""
-    for size in ("small", "medium") if device == "cpu" else ("small", "medium", "large"):
-        rows = speed.trainers(TRAINING_SECONDS, lambda: None, size=size, device=device, threads=store.cores())
+def training(device: str = "cpu", rounds: int = speed.ROUNDS) -> None:
+    """`spider-gym bench --train` for the sizes whose updates take seconds, and the host's side for every size."""
+    for size in ("small", "medium"):
+        settings = {"size": size, "device": device, "threads": store.cores()}
+        rows = training_speed.trainers(TRAINING_SECONDS, lambda: None, rounds, **settings)
         store.add("train_speed", f"{device}/{size}", {"trainers": rows})
+    for size in ("small", "large"):  # "medium" has the graph of "small".
+        store.add("host_speed", size, {"rows": training_speed.host(rounds, size, store.cores())})
+
+
+def share_of_peak() -> None:
+    """The arithmetic that `small` does in a second on one core, beside that of a large matrix product there."""
+    for precision in dict.fromkeys([torch.float32, choose_precision("auto", torch.device("cpu"))]):
+        name = str(precision).removeprefix("torch.")
+        settings = PpoSettings.new({"suits": speed.SUITS, "threads": 1, "precision": name})
+        updates, matrix = Trainer(settings, 0, False, Processes()).updates(lambda _: 0), torch.rand(1024, 1024)
+        for _ in range(_WARM_UPDATES):
+            next(updates)
+        with FlopCounterMode(display=False) as counter:
+            next(updates)
+        square = functools.partial(torch.mm, *[matrix.to(precision)] * 2)
+        rounds = [[timeit.timeit(job, number=1) for job in (updates.__next__, square)] for _ in range(_WARM_UPDATES)]
+        updates.close()
+        update, product = map(statistics.median, zip(*rounds, strict=True))
+        figures = {"steps_per_second": settings.rollout_size / update, "flops": counter.get_total_flops() / update}
+        store.add("share_of_peak", name, figures | {"peak": 2 * len(matrix) ** 3 / product})
 
 
 if __name__ == "__main__":
@@ -63,4 +90,5 @@ if __name__ == "__main__":
     if "first-use" in wanted:
         first_use()
     if "training" in wanted:
-        training(*sys.argv[2:])
+        training()
+        share_of_peak()

@@ -1,12 +1,10 @@
-"""Measures how fast the environments, the search calls and the trainers run."""
+"""Measures how fast the environments and the search calls run."""
 
-import contextlib
 import gc
 import math
 import os
 import platform
 import statistics
-import tempfile
 import time
 from collections.abc import Callable, Iterator
 from importlib.metadata import version
@@ -18,7 +16,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 import spider_gym
-from spider_agents import training
 from spider_gym import Game, Observation, View, potential
 from spider_gym.checks import MissingExtra
 from spider_gym.core._numba.jit import int64, jit_entry
@@ -211,47 +208,3 @@ def machine() -> dict[str, Any]:
         "python": platform.python_version(),
         **{name: version(name) for name in ("gymnasium", "numba", "numpy")},
     }
-
-
-# Measures how fast `train ppo` learns, beside MaskablePPO with the same network.
-
-# The first two make the same updates from the same number of steps.
-TRAINERS: dict[str, dict[str, Any]] = {
-    "MaskablePPO": {"train": "train_sb3"},
-    "train ppo, with MaskablePPO's settings": {"optimizer": "adam", "keep": 1.0},
-    "train ppo": {},
-}
-
-
-class _TimeIsUp(Exception):
-    pass
-
-
-def _steps_per_second(seconds: float, train: str = "train_ppo", **settings: Any) -> float:
-    """From the end of a new run's first update, which warms it up, to the end of a later one."""
-    updates: list[tuple[float, int]] = []
-
-    def report(news: dict[str, Any]) -> None:
-        updates.append((time.perf_counter(), news["steps"]))
-        if updates[-1][0] - updates[0][0] >= seconds:
-            raise _TimeIsUp
-
-    endless: dict[str, Any] = {"steps": 2**60, "validate_steps": 2**60, "checkpoint_every": 1e9}
-    with tempfile.TemporaryDirectory() as folder, contextlib.suppress(_TimeIsUp):
-        getattr(training, train)(folder, suits=SUITS, report=report, **endless, **settings)
-    (began, first), (ended, last) = updates[0], updates[-1]
-    return (last - first) / (ended - began)
-
-
-def trainers(seconds: float, done: Callable[[], object], **settings: Any) -> list[dict[str, Any]]:
-    """The median of each trainer's rounds, which they take in turns. `done` is called after each."""
-    rates: dict[str, list[float]] = {name: [] for name in TRAINERS}
-    for _ in range(ROUNDS):
-        for name, own in TRAINERS.items():
-            rates[name].append(_steps_per_second(seconds, **settings, **own))
-            done()
-    medians = {name: statistics.median(values) for name, values in rates.items()}
-    return [
-        {"trainer": name, "steps_per_second": rate, "times_maskable_ppo": rate / medians["MaskablePPO"]}
-        for name, rate in medians.items()
-    ]

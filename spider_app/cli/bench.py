@@ -74,18 +74,27 @@ def bench(
 
 
 def _bench_training(seconds: float, as_json: bool, **settings: Any) -> None:
+    with checks.extra("train"):
+        from spider_app import training_speed
     with progress_bar() as bar:
-        task = bar.add_task("measuring", total=speed.ROUNDS * len(speed.TRAINERS))
-        rows = speed.trainers(seconds, lambda: bar.advance(task), **settings)
+        task = bar.add_task("measuring", total=speed.ROUNDS * len(training_speed.TRAINERS))
+        rows = training_speed.trainers(seconds, lambda: bar.advance(task), speed.ROUNDS, **settings)
+        host = training_speed.host(speed.ROUNDS, settings["size"], settings["threads"])
     machine = speed.machine() | {"torch": version("torch")}
     if as_json:
-        print_json({"machine": machine, "seconds": seconds, "rounds": speed.ROUNDS, **settings, "trainers": rows})
+        method = {"machine": machine, "seconds": seconds, "rounds": speed.ROUNDS}
+        print_json(method | settings | {"trainers": rows, "host": host})
         return
     out.print(", ".join(f"{name} {value}" for name, value in (machine | settings).items()))
     _table(
         ("trainer", "steps a second", "times MaskablePPO"),
         "{trainer}|{steps_per_second:,.0f}|{times_maskable_ppo:.1f}",
         rows,
+    )
+    _table(
+        ("the host alone, threads", "steps a second", "times one thread", "bytes a position"),
+        "{threads}|{steps_per_second:,.0f}|{times_one_thread:.2f}|{bytes:,.0f}",
+        host,
     )
 
 

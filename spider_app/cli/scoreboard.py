@@ -89,7 +89,9 @@ def scoreboard(
                 protocol.check_fair(f"the agent of {each.folder}", runner.conditions)
                 named = dataclasses.replace(runner, name=str(each.folder))
                 results.append(run(named, DEALS[:games], pool, lambda _: progress.advance(task)))
-            own.append(Row.of(Aggregate(name or _shared_name(folders), tuple(results)), members, track))
+            may_search = getattr(runners[0].agent, "takes_views", False)
+            claimed = track or ("open" if may_search else None)
+            own.append(Row.of(Aggregate(name or _shared_name(folders), tuple(results)), members, claimed))
 
     shipped = shipped_rows(counts or [row.suits for row in own] or SUIT_COUNTS)
     try:

@@ -3,7 +3,7 @@ import json
 import numpy as np
 
 from spider_agents.training.policy_runs import SIZE_DEFAULTS
-from spider_app import speed
+from spider_app import speed, training_speed
 from spider_app.cli import main
 
 
@@ -24,8 +24,12 @@ def test_bench_reports_every_path_beside_cartpole(monkeypatch, capsys):
 def test_bench_sets_the_trainer_beside_maskable_ppo(monkeypatch, capsys):
     monkeypatch.setattr(speed, "ROUNDS", 1)
     monkeypatch.setitem(SIZE_DEFAULTS, "small", {"num_envs": 8, "n_steps": 4, "batch_size": 16})
+    monkeypatch.setattr(training_speed, "HOST_GAMES", 1024)
     assert main(["bench", "--train", "--seconds", "0.001", "--json"]) == 0
-    sb3, *ours = json.loads(capsys.readouterr().out)["trainers"]
+    report = json.loads(capsys.readouterr().out)
+    sb3, *ours = report["trainers"]
+    assert [row["threads"] for row in report["host"]] == [1, 2]
+    assert all(1000 < row["bytes"] < 3000 for row in report["host"])
     assert (sb3["trainer"], len(ours)) == ("MaskablePPO", 2)
     assert all(row["times_maskable_ppo"] == row["steps_per_second"] / sb3["steps_per_second"] for row in ours)
     assert main(["bench", "--size", "small"]) == 2

@@ -56,7 +56,9 @@ def test_the_gradients_are_those_of_torchs_own_sums():
     with torch.no_grad():
         plain = network.inputs(*batch)  # It has no transposed bags, so autograd goes through embedding_bag.
     ours, theirs = (
-        torch.autograd.grad(torch.cat(network._run(each)).square().sum(), list(network.parameters()))
+        torch.autograd.grad(
+            torch.cat(network._run(each.expand(torch.float32))).square().sum(), list(network.parameters())
+        )
         for each in (network.inputs(*batch), plain)
     )
     torch.testing.assert_close(ours, theirs, rtol=1e-4, atol=1e-5)
@@ -115,7 +117,7 @@ def test_each_action_is_described_as_the_kernel_plays_it(actions):
         described, ends = built.moves.view(dtype_of(MoveFeatures))[:, 0], built.ends.indices.reshape(-1, 2) // 2
         assert moves[len(ends) :] == [DEAL] * (DEAL in view.legal_moves())
         for move, (source, target), facts in zip(moves, ends, described, strict=False):
-            assert (source, round(6 * facts["count"])) == (move.src, move.count)
+            assert (source, facts["count"]) == (move.src, move.count)
             assert target == move.dst or view.columns[target] == view.columns[move.dst] == ()
             game.play(move)
             assert facts["completes"] == (len(game.view().columns[move.dst]) < len(view.columns[move.dst]) + move.count)

@@ -13,9 +13,9 @@ from stable_baselines3.common.buffers import RolloutBuffer
 import spider_agents
 from spider_agents import tensors
 from spider_agents.training import train_ppo
-from spider_agents.training.devices import Background
+from spider_agents.training.devices import Processes, Threads
 from spider_agents.training.network import Muon, PolicyNetwork
-from spider_agents.training.ppo import Actor, PpoSettings, Rollout, estimate_advantages, subsample
+from spider_agents.training.ppo import Actor, PpoSettings, Rollout, Trainer, estimate_advantages, subsample
 
 TINY = {"num_envs": 16, "n_steps": 8, "batch_size": 32, "width": 8, "validation_games": 2, "threads": 1}
 UPDATE = 16 * 8
@@ -24,7 +24,8 @@ UPDATE = 16 * 8
 def played(**changes):
     settings = PpoSettings.new(TINY | {"n_steps": 40, "suits": [1, 4]} | changes)
     torch.manual_seed(0)
-    return Actor(PolicyNetwork(settings.architecture), settings, 0).collect(Rollout.blank(settings), 0).steps
+    actor = Actor(PolicyNetwork(settings.architecture), settings, 0, Threads(torch.device("cpu"), 1))
+    return actor.collect(Rollout.blank(settings), 0).steps
 
 
 def weights(folder):
@@ -90,15 +91,22 @@ def test_the_actors_thread_changes_no_result(tmp_path, precision):
     np.testing.assert_equal(weights(tmp_path / "1"), weights(tmp_path / "2"))
 
 
-def test_minibatches_that_are_made_ahead_come_in_order():
-    threads = torch.get_num_threads()
-    torch.set_num_threads(3)
-    try:
-        with Background(torch.device("cuda")) as background:  # It only looks at the device's type.
-            assert list(background.map(abs, range(0, -20, -1))) == list(range(20))
-        assert torch.get_num_threads() == 3
-    finally:
-        torch.set_num_threads(threads)
+def test_work_that_the_hosts_threads_do_ahead_comes_in_order():
+    before = torch.get_num_threads()
+    with Threads(torch.device("meta"), 3) as threads:
+        assert list(threads.map(abs, range(0, -20, -1))) == list(range(20))
+    assert torch.get_num_threads() == before
+
+
+def test_micro_batches_add_up_to_the_minibatch():
+    gradients = []
+    for size in (64, 10):
+        settings = PpoSettings.new(TINY | {"batch_size": 64, "micro_batch_size": size, "precision": "float32"})
+        trainer = Trainer(settings, 0, False, Processes())
+        trainer.learner.learn(Rollout(played(n_steps=8)), 0, Threads(torch.device("cpu"), 1))
+        gradients.append([parameter.grad for parameter in trainer.network.parameters()])
+    assert gradients[0][0].any()
+    torch.testing.assert_close(*gradients, rtol=1e-3, atol=1e-6)
 
 
 def test_an_error_in_the_actors_thread_reaches_the_caller(tmp_path):

@@ -218,8 +218,8 @@ class Run(Generic[S]):
         env_options = getattr(self._make_agent(), "env_options", {})
         self._metadata = describe(model, env_options if isinstance(model, PolicyNetwork) else {}) | dict(metadata or {})
         self.record["env_options"] = stored_options(env_options)
-        if self._on_disk is None:
-            self.record["start_from"] = getattr(model, "start_from", None)
+        if self._on_disk is None and isinstance(model, PolicyNetwork):
+            self.record["start_from"] = model.start_from
         self._state = TrainingState(stored_part(model, self._metadata), parts)
         self.record["precision"] = str(getattr(model, "precision", torch.float32)).removeprefix("torch.")
         with self._files.locked():
