@@ -13,8 +13,7 @@ from spider_gym import checks, custom
 from spider_gym.checks import UsageError
 from spider_gym.core._numba.jit import float64, kernel
 from spider_gym.core.episodes import Episode, Pay, Rows
-from spider_gym.core.potentials import score, win
-from spider_gym.core.potentials import shaped as shaped
+from spider_gym.core.potentials import score, shaped, win
 from spider_gym.core.state import State
 from spider_gym.game import Views
 

@@ -44,7 +44,8 @@ def _rules() -> None:
     games.step([DEAL_ACTION] * 2)
     games.playout(1, rng)
     views = games.views()
-    _ = views.cards, views.unseen, views.action_masks(), views[0]
+    views.sample(rng)
+    _ = views.cards, views.unseen, views.progress, views.key(), views.action_masks(), views[0]
     for observation in ENCODINGS:
         view.observe(observation)
 

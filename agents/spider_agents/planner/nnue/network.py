@@ -30,9 +30,9 @@ from spider_agents.planner.nnue.features import (
 from spider_agents.planner.nnue.simd import CACHE_LINE, Tensor, add, add_product, add_relu, aligned, dot
 from spider_gym.core._numba.jit import kernel
 from spider_gym.core._numba.records import Matrix, dtype_of, local_record, record_view
+from spider_gym.core.potentials import shaped
 from spider_gym.core.rules import won
 from spider_gym.core.state import State
-from spider_gym.rewards import shaped
 
 HIDDEN = 64
 # Two heads: for a position from which play goes on, and for one that deals now. Each has two outputs. `outputs[head]`
