@@ -52,7 +52,8 @@ def timer(init: Callable[..., Any], step: Callable[..., Any], games: int) -> Cal
     def rate(sampler: int) -> float:
         nonlocal state, key
         began = time.perf_counter()
-        state, key, _ = jax.block_until_ready(run(state, key, sampler))
+        state, key, totals = run(state, key, sampler)
+        totals.block_until_ready()
         return games * STEPS / (time.perf_counter() - began)
 
     rate(0)  # This compiles.
