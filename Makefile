@@ -6,9 +6,9 @@ INSTALLED := $(VENV)/.installed
 PARALLEL := --numprocesses auto --maxprocesses 4 --dist loadscope
 # Compiled code checks no bounds, so the tests run with Numba's checks on. That code is cached apart from the usual.
 PYTEST := NUMBA_BOUNDSCHECK=1 $(BIN)/pytest $(PARALLEL)
-EXAMPLES := example-ppo example-curriculum example-dagger example-dataset example-agents example-jax example-torchrl example-tianshou example-rllib
+EXAMPLES := example-ppo example-pqn example-curriculum example-dagger example-dataset example-agents example-jax example-torchrl example-tianshou example-rllib
 
-.PHONY: install demo test test-fast test-oldest lint notebook docs site examples $(EXAMPLES)
+.PHONY: install demo test test-fast test-oldest lint notebook docs site accelerator-check examples $(EXAMPLES)
 
 install: $(INSTALLED)
 
@@ -85,6 +85,10 @@ $(EXAMPLES): export OMP_NUM_THREADS := 1
 example-ppo: $(INSTALLED)
 	$(BIN)/python examples/single_file_ppo.py
 
+example-pqn: $(INSTALLED)
+	rm -rf runs/example-pqn
+	$(BIN)/python examples/pqn.py --suits 1 --steps 200000 --out runs/example-pqn
+
 example-curriculum: $(INSTALLED)
 	$(BIN)/python examples/reverse_curriculum.py
 
@@ -100,6 +104,7 @@ example-dataset: $(INSTALLED)
 example-agents: $(INSTALLED)
 	$(BIN)/spider-gym eval examples.rollout_agent:RolloutAgent random \
 		--suits 1 --games 50 --validation
+	$(BIN)/spider-gym eval examples.policy_search:agent ppo --suits 2 --games 50 --validation
 
 example-jax: $(INSTALLED)
 	$(BIN)/python examples/jax_ppo.py
@@ -116,6 +121,11 @@ example-rllib: .venv-rllib/.installed
 notebook: $(INSTALLED)
 	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable ".[notebook]"
 	$(BIN)/jupyter lab notebooks
+
+DEVICE ?= auto
+
+accelerator-check: $(INSTALLED)
+	$(BIN)/python experiments/accelerator_check.py $(DEVICE)
 
 docs: $(INSTALLED)
 	$(BIN)/python experiments/publish.py

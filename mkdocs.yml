@@ -9,6 +9,7 @@ theme:
 
 nav:
   - index.md
+  - benchmark.md
   - environment.md
   - game.md
   - agents.md

@@ -5,6 +5,7 @@ python experiments/baselines.py --tune                            # the choice o
 """
 
 import argparse
+import itertools
 import json
 import shlex
 import subprocess
@@ -36,7 +37,7 @@ def training_suits(steps: int, suits: int) -> list[int]:
 
 
 def command(name: str, steps: int, suits: int) -> str:
-    """What trains a row's runs, less their `--seed` and `--out`."""
+    """What trains a row's runs, without their `--seed` and `--out`."""
     listed, points = " ".join(map(str, training_suits(steps, suits))), 5 if steps == protocol.BUDGETS[0] else 10
     validation = f"--validate-steps {steps // points} --validation-games 200"
     return f"{COMMANDS[name]} --suits {listed} --steps {steps} --threads 1 {validation}"
@@ -51,15 +52,15 @@ def train(line: str, folder: Path) -> FinishedRun:
     return FinishedRun.read(folder)
 
 
-def remake(name: str, steps: int, suits: int, ray: str | None) -> None:
-    played, line = [], command(name, steps, suits)
-    for seed in range(protocol.SEEDS):
-        folder = f"{name}-{steps}-{''.join(map(str, training_suits(steps, suits)))}-{seed}"
-        run = train(f"{line} --seed {seed}", store.RUNS / "baselines" / folder)
-        agent = spider_agents.make("ppo", path=run.weights)
-        played.append((run, spider_agents.evaluate(agent, suits, protocol.DEALS, ray=ray)))
-    scoreboard.store(name, steps, played, command=line, machine=store.hardware(), precision=run.record["precision"])
-    print(steps, spider_agents.baseline(name, suits=suits, steps=steps), flush=True)
+def remake(name: str, steps: int, suits: int, seed: int, ray: str | None) -> None:
+    line = f"{command(name, steps, suits)} --seed {seed}"
+    folder = f"{name}-{steps}-{''.join(map(str, training_suits(steps, suits)))}-{seed}"
+    run = train(line, store.RUNS / "baselines" / folder)
+    result = spider_agents.evaluate(spider_agents.make("ppo", path=run.weights), suits, protocol.DEALS, ray=ray)
+    scoreboard.store(
+        name, steps, run, result, command=line, precision=run.record["precision"], machine=store.hardware()
+    )
+    print(f"{line}: won {result.win_rate:.1%}", flush=True)
 
 
 def tune(name: str) -> None:
@@ -75,6 +76,8 @@ def main() -> None:
     parser.add_argument("names", nargs="*", default=list(COMMANDS), help=f"of {', '.join(COMMANDS)}; by default all")
     parser.add_argument("--steps", type=int, nargs="+", choices=protocol.BUDGETS, default=protocol.BUDGETS)
     parser.add_argument("--suits", type=int, nargs="+", choices=SUIT_COUNTS, default=SUIT_COUNTS)
+    parser.add_argument("--seeds", type=int, nargs="+", default=range(protocol.SEEDS))
+    parser.add_argument("--missing", action="store_true", help="leave the seeds that are stored as they are")
     parser.add_argument("--ray", metavar="ADDRESS", help="evaluate on a Ray cluster")
     parser.add_argument("--tune", action="store_true")
     args = parser.parse_args()
@@ -85,8 +88,9 @@ def main() -> None:
             tune(name)
             continue
         for steps in (steps for steps in args.steps if steps in scoreboard.BASELINES[name]):
-            for suits in args.suits:
-                remake(name, steps, suits, args.ray)
+            for seed, suits in itertools.product(args.seeds, args.suits):
+                if not args.missing or seed not in scoreboard.stored_seeds(name, steps, suits):
+                    remake(name, steps, suits, seed, args.ray)
 
 
 if __name__ == "__main__":

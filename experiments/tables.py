@@ -10,11 +10,14 @@ from typing import Any
 
 import numpy as np
 
+import baselines as baseline_runs
 import store
 from bundled_agents import GAMES
 from ppo_bundled import SETTINGS as BUNDLED_RUN
 from spider_agents.evaluation.statistics import difference_over_seeds
+from spider_agents.evaluation.tables import Style
 from spider_agents.policy.network import SIZES
+from spider_agents.scoreboard import BASELINES, budget_words, cells, shipped_rows
 from spider_agents.solver.search import VERDICTS
 from spider_agents.training.policy_runs import PolicySettings
 from spider_agents.training.run import RunSettings
@@ -93,10 +96,7 @@ def speed_paths() -> str:
 @published
 def speed_custom() -> str:
     stored = store.load("env_speed")
-    rows = [
-        [each["case"], _whole(each["steps_per_second"]), f"{each['share']:.2f}"]
-        for each in stored.get("custom") or stored["own"]
-    ]
+    rows = [[each["case"], _whole(each["steps_per_second"]), f"{each['share']:.2f}"] for each in stored["own"]]
     memory = f"A game in a batch holds {stored['memory']['bytes_a_game']:,.0f} bytes, outputs aside."
     return _table(["1,024 games with", "steps a second", "share of built in"], rows) + f"\n\n{memory}"
 
@@ -129,6 +129,71 @@ def train_speed() -> str:
         for row in result["trainers"]
     ]
     return _table(["device", "size", "trainer", "steps a second", "times MaskablePPO"], rows)
+
+
+@published
+def host_speed() -> str:
+    rows = [
+        [size, row["threads"], _whole(row["steps_per_second"]), f"{row['times_one_thread']:.2f}", _whole(row["bytes"])]
+        for size, result in store.load("host_speed").items()
+        for row in result["rows"]
+    ]
+    return _table(["size", "threads", "steps a second", "times one thread", "bytes a position"], rows)
+
+
+@published
+def share_of_peak() -> str:
+    rows = [
+        [name, _whole(each["steps_per_second"]), _whole(each["peak"] / 1e9), f"{each['flops'] / each['peak']:.0%}"]
+        for name, each in store.load("share_of_peak").items()
+    ]
+    return _table(["precision", "steps a second", "the core's GFLOP/s", "share used"], rows)
+
+
+@published
+def short_runs() -> str:
+    results = store.load("short_runs")
+    rows = [
+        [
+            f"{device}, {result['model']}",
+            size,
+            run["precision"],
+            *map(_whole, (run["seconds"], run["steps"])),
+            _rate(run["won"]),
+            "" if run["gigabytes"] is None else f"{run['gigabytes']:.1f}",
+        ]
+        for device, result in results.items()
+        for size, run in result["runs"].items()
+    ]
+    table = _table(["device", "size", "precision", "seconds", "steps", "won", "GB at most"], rows)
+    return table + "\n\n**No accelerator has been run.**" * (results.keys() <= {"cpu"})
+
+
+@published
+def scoreboard() -> str:
+    style = Style("markdown")
+    tables = {
+        label: [row[1:] for row in cells(shipped_rows([int(suits)]), [], style)] for suits, label in SUITS.items()
+    }
+    return "\n\n".join(f"**{label}**\n\n{style.table(rows, words=3)}" for label, rows in tables.items())
+
+
+@published
+def baselines() -> str:
+    rows = [
+        [f"`{name}`", f"`{command}`", ", ".join(map(budget_words, BASELINES[name]))]
+        for name, command in baseline_runs.COMMANDS.items()
+    ]
+    return _table(["baseline", "trained by", "steps"], rows)
+
+
+@published
+def tuning() -> str:
+    rows = [
+        [f"`{name}`", *(f"{won['win_rate']:.1%} at {rate}" for rate, won in result["rates"].items())]
+        for name, result in store.load("tuning").items()
+    ]
+    return _table(["baseline", "half", "its own rate", "twice"], rows)
 
 
 @published

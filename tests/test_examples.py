@@ -10,8 +10,10 @@ import pytest
 import torch
 
 import spider_agents
-from positions import endgame
+from positions import endgame, playable
+from spider_agents.training import RelationalNetwork, load_weights
 from spider_app.cli import main
+from spider_gym import Views
 
 ROOT = Path(__file__).parent.parent
 
@@ -90,3 +92,17 @@ class TestTheCheckOfLearning:
         common.require_learning(strong, untrained)
         with pytest.raises(SystemExit, match="above greedy's"):
             common.require_learning(strong, strong)
+
+
+def test_pqn_resumes_and_its_run_plays_the_action_of_the_highest_value(tmp_path):
+    pqn, words = example("pqn"), ["--suits", "1", "--validation-games", "1", "--out", str(tmp_path)]
+    pqn.main([*words, "--steps", "1"])
+    pqn.main([*words, "--steps", "4097", "--resume"])
+    curve = json.loads((tmp_path / "run.json").read_text())["curve"]
+    assert [point["steps"] for point in curve] == [4096, 8192]
+    load_weights(network := RelationalNetwork(), tmp_path)
+    views = Views.of([game.view() for game in playable(range(20))])
+    batch, policy = (views.observe("pieces"), views.action_masks()), spider_agents.make("ppo", path=tmp_path)
+    values = pqn.q_values(network, *batch, 0.1).detach().numpy()
+    assert values[range(len(views)), policy.choose(*batch)] == pytest.approx(values.max(1), abs=1e-6)
+    assert policy.gamma == pqn.Config.gamma

@@ -54,3 +54,7 @@ def test_stored_outputs_are_small_and_hold_no_warning_or_local_path(path):
     assert path.stat().st_size < 400_000
     assert not [output for output in outputs(notebook) if output.get("name") == "stderr" or "traceback" in output]
     assert not re.findall(r"[\s'\"(=>]/(?:tmp|home|root|var|Users)/\S*", path.read_text(encoding="utf-8"))
+
+
+def test_the_quick_starts_better_player_wins_its_game():
+    assert any(output.get("text", "").startswith("won: True") for output in outputs(nbformat.read(NOTEBOOKS[0], 4)))

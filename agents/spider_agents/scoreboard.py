@@ -25,10 +25,12 @@ RESULTS = Path(__file__).parent / "results"
 BUNDLED = RESULTS / "bundled.json"
 FORMAT, VERSION = "spider-gym-baseline", 1
 BASELINES = {"ppo": BUDGETS, "pqn": BUDGETS, "ppo-score": BUDGETS, "sb3-mlp": BUDGETS[:1]}
+_PER_GAME = "runs", "moves", "endings"
+_NO_REPLAY, _SCORING = cast(Replay, None), Scoring()
 
 
 def baseline(name: str, *, suits: int, steps: int) -> Aggregate:
-    """A baseline's result on each of the benchmark deals 0 to 1,999, from each of its five seeds.
+    """A baseline's result on each of the benchmark deals 0 to 1,999, from each of its seeds.
 
     Give it to `compare` or `table`, beside your own evaluations of `range(2000)`. Its games have no replays: their
     `replay` is None.
@@ -66,31 +68,31 @@ def _evaluation(name: str, suits: int, run: dict[str, Any]) -> Evaluation:
     return Evaluation(name, suits, 0, run["patience"], STEP_LIMIT, tuple(games))
 
 
-_NO_REPLAY, _SCORING = cast(Replay, None), Scoring()
-
-
 def _score(runs: Any, moves: Any) -> Any:
     return _SCORING.start + _SCORING.run * runs + _SCORING.move * moves
 
 
-def store(name: str, steps: int, played: Sequence[tuple[FinishedRun, Evaluation]], **facts: Any) -> None:
-    """Replace one row of a baseline's file. `facts` say how it was made."""
+def stored_seeds(name: str, steps: int, suits: int) -> list[int]:
     rows = _read(name, steps) if file_of(name, steps).exists() else {}
-    runs = [
-        {
-            "seed": run.settings["seed"],
-            "steps": run.record["steps"],
-            "curve": [axis.tolist() for axis in cast(Curve, run.curve(result.suits))],
-            "patience": result.patience,
-            "seconds": result.seconds_per_game,
-            "runs": [game.runs for game in result.games],
-            "moves": [game.moves for game in result.games],
-            "endings": [ENDINGS.index(game.ending) for game in result.games],
-        }
-        for run, result in played
-    ]
-    rows[str(played[0][1].suits)] = facts | {"track": played[0][0].track(), "runs": runs}
-    document = json.dumps({"format": FORMAT, "version": VERSION, "rows": rows}, separators=(",", ":"))
+    return [run["seed"] for run in rows.get(str(suits), {"runs": []})["runs"]]
+
+
+def store(name: str, steps: int, run: FinishedRun, result: Evaluation, **facts: Any) -> None:
+    """Put one seed's result into a baseline's file, in place of any earlier one. `facts` say how it was made."""
+    rows = _read(name, steps) if file_of(name, steps).exists() else {}
+    stored: dict[str, Any] = facts | {
+        "seed": run.settings["seed"],
+        "steps": run.record["steps"],
+        "curve": [axis.tolist() for axis in cast(Curve, run.curve(result.suits))],
+        "patience": result.patience,
+        "seconds": result.seconds_per_game,
+        "runs": [game.runs for game in result.games],
+        "moves": [game.moves for game in result.games],
+        "endings": [ENDINGS.index(game.ending) for game in result.games],
+    }
+    by_seed = {each["seed"]: each for each in [*rows.get(str(result.suits), {"runs": []})["runs"], stored]}
+    rows[str(result.suits)] = {"track": run.track(), "runs": [by_seed[seed] for seed in sorted(by_seed)]}
+    document = json.dumps({"format": FORMAT, "version": VERSION, "rows": rows}, separators=(",", ":"), sort_keys=True)
     files.write_atomically(file_of(name, steps), gzip.compress(document.encode(), mtime=0))
 
 
@@ -152,9 +154,6 @@ def shipped_rows(suits: Sequence[int] = SUIT_COUNTS) -> list[Row]:
     for row in json.loads(BUNDLED.read_bytes()):
         rows.append(Row(**row | {"budget": None, "wins": np.array([list(row["wins"])]) == "1"}))
     return [row for row in rows if row.suits in suits]
-
-
-_PER_GAME = "runs", "moves", "endings"
 
 
 def ranked(rows: Iterable[Row]) -> list[Row]:

@@ -268,7 +268,8 @@ class Learner:
             losses = losses - teaching * (policy.probability_of(upload(batch.good, device)) + 1e-6).log()
         torch.autograd.backward(losses @ weights)
         with torch.no_grad():
-            return torch.stack([errors, -entropies, ratios - 1 - log_ratios, (ratios != clipped).float()]) @ weights
+            curves = torch.stack([errors, -entropies, ratios - 1 - log_ratios, (ratios != clipped).float()])
+            return torch.mv(curves, weights)
 
 
 def subsample(steps: NDArray[np.void], count: int, rng: np.random.Generator) -> NDArray[np.intp]:
