@@ -4,6 +4,9 @@ It is the `pqn` baseline, and a pattern for an algorithm of your own:
 
     python examples/pqn.py --suits 2 --steps 1000000 --seed 0 --out runs/pqn-0
     spider-gym scoreboard 'runs/pqn-*'
+
+The flags are those of `spider-gym train`. Unlike the paper, it has no LayerNorm, explores by a softmax, has a dueling
+head, and passes back the error of the action taken, so that exploring does not lower the targets.
 """
 
 import argparse
@@ -17,6 +20,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from spider_agents.training import RelationalNetwork, Run
+from spider_gym import UsageError
 
 OPTIONS: dict[str, Any] = {"observation": "pieces", "reward": "shaped", "avoid_repeats": True}
 
@@ -99,15 +103,17 @@ def main(args: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--out", required=True, help="the run folder")
     parser.add_argument("--resume", action="store_true", help="go on with the run in that folder")
-    parser.add_argument("--suits", type=int, nargs="+", default=[2])
-    parser.add_argument("--steps", type=int, default=1_000_000)
     parser.add_argument("--learning-rate", type=float, default=Config.learning_rate)
-    for flag in ("--seed", "--validate-steps", "--validation-games", "--threads"):
-        parser.add_argument(flag, type=int, default=argparse.SUPPRESS, help="as in spider-gym train")
-    parser.add_argument("--device", default="cpu")
-    settings = vars(parser.parse_args(args))
+    parser.add_argument("--suits", type=int, nargs="+")
+    parser.add_argument("--device")
+    for flag in ("--steps", "--seed", "--validate-steps", "--validation-games", "--threads"):
+        parser.add_argument(flag, type=int)
+    settings = {name: value for name, value in vars(parser.parse_args(args)).items() if value is not None}
     folder, config = settings.pop("out"), Config(settings.pop("learning_rate"))
-    run = Run(folder, config=asdict(config), **settings)
+    try:
+        run = Run(folder, config=asdict(config), **settings)
+    except UsageError as error:
+        parser.error(str(error))
     train(run, config)
     print(f"{run.steps:,} steps; validation win rate by suit count: {run.record['validation'][-1]['win_rate']}")
 

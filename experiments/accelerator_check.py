@@ -4,6 +4,7 @@ It runs the device tests, trains each size briefly, and measures the trainer and
 the results. The argument is a torch device, by default `auto`. On a CPU it is a rehearsal.
 """
 
+import importlib.metadata
 import os
 import subprocess
 import sys
@@ -56,11 +57,12 @@ def main(name: str = "auto") -> None:
     failed += [f"{size} did not learn" for size, run in runs.items() if not run["learned"]]
     model = torch.cuda.get_device_name(device) if device.type == "cuda" else store.hardware()["processor"]
     store.add("short_runs", device.type, {"model": model, "runs": runs})
-    speeds.training(device.type, rounds=3)
+    speeds.training(str(device), rounds=3)
     torch.cuda.empty_cache()  # JAX takes most of the card.
-    failed += ["the JAX game"] * bool(
-        subprocess.run([sys.executable, store.ROOT / "experiments/jax_speed.py"]).returncode
-    )
+    if device.type == "cuda" and not importlib.metadata.entry_points(group="jax_plugins"):
+        print('The JAX game was not measured, as this JAX runs on the CPU alone: pip install "jax[cuda12]"')
+    elif subprocess.run([sys.executable, store.ROOT / "experiments/jax_speed.py"]).returncode:
+        failed.append("the JAX game")
     sys.exit(f"failed: {', '.join(failed)}" if failed else 0)
 
 

@@ -18,6 +18,7 @@ from spider_agents import protocol, scoreboard
 from spider_agents.protocol import FinishedRun
 from spider_agents.training.record import RECORD
 from spider_gym.checks import SUIT_COUNTS
+from spider_gym.formats.files import write_atomically
 
 COMMANDS = {
     "ppo": "spider-gym train ppo",
@@ -44,6 +45,10 @@ def command(name: str, steps: int, suits: int) -> str:
 
 
 def train(line: str, folder: Path) -> FinishedRun:
+    begun_by = folder.with_name(f"{folder.name}.txt")
+    if folder.exists() and begun_by.exists() and begun_by.read_text() != line:
+        sys.exit(f"{folder} was trained by another command: delete it")
+    write_atomically(begun_by, line.encode())
     record = json.loads((folder / RECORD).read_bytes()) if (folder / RECORD).exists() else None
     if record is None or record["steps"] < record["settings"]["steps"]:
         program, *words = shlex.split(line)

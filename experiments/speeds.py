@@ -60,7 +60,7 @@ def training(device: str = "cpu", rounds: int = speed.ROUNDS) -> None:
     for size in ("small", "medium"):
         settings = {"size": size, "device": device, "threads": store.cores()}
         rows = training_speed.trainers(TRAINING_SECONDS, lambda: None, rounds, **settings)
-        store.add("train_speed", f"{device}/{size}", {"trainers": rows})
+        store.add("train_speed", f"{torch.device(device).type}/{size}", {"trainers": rows})
     for size in ("small", "large"):  # "medium" has the graph of "small".
         store.add("host_speed", size, {"rows": training_speed.host(rounds, size, store.cores())})
 

@@ -52,6 +52,8 @@ def _steps_per_second(seconds: float, train: str = "train_ppo", **settings: Any)
 def trainers(seconds: float, done: Callable[[], object], rounds: int, **settings: Any) -> list[dict[str, Any]]:
     """The median of each trainer's rounds, which they take in turns. `done` is called after each."""
     rates: dict[str, list[float]] = {name: [] for name in TRAINERS}
+    usual = PpoSettings.new({"size": settings["size"]})
+    settings["batch_size"] = min(usual.batch_size, usual.micro_batch_size)  # MaskablePPO has no micro-batches.
     for _ in range(rounds):
         for name, own in TRAINERS.items():
             rates[name].append(_steps_per_second(seconds, **settings, **own))

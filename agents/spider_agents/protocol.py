@@ -2,6 +2,7 @@
 
 import collections
 import itertools
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,10 +19,10 @@ DEALS = BENCHMARK_DEALS[:2000]
 SEEDS = 5
 BUDGETS = (1_000_000, 10_000_000)  # The open class has the budget None.
 TRACKS = ("score", "shaped", "open")  # Each allows all that those before it do.
-_OVERRUN = 1.02  # A trainer finishes its last rollout.
+_OVERRUN = 1.05  # A run that asks for no more than a budget may still finish its last rollout.
 # Settings that may differ between the runs of one recipe, as they do not change what is learned.
 _INCIDENTAL = {"seed", "device", "threads", "precision", "workers", "ray", "checkpoint_every"}
-_INCIDENTAL |= {"validation_games", "validate_every", "validate_steps"}
+_INCIDENTAL |= {"validation_games", "validate_every", "validate_steps", "validation_budget", "micro_batch_size"}
 
 
 class BrokenRule(UsageError):
@@ -48,11 +49,10 @@ class FinishedRun:
         try:
             metadata = tensors.read(folder / tensors.CHECKPOINT)[1]
             run = cls(folder, checked_record(metadata.get("run")), metadata)
-            _ = run.suits
+            _ = run.suits, run.is_finished, run.recipe(), curves_of(run.record)  # Damage is named now.
         except UsageError as error:
             raise UsageError(f"cannot read the run {folder}: {error}") from None
-        steps, minutes = run.settings.get("steps"), run.settings.get("minutes")
-        if not (steps and run.record["steps"] >= steps) and not (minutes and run.record["seconds"] >= 60 * minutes):
+        if not run.is_finished:
             raise BrokenRule(
                 f"{folder} stopped at {run.record['steps']:,} steps, before its end, so resume it",
                 "the figure is that of a run's final weights",
@@ -71,6 +71,16 @@ class FinishedRun:
     @property
     def suits(self) -> list[int]:
         return sorted(set(suit_choices(self.settings.get("suits"))))
+
+    def _length(self, unit: str) -> float:
+        """The steps or minutes that the run asked for."""
+        return math.inf if self.settings.get(unit) is None else checks.number(unit, self.settings[unit], 0)
+
+    @property
+    def is_finished(self) -> bool:
+        """A loop of a user's own may end before its `steps`."""
+        reached = self.record["steps"] >= self._length("steps"), self.record["seconds"] >= 60 * self._length("minutes")
+        return any(reached) or self.record.get("finished") is True
 
     @property
     def env_options(self) -> dict[str, Any]:
@@ -95,16 +105,22 @@ class FinishedRun:
 
     @property
     def budget(self) -> int | None:
-        fitting = (budget for budget in BUDGETS if self.record["steps"] <= _OVERRUN * budget)
-        return None if self.uncounted() else next(fitting, None)
+        return None if self.uncounted() else next(filter(self._fits, BUDGETS), None)
+
+    def _fits(self, budget: int) -> bool:
+        return bool(self.record["steps"] <= (_OVERRUN if self._length("steps") <= budget else 1) * budget)
 
     def why_this_budget(self) -> str | None:
         """Words for a run whose budget is not the one that its `steps` setting suggests."""
         if cause := self.uncounted():
             return f"{self.folder} {cause}, which took steps that it does not count, so it is in the open class"
-        asked, made = self.settings.get("steps"), self.record["steps"]
-        if missed := [budget for budget in BUDGETS if asked and asked <= budget and made > _OVERRUN * budget]:
-            return f"{self.folder} made {made:,} steps, over {_OVERRUN - 1:.0%} more than the budget of {missed[-1]:,}"
+        made = self.record["steps"]
+        for budget in reversed(BUDGETS):
+            if not self._fits(budget) and (self._length("steps") <= budget or made <= _OVERRUN * budget):
+                return (
+                    f"{self.folder} made {made:,} steps, so it stands in the class above {budget:,}. To fit, ask for"
+                    f" at most that many steps, and end under {_OVERRUN - 1:.0%} over"
+                )
         return None
 
     def track(self, claimed: str | None = None) -> str:
@@ -128,10 +144,16 @@ class FinishedRun:
         return claimed
 
     def recipe(self) -> dict[str, Any]:
-        """What the runs of one recipe share. A loop's `config` often holds the run's seed and folder too."""
+        """What the runs of one recipe share. Each may have its own seed and folder, also in a loop's `config`."""
         settings = self.settings
-        config = settings.pop("config", None) or {}
-        shared = {name: value for name, value in config.items() if self.folder.name not in Path(str(value)).parts}
+        if not isinstance(config := settings.pop("config", None) or {}, dict):
+            raise UsageError('its "config" is damaged')
+        settings |= {name: settings.get(name) is not None for name in ("start_from", "teacher")}
+        shared = {
+            name: value
+            for name, value in config.items()
+            if not isinstance(value, str) or self.folder.resolve().name not in Path(value).parts
+        }
         return {
             name: value
             for name, value in (self.env_options | shared | settings | {"trainer": self.record["trainer"]}).items()

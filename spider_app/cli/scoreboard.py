@@ -14,6 +14,7 @@ from spider_agents import Aggregate, protocol
 from spider_agents.agent import Agent
 from spider_agents.evaluation.evaluate import make_runner, run
 from spider_agents.evaluation.tables import Style
+from spider_agents.policy.agent import PolicyAgent
 from spider_agents.protocol import DEALS, FinishedRun
 from spider_agents.scoreboard import BASELINES, Row, budget_words, cells, ranked, rival_of, shipped_rows
 from spider_agents.training.record import VALIDATION
@@ -89,7 +90,7 @@ def scoreboard(
                 protocol.check_fair(f"the agent of {each.folder}", runner.conditions)
                 named = dataclasses.replace(runner, name=str(each.folder))
                 results.append(run(named, DEALS[:games], pool, lambda _: progress.advance(task)))
-            may_search = getattr(runners[0].agent, "takes_views", False)
+            may_search = not isinstance(played := runners[0].agent, PolicyAgent) or played.takes_views
             claimed = track or ("open" if may_search else None)
             own.append(Row.of(Aggregate(name or _shared_name(folders), tuple(results)), members, claimed))
 

@@ -1,5 +1,6 @@
 """The baselines' data, and runs that are checked against the protocol and placed among them."""
 
+import contextlib
 import json
 import shutil
 from pathlib import Path
@@ -17,13 +18,15 @@ TINY = {"num_envs": 8, "n_steps": 4, "batch_size": 32, "width": 8, "validation_g
 ROWS = [(name, steps, suits) for name, each in scoreboard.BASELINES.items() for steps in each for suits in (1, 2, 4)]
 
 
-def custom_run(folder, counted=100, network=None, options=None, **settings):
+def custom_run(folder, counted=100, network=None, options=None, stop=False, **settings):
     """A loop that learns nothing, and says that it took these steps."""
     settings = {"steps": counted, "validation_games": 1} | settings
     torch.manual_seed(settings.get("seed", 0))
     run, network = Run(folder, **settings), network or RelationalNetwork(width=4)
-    with run.training(network, lambda: network.agent(**options or {})):
+    with contextlib.suppress(KeyboardInterrupt), run.training(network, lambda: network.agent(**options or {})):
         run.advance(counted)
+        if stop:
+            raise KeyboardInterrupt
 
 
 def placed(cli, words):
@@ -37,7 +40,7 @@ class TestBaselines:
     def test_each_has_every_deal_from_runs_within_the_budget(self, name, steps, suits):
         runs = scoreboard._read(name, steps)[str(suits)]["runs"]
         assert [run["seed"] for run in runs] == list(range(len(runs)))
-        assert all(steps <= run["steps"] <= 1.02 * steps and len(run["moves"]) == 2000 for run in runs)
+        assert all(steps <= run["steps"] <= 1.05 * steps and len(run["moves"]) == 2000 for run in runs)
         assert all(run["curve"][0][-1] == run["steps"] for run in runs)
 
     def test_one_pairs_with_an_evaluation_and_agrees_with_its_row(self):
@@ -117,8 +120,9 @@ def test_runs_are_placed_by_their_final_weights_with_a_table_and_a_figure(cli):
 @pytest.mark.parametrize(
     ("run", "budget", "track", "said"),
     [
-        ({"counted": 1_020_000, "options": {"reward": "score"}}, 10**6, "score", ""),
-        ({"counted": 1_048_576, "steps": 10**6}, 10**7, "shaped", "more than the budget of 1,000,000"),
+        ({"counted": 1_048_576, "steps": 10**6, "options": {"reward": "score"}}, 10**6, "score", ""),
+        ({"counted": 999_424, "steps": 10**6}, 10**6, "shaped", ""),
+        ({"counted": 2**20}, 10**7, "shaped", "the class above 1,000,000"),
         ({"counted": 2 * 10**7, "options": {"reward": "win"}}, None, "shaped", ""),
     ],
 )
@@ -159,7 +163,7 @@ def test_runs_of_other_tasks_and_budgets_get_rows_of_their_own(cli):
         ({"seed": 0}, "", "each from its own seed"),
         ({"config": {"rate": 2}}, "", "differ in rate, 1 and 2"),
         ({"options": {"undo": True, "avoid_repeats": False}}, "", "undo and open_cards are out"),
-        ({"steps": 101}, "", "stopped at 100 steps, before its end"),
+        ({"steps": 101, "stop": True}, "", "stopped at 100 steps, before its end"),
         ({}, "--track score", "learned from the reward shaped"),
     ],
 )
@@ -170,6 +174,21 @@ def test_a_run_that_breaks_the_protocol_is_told_which_rule(refused, second, flag
     message = refused(f"scoreboard runs/r* {flags}")
     assert rule in message
     assert "The protocol's rule" in message
+
+
+def test_runs_in_folders_that_are_named_by_seed_are_one_recipe(cli):
+    for seed in (0, 1):
+        custom_run(f"mine/{seed}", seed=seed, config={"n_epochs": 1, "seed": seed, "out": f"mine/{seed}"})
+    assert [(row["agent"], row["seeds"]) for row in placed(cli, "mine/*")[0]] == [("mine", 2)]
+
+
+@pytest.mark.parametrize("damage", [{"steps": "many"}, {"config": [1]}, {"suits": 3}], ids=str)
+def test_a_damaged_record_is_named(refused, damage):
+    custom_run("run")
+    stored, metadata = tensors.read(path := "run/checkpoint.safetensors")
+    metadata["run"]["settings"] |= damage
+    tensors.save(path, stored, metadata)
+    assert "cannot read the run run" in refused("scoreboard run")
 
 
 def test_a_file_of_weights_is_no_run(refused):

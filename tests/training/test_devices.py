@@ -33,6 +33,7 @@ PLANNER = {"suits": 1, "games": 1, "budget": 5, "batch_size": 64, "validation_ga
 
 @pytest.mark.slow
 @pytest.mark.skipif(DEVICE is not None, reason="this is that process")
+@pytest.mark.skipif(torch.__version__ < "2.10", reason="an older torch takes no device written in Python")
 def test_all_of_these_pass_on_the_stand_in():
     command = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", __file__]
     done = subprocess.run(command, env=os.environ | {"SPIDER_GYM_DEVICE": "stand-in"}, capture_output=True, text=True)
@@ -132,6 +133,8 @@ def test_the_planner_waits_for_the_device_by_the_round_and_not_by_the_update(tmp
 
 @on_the_stand_in
 def test_the_stand_in_refuses_what_mps_does():
+    with torch.no_grad():
+        assert devices.choose_device(DEVICE) == stand_in.DEVICE
     ones, rows = torch.ones(2, device=DEVICE), torch.zeros(2, dtype=torch.int64, device=DEVICE)
     ones.grad = ones.clone()
     for refused in (
@@ -160,6 +163,21 @@ def test_running_out_of_memory_names_the_flag_and_leaves_the_folder_free(tmp_pat
         patched.setattr(torch.autograd, "backward", fail)
         train_ppo(tmp_path, steps=1, **POLICY)
     assert train_ppo(tmp_path, steps=1, micro_batch_size=8, **POLICY)["steps"] == 64
+
+
+def test_a_micro_batch_of_the_large_network_keeps_under_two_gigabytes():
+    settings, kept = ppo.PpoSettings.new({"size": "large"}), {}
+    network = PolicyNetwork(settings.architecture).to("meta")
+    observations, masks = (np.resize(each, (settings.micro_batch_size, each.shape[1])) for each in batch())
+
+    def keep(tensor):
+        kept[id(tensor.untyped_storage())] = tensor.untyped_storage()
+        return tensor
+
+    with torch.autograd.graph.saved_tensors_hooks(keep, lambda tensor: tensor):
+        network.policy_and_values(network.inputs(observations, masks))
+    print("GB", sum(storage.nbytes() for storage in kept.values()) / 1e9, observations[:, -56].mean())
+    assert 2e8 < sum(storage.nbytes() for storage in kept.values()) < 2e9
 
 
 def test_torchrun_gives_each_process_its_share_of_the_cores(monkeypatch):

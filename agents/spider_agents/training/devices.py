@@ -26,6 +26,11 @@ _OUT_OF_MEMORY = ("out of memory", "can't allocate memory")
 
 def choose_device(name: str) -> torch.device:
     """The device of that name, tried once; "auto" is the first that works. Under `torchrun`, "cuda" is this rank's."""
+    is_one_of_many = Processes().count > 1
+    if name == "auto" and is_one_of_many:  # All processes must choose alike.
+        name = "cuda" if torch.cuda.is_available() else "cpu"
+    if name.startswith("mps") and is_one_of_many:
+        raise UsageError("processes cannot share gradients on mps: leave out torchrun, or give --device cpu")
     if name == "auto":
         for candidate, present in (("cuda", torch.cuda.is_available()), ("mps", torch.backends.mps.is_available())):
             try:
@@ -37,7 +42,9 @@ def choose_device(name: str) -> torch.device:
     try:
         device = torch.device(name)
         if device.type == "cuda":  # Touching plain "cuda" first would open a context on GPU 0 in every process.
-            index = int(os.environ.get("LOCAL_RANK", 0)) if device.index is None else device.index
+            index = device.index
+            if index is None:
+                index = int(os.environ["LOCAL_RANK"]) if "LOCAL_RANK" in os.environ else torch.cuda.current_device()
             torch.cuda.set_device(device := torch.device("cuda", index))
         if device.type != "cpu":
             _rehearse(device)
@@ -47,20 +54,30 @@ def choose_device(name: str) -> torch.device:
     return device
 
 
+@torch.inference_mode(False)
+@torch.enable_grad()
 def _rehearse(device: torch.device) -> None:
     """The operations of an update that a device or an older system is likeliest to lack."""
     values = torch.ones(2, device=device, requires_grad=True)
     rows = torch.zeros(2, dtype=torch.int32, device=device).cumsum(0, dtype=torch.int32)
     highest = values.new_zeros(1).scatter_reduce_(0, rows.long(), values.detach(), "amax")
-    torch.autograd.backward(highest.index_add(0, rows, values.index_select(0, rows)))
+    torch.autograd.backward(
+        highest.index_add(0, rows, values.index_select(0, rows)).scatter_add(0, rows.long(), values)
+    )
     torch.optim.Adam([values], fused=True).step()
     values.cpu()
 
 
-def is_out_of_memory(error: BaseException) -> bool:
-    """Only CUDA has a class for it."""
-    said = isinstance(error, RuntimeError) and any(words in str(error) for words in _OUT_OF_MEMORY)
-    return said or isinstance(error, torch.OutOfMemoryError | MemoryError)
+@contextlib.contextmanager
+def out_of_memory_names(flag: str | None) -> Iterator[None]:
+    """Inside, running out of memory is the user's to mend by `flag`, if there is one. Only CUDA has a class for it."""
+    try:
+        yield
+    except (RuntimeError, MemoryError) as error:
+        said = any(words in str(error) for words in _OUT_OF_MEMORY)
+        if flag is None or not (said or isinstance(error, torch.OutOfMemoryError | MemoryError)):
+            raise
+        raise UsageError(f"training ran out of memory: give a smaller {flag}") from None
 
 
 def choose_precision(name: str, device: torch.device) -> torch.dtype:
@@ -101,7 +118,7 @@ class Threads:
     """
 
     def __init__(self, device: torch.device, count: int) -> None:
-        self._count, self.host = count, 1 if device.type == "cpu" else count
+        self._for_torch, self.host = (max(count // 2, 1), 1) if device.type == "cpu" else (1, count)
         self._overlaps = count > 1 and device.type in ("cpu", "cuda")
         self._stream = torch.cuda.Stream(device) if device.type == "cuda" else None  # type: ignore[no-untyped-call]
         # A new thread's current device is GPU 0, where pinning memory would open a context.
@@ -110,7 +127,7 @@ class Threads:
 
     def __enter__(self) -> Self:
         self._before = torch.get_num_threads()
-        torch.set_num_threads(max(self._count // 2, 1))
+        torch.set_num_threads(self._for_torch)
         return self
 
     def __exit__(self, *_: object) -> None:

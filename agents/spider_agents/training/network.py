@@ -189,7 +189,8 @@ class LegalActions:
         self.log_probs = logits - self._totals(logits.exp()).index_select(0, rows).log()
 
     def _highest(self, values: Tensor) -> Tensor:
-        return values.new_full((self._size + 1,), MASKED).scatter_reduce_(0, self.rows, values, "amax")
+        finite = values.nan_to_num()  # On MPS, this reduction never ends once it meets a NaN.
+        return finite.new_full((self._size + 1,), MASKED).scatter_reduce_(0, self.rows, finite, "amax")
 
     def _totals(self, values: Tensor) -> Tensor:
         return values.new_zeros(self._size + 1).index_add(0, self.rows, values)

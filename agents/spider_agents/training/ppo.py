@@ -39,7 +39,7 @@ from spider_gym.vector import SpiderVectorEnv
 
 _CLIP_RANGE, _MAX_GRADIENT_NORM = 0.2, 0.5  # as in MaskablePPO
 _LEAST_SCORE = 0.1  # Even a step with no advantage teaches the value.
-_LEAST_SHARE = 512  # positions for one of the host's threads; fewer would cost more in calls to the device
+_GAMES_A_THREAD = 512  # Waking a thread costs as much as stepping hundreds of games.
 _LOSSES = ("value_loss", "entropy_loss", "approx_kl", "clip_fraction")
 
 
@@ -111,9 +111,9 @@ class Actor:
         self.network, self._settings, self._threads = copy.deepcopy(network).requires_grad_(False), settings, threads
         self._seeds, size = np.random.default_rng(seed), settings.num_envs
         self._noise = torch.Generator().manual_seed(seed) if network.device.type == "cpu" else None
-        shares = max(min(threads.host, size // _LEAST_SHARE), 1)
-        self._passes = max(shares, -(-size // settings.micro_batch_size))
-        self._envs = SpiderVectorEnv(size, copy=False, threads=shares, **settings.training_env_options)
+        self._passes = -(-size // settings.micro_batch_size)
+        stepping = max(min(threads.host, size // _GAMES_A_THREAD), 1)
+        self._envs = SpiderVectorEnv(size, copy=False, threads=stepping, **settings.training_env_options)
         self._envs.set_starts(read_starts(settings.starts))
         if settings.teacher is not None:
             weights = None if settings.teacher == "planner" else settings.teacher
@@ -152,7 +152,7 @@ class Actor:
         return rollout
 
     def observe(self, step: NDArray[np.void]) -> Iterator[PackedInputs]:
-        """Write the positions into a rollout's step, and make the network's inputs, a share of the games at a time."""
+        """Write the positions into a rollout's step, and make the network's inputs, a micro-batch at a time."""
 
         def inputs(rows: slice) -> PackedInputs:
             observations, masks = self._observations[rows], self._infos["action_mask"][rows]
@@ -371,7 +371,8 @@ def _train_beside_rank_0(given: dict[str, Any], processes: Processes) -> dict[st
     stored, seed, is_trained = processes.broadcast()
     objects = {name: given[name] for name in ("reward", "starts") if name in given}
     settings = PpoSettings(**stored | objects)
-    for _ in Trainer(settings, seed, is_trained, processes).updates(lambda steps: math.nan):
-        pass
+    with devices.out_of_memory_names(settings.MEMORY_FLAG):
+        for _ in Trainer(settings, seed, is_trained, processes).updates(lambda steps: math.nan):
+            pass
     record: dict[str, Any] = processes.broadcast()
     return record

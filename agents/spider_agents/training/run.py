@@ -226,7 +226,7 @@ class Run(Generic[S]):
             self._take_over_folder()
             _log.info("training on %s in %s", self.record["device"], self.record["precision"])
             with self._files.logging(self.steps), self._segment():
-                self._validated_at = self.steps, self.seconds
+                self._validated_at, self.record["finished"] = (self.steps, self.seconds), False
                 self._checkpoint()
                 try:
                     self._find_best()
@@ -237,10 +237,7 @@ class Run(Generic[S]):
                 except KeyboardInterrupt:
                     self._checkpoint()
                     raise
-                except (RuntimeError, MemoryError) as error:
-                    if not (devices.is_out_of_memory(error) and (flag := self.settings.MEMORY_FLAG)):
-                        raise
-                    raise UsageError(f"{self.device} ran out of memory: give a smaller {flag}") from None
+                self.record["finished"] = True
                 self._checkpoint()
 
     def advance(self, steps: int, /, **curves: SupportsFloat) -> None:
@@ -343,7 +340,8 @@ class Run(Generic[S]):
     def _segment(self) -> Iterator[None]:
         """Let the clock run, with the run's threads."""
         threads = devices.thread_count(self.settings.threads, self.device)
-        with devices.torch_threads(threads), _termination_as_interrupt():
+        out_of_memory = devices.out_of_memory_names(self.settings.MEMORY_FLAG)
+        with devices.torch_threads(threads), _termination_as_interrupt(), out_of_memory:
             self._began = time.perf_counter() - self.seconds
             try:
                 yield

@@ -78,7 +78,8 @@ class DeviceBags(NamedTuple):
 
     def sums(self, values: Tensor) -> Tensor:
         members = values.float().index_select(0, self.rows)  # A sum in bfloat16 would round at every term.
-        sums = members.new_zeros(self.size + 1, values.shape[1]).index_add_(0, self.bags, members)
+        places = self.bags[:, None].expand_as(members)  # `index_add_` would keep `members` for the backward pass.
+        sums = members.new_zeros(self.size + 1, values.shape[1]).scatter_add_(0, places, members)
         return sums[: self.size].to(values.dtype)
 
 
@@ -99,7 +100,7 @@ class PackedBags(NamedTuple):
         edges, size = fixed_size(len(self.steps)), fixed_size(self.size) if pad else self.size
         rows, bags = (steps.cumsum(0, dtype=torch.int32) for steps in upload(self.steps, device, edges).int().unbind(1))
         is_padding = torch.arange(edges, device=device) >= len(self.steps)
-        return DeviceBags(rows, bags.masked_fill(is_padding, size), size)
+        return DeviceBags(rows, bags.masked_fill(is_padding, size).long(), size)
 
 
 @jit_entry
