@@ -11,6 +11,7 @@ from torch.utils import backend_registration
 from torch.utils._pytree import tree_leaves, tree_map
 
 backend_registration._setup_privateuseone_for_python_backend("standin")
+torch.__future__.set_swap_module_params_on_conversion(True)  # `to` keeps the parameters, as on a real device.
 DEVICE = torch.device("standin", 0)
 aten = torch.ops.aten
 _LACKING = ("_embedding_bag", "_foreach_norm")

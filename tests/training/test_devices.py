@@ -18,7 +18,7 @@ from spider_agents.policy.network import Architecture
 from spider_agents.training import devices, ppo, train_planner, train_ppo, train_sb3
 from spider_agents.training.network import PolicyNetwork
 from spider_agents.training.planner_network import ValueNetwork, first_weights, make_batch
-from spider_gym import UsageError, Views
+from spider_gym import Game, UsageError, Views
 
 DEVICE = os.environ.get("SPIDER_GYM_DEVICE")
 if DEVICE == "stand-in":
@@ -165,19 +165,20 @@ def test_running_out_of_memory_names_the_flag_and_leaves_the_folder_free(tmp_pat
     assert train_ppo(tmp_path, steps=1, micro_batch_size=8, **POLICY)["steps"] == 64
 
 
-def test_a_micro_batch_of_the_large_network_keeps_under_two_gigabytes():
+def test_a_micro_batch_of_the_large_network_keeps_under_three_gigabytes():
     settings, kept = ppo.PpoSettings.new({"size": "large"}), {}
     network = PolicyNetwork(settings.architecture).to("meta")
-    observations, masks = (np.resize(each, (settings.micro_batch_size, each.shape[1])) for each in batch())
+    games = Game(4, 2**32).view().sample_batch(settings.micro_batch_size, np.random.default_rng(0))
+    for _ in range(4):  # Fifty cards show, which is more pieces than a policy mostly has.
+        games.step(np.full(len(games), 100))
 
     def keep(tensor):
         kept[id(tensor.untyped_storage())] = tensor.untyped_storage()
         return tensor
 
     with torch.autograd.graph.saved_tensors_hooks(keep, lambda tensor: tensor):
-        network.policy_and_values(network.inputs(observations, masks))
-    print("GB", sum(storage.nbytes() for storage in kept.values()) / 1e9, observations[:, -56].mean())
-    assert 2e8 < sum(storage.nbytes() for storage in kept.values()) < 2e9
+        network.policy_and_values(network.inputs(games.views().observe("pieces"), games.action_masks()))
+    assert 5e8 < sum(storage.nbytes() for storage in kept.values()) < 3e9
 
 
 def test_torchrun_gives_each_process_its_share_of_the_cores(monkeypatch):
