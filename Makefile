@@ -108,6 +108,7 @@ example-agents: $(INSTALLED)
 
 example-jax: $(INSTALLED)
 	$(BIN)/python examples/jax_ppo.py
+	$(BIN)/python examples/jax_mctx.py
 
 example-torchrl: .venv-frameworks/.installed
 	$(<D)/bin/python examples/torchrl_ppo.py
