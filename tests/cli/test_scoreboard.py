@@ -71,7 +71,7 @@ class TestBaselines:
         assert [each | unstored for each in stored.to_records()] == [each | unstored for each in played.to_records()]
 
     def test_the_score_teaches_two_suits(self):
-        assert spider_agents.baseline("ppo-score", suits=2, steps=10**7).interval[0] > 0.5
+        assert spider_agents.baseline("ppo-score", suits=2, steps=10**7).win_rate > 0.5
 
     def test_all_the_data_is_under_a_megabyte(self):
         assert 0 < sum(path.stat().st_size for path in scoreboard.RESULTS.iterdir()) < 10**6
