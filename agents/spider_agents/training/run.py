@@ -21,6 +21,7 @@ import torch
 from spider_agents import tensors
 from spider_agents.agent import as_agent
 from spider_agents.evaluation import VALIDATION_DEALS, evaluate
+from spider_agents.policy.agent import PolicyAgent
 from spider_agents.policy.weights import stored_options
 from spider_agents.tensors import BEST, CHECKPOINT, Tensors
 from spider_agents.training import devices
@@ -215,9 +216,8 @@ class Run(Generic[S]):
                 rate from `run.progress`.
         """
         self._model, self._make_agent = model, _agent_maker(agent)
-        env_options = getattr(self._make_agent(), "env_options", {})
-        self._metadata = describe(model, env_options if isinstance(model, PolicyNetwork) else {}) | dict(metadata or {})
-        self.record["env_options"] = stored_options(env_options)
+        env_options = getattr(self._make_agent(), "env_options", {}) if isinstance(model, PolicyNetwork) else {}
+        self._metadata = describe(model, env_options) | dict(metadata or {})
         if self._on_disk is None and isinstance(model, PolicyNetwork):
             self.record["start_from"] = model.start_from
         self._state = TrainingState(stored_part(model, self._metadata), parts)
@@ -315,6 +315,8 @@ class Run(Generic[S]):
         began, deals = time.perf_counter(), VALIDATION_DEALS[: self.settings.validation_games]
         with _evaluating(self._model):
             agent = self._make_agent()
+            if isinstance(agent, PolicyAgent):
+                self.record["env_options"] = stored_options(agent.env_options)
             results = {str(suits): evaluate(agent, suits, deals) for suits in sorted(set(self.settings.suits))}
         self.spend("validation", time.perf_counter() - began)
         return {name: {n: getattr(each, name) for n, each in results.items()} for name in ("win_rate", "mean_runs")}
