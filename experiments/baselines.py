@@ -6,7 +6,6 @@ python experiments/baselines.py --tune                            # the choice o
 
 import argparse
 import itertools
-import json
 import shlex
 import subprocess
 import sys
@@ -16,7 +15,7 @@ import spider_agents
 import store
 from spider_agents import protocol, scoreboard
 from spider_agents.protocol import FinishedRun
-from spider_agents.training.record import RECORD
+from spider_agents.training.record import RECORD, read_record
 from spider_gym.checks import SUIT_COUNTS
 from spider_gym.formats.files import write_atomically
 
@@ -49,7 +48,7 @@ def train(line: str, folder: Path) -> FinishedRun:
     if folder.exists() and begun_by.exists() and begun_by.read_text() != line:
         sys.exit(f"{folder} was trained by another command: delete it")
     write_atomically(begun_by, line.encode())
-    record = json.loads((folder / RECORD).read_bytes()) if (folder / RECORD).exists() else None
+    record = read_record(folder) if (folder / RECORD).exists() else None
     if record is None or record["steps"] < record["settings"]["steps"]:
         program, *words = shlex.split(line)
         resume = [] if record is None else ["--resume"] if program == "python" else ["--resume", str(folder)]

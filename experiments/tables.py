@@ -14,7 +14,7 @@ import baselines as baseline_runs
 import store
 from bundled_agents import GAMES
 from ppo_bundled import SETTINGS as BUNDLED_RUN
-from spider_agents.evaluation.statistics import difference_over_seeds
+from spider_agents.evaluation.statistics import lead_on_shared_deals
 from spider_agents.evaluation.tables import Style
 from spider_agents.policy.network import SIZES
 from spider_agents.scoreboard import BASELINES, budget_words, cells, shipped_rows
@@ -224,8 +224,7 @@ def agents() -> str:
 
 def _gain(agent: str, baseline: str) -> str:
     """From two agents' results, as a digit for each deal. The baseline may have played more."""
-    ours, theirs = (np.array([list(wins[: len(agent)])]) == "1" for wins in (agent, baseline))
-    return _points(ours.mean() - theirs.mean(), difference_over_seeds(ours, theirs))
+    return _points(*lead_on_shared_deals(*(np.array([list(wins)]) == "1" for wins in (agent, baseline))))
 
 
 @published

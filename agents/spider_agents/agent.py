@@ -91,6 +91,11 @@ def fingerprint_of(player: Any) -> str:
     return str(player.fingerprint or "") if inspect.getattr_static(player, "fingerprint", None) else ""
 
 
+def printable(text: object) -> str:
+    """Text from a user or a file, on one line, with nothing in it that a terminal would obey."""
+    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in str(text))
+
+
 def shortened(text: str, length: int) -> str:
     """Text of at most `length` characters. It loses its middle, as a remark or a path tells most at its ends."""
     return text if len(text) <= length else f"{text[: length // 3]}...{text[length // 3 + 3 - length :]}"

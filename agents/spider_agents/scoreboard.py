@@ -12,7 +12,7 @@ import numpy as np
 
 from spider_agents.evaluation.comparison import Aggregate, wins_of
 from spider_agents.evaluation.results import ENDINGS, Evaluation, GameResult
-from spider_agents.evaluation.statistics import Wins, difference_over_seeds, over_seeds
+from spider_agents.evaluation.statistics import Wins, lead_on_shared_deals, over_seeds
 from spider_agents.evaluation.tables import Style
 from spider_agents.protocol import BUDGETS, DEALS, SEEDS, TRACKS, FinishedRun
 from spider_agents.training.record import Curve
@@ -124,9 +124,7 @@ class Row:
 
     def less(self, other: "Row") -> tuple[float, tuple[float, float]]:
         """The difference of the win rates, and its paired interval, on the deals that both played."""
-        games = min(self.wins.shape[1], other.wins.shape[1])
-        ours, theirs = self.wins[:, :games], other.wins[:, :games]
-        return float(ours.mean() - theirs.mean()), difference_over_seeds(ours, theirs)
+        return lead_on_shared_deals(self.wins, other.wins)
 
     def summary(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in ("agent", "suits", "budget", "track")} | {

@@ -16,6 +16,7 @@ from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 from typer.core import TyperGroup, TyperOption
 
+from spider_agents.agent import printable
 from spider_agents.evaluation.results import LOG_FORMAT, check_replaceable
 from spider_agents.workers import MAX_WORKERS
 from spider_gym import replay
@@ -86,11 +87,6 @@ def _repeat_suits_flag(args: list[str]) -> list[str]:
                 listing = word == _SUITS
                 words.append(word)
     return words
-
-
-def printable(text: object) -> str:
-    """Text from a user or a file, on one line, with nothing in it that a terminal would obey."""
-    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in str(text))
 
 
 def note(message: object) -> None:

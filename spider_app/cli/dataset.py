@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 from rich.progress import Progress
 
+from spider_agents.agent import printable
 from spider_agents.evaluation.deals import HELD_OUT_DEALS, MAX_GAMES, held_out_deal
 from spider_agents.evaluation.evaluate import make_runner, play_on
 from spider_agents.evaluation.runner import Runner
@@ -36,7 +37,6 @@ from spider_app.cli.common import (
     note,
     out,
     print_json,
-    printable,
     progress_bar,
 )
 from spider_app.cli.deals import USUAL_GAMES

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from spider_agents.agent import printable
 from spider_agents.evaluation.deals import (
     BENCHMARK_DEALS,
     MAX_GAMES,
@@ -16,7 +17,6 @@ from spider_agents.evaluation.deals import (
     start_of,
 )
 from spider_agents.solver import winnable_deals
-from spider_app.cli.common import printable
 from spider_app.cli.positions import whole_game
 from spider_gym import checks
 from spider_gym.checks import UsageError

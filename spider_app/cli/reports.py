@@ -13,11 +13,11 @@ from rich import box
 from rich.table import Column, Table
 
 from spider_agents import Aggregate, Comparison, Evaluation, table
-from spider_agents.agent import shortened
+from spider_agents.agent import printable, shortened
 from spider_agents.evaluation.comparison import Measured, runs_of
 from spider_agents.evaluation.results import with_marks
 from spider_agents.evaluation.tables import limit_cells, unusual_limits
-from spider_app.cli.common import out, printable, progress_bar
+from spider_app.cli.common import out, progress_bar
 from spider_gym.checks import UsageError, extra
 from spider_gym.formats import files
 

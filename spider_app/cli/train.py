@@ -15,9 +15,10 @@ from typing import Annotated, Any
 import typer
 
 from spider_agents import tensors, training
+from spider_agents.agent import printable
 from spider_agents.policy.weights import modules_named
 from spider_agents.training.record import RECORD
-from spider_app.cli.common import SuitsGroup, err, note, out, print_json, printable, progress_bar
+from spider_app.cli.common import SuitsGroup, err, note, out, print_json, progress_bar
 from spider_app.cli.reports import learning_words
 from spider_gym.checks import UsageError, extra
 

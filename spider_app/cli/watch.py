@@ -12,6 +12,7 @@ from rich.console import Console
 from rich.live import Live
 from rich.text import Text
 
+from spider_agents.agent import printable
 from spider_agents.evaluation.evaluate import make_runner, run
 from spider_app.cli.agents import (
     AGENT_HELP,
@@ -25,7 +26,7 @@ from spider_app.cli.agents import (
     make_planner,
     trained_suits,
 )
-from spider_app.cli.common import check_outputs, note, out, printable, progress_bar
+from spider_app.cli.common import check_outputs, note, out, progress_bar
 from spider_app.cli.reports import label, suit_words
 from spider_gym import Game, Replay, checks
 from spider_gym.checks import UsageError

@@ -85,6 +85,13 @@ def difference_over_seeds(first: Wins, second: Wins, repeats: float = 1) -> tupl
     return max(float(by_deal.mean()) - half, -1.0), min(float(by_deal.mean()) + half, 1.0)
 
 
+def lead_on_shared_deals(first: Wins, second: Wins) -> tuple[float, tuple[float, float]]:
+    """The first win rate less the second, and its interval. One of the two may have played on past the other's end."""
+    deals = min(first.shape[1], second.shape[1])
+    first, second = first[:, :deals], second[:, :deals]
+    return float(first.mean() - second.mean()), difference_over_seeds(first, second)
+
+
 class _Spread(NamedTuple):
     """Two parts of the variance of a group's win rate, from a two-way analysis of variance of runs by deals."""
 

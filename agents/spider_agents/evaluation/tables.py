@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from spider_agents.agent import printable
 from spider_agents.evaluation.comparison import Aggregate, Measured, compare, runs_of
 from spider_agents.evaluation.results import Evaluation, with_marks
 from spider_gym import checks
@@ -35,7 +36,7 @@ class Style:
 
     def text(self, text: str) -> str:
         """A user's text, which stays text."""
-        line = "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
+        line = printable(text)
         if self.format == "latex":
             return re.sub("-(?=-)", "-{}", line.translate(_LATEX))  # Two hyphens would make a dash.
         return _MARKDOWN.sub(r"\\\g<0>", line).translate(_HTML) if self.format == "markdown" else line

@@ -245,8 +245,7 @@ class Learner:
         return MicroBatch(inputs, staged(steps["action"].copy(), device), numbers, good)
 
     def _update(self, minibatch: Iterable[MicroBatch], teaching: float) -> Tensor:
-        for parameter in self._parameters:
-            parameter.grad = None
+        self._network.zero_grad()
         curves = functools.reduce(torch.add, (self._add_gradients(batch, teaching) for batch in minibatch))
         self._processes.average([each.grad for each in self._parameters if each.grad is not None])
         torch.nn.utils.clip_grad_norm_(self._parameters, _MAX_GRADIENT_NORM)
