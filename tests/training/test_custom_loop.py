@@ -233,6 +233,27 @@ def test_the_bundled_weights_go_to_torch_and_back(tmp_path):
         load_weights(MaskablePPO(SpiderPolicy, env, policy_kwargs={"width": 8}), "ppo")
 
 
+def test_a_policy_that_took_deeper_weights_learns_in_all_layers_and_loads_again(tmp_path):
+    env, few = make_vec_env(4, seed=0, observation="pieces"), {"n_steps": 4, "batch_size": 16, "n_epochs": 1}
+    save_weights(deep := RelationalNetwork(width=8, layers=3), tmp_path / "deep.safetensors")
+    model = MaskablePPO(SpiderPolicy, env, policy_kwargs={"width": 8}, **few)
+    load_weights(model.policy, tmp_path / "deep.safetensors")
+    torch.testing.assert_close(model.policy.layers.state_dict(), deep.state_dict())
+    model.learn(16).save(tmp_path / "model.zip")
+    assert not torch.equal(model.policy.layers.relate_1.weight, deep.relate_1.weight)
+    again = MaskablePPO.load(tmp_path / "model.zip", env)
+    torch.testing.assert_close(again.policy.state_dict(), model.policy.state_dict())
+    torch.testing.assert_close(*(each.policy.optimizer.state_dict()["state"] for each in (again, model)))
+    observations, masks = env.reset(), env.action_masks()
+    values = spider_agents.make("ppo", path=tmp_path / "model.zip").predict(observations, masks)[1]
+    np.testing.assert_allclose(values, model.policy.layers(observations, masks)[1].detach(), atol=1e-5)
+    deeper = MaskablePPO(SpiderPolicy, env, policy_kwargs={"width": 8, "layers": 4}, **few)
+    load_weights(deeper, tmp_path / "model.zip")
+    np.testing.assert_allclose(values, deeper.policy.layers(observations, masks)[1].detach(), atol=1e-5)
+    with pytest.raises(ValueError, match="make it with layers=3"):
+        load_weights(RelationalNetwork(width=8, layers=2), tmp_path / "deep.safetensors")
+
+
 def test_files_of_safetensors_own_functions_go_both_ways(tmp_path):
     ours, theirs = torch.nn.Linear(2, 2), torch.nn.Linear(2, 2)
     save_weights(ours, tmp_path / "ours.safetensors")

@@ -12,10 +12,11 @@ from stable_baselines3.common.buffers import RolloutBuffer
 
 import spider_agents
 from spider_agents import tensors
-from spider_agents.training import train_ppo
+from spider_agents.training import RelationalNetwork, load_weights, train_ppo
 from spider_agents.training.devices import Processes, Threads
 from spider_agents.training.network import Muon, PolicyNetwork
 from spider_agents.training.ppo import Actor, PpoSettings, Rollout, Trainer, estimate_advantages, subsample
+from spider_gym.vector import SpiderVectorEnv
 
 TINY = {"num_envs": 16, "n_steps": 8, "batch_size": 32, "width": 8, "validation_games": 2, "threads": 1}
 UPDATE = 16 * 8
@@ -136,6 +137,22 @@ def test_a_run_takes_the_network_that_it_starts_from(tmp_path):
     assert (settings["observation"], settings["width"], settings["layers"]) == ("pieces", 8, 2)
     with pytest.raises(ValueError, match="has observation pieces: leave out"):
         train_ppo(tmp_path / "c", start_from=tmp_path / "a", observation="features")
+    with pytest.raises(ValueError, match="has layers 2: leave out"):
+        train_ppo(tmp_path / "c", start_from=tmp_path / "a", layers=1)
+
+
+def test_added_layers_begin_as_the_identity_and_then_learn(tmp_path):
+    train_ppo(tmp_path / "shallow", steps=UPDATE, layers=2, **TINY)
+    train_ppo(tmp_path / "deep", steps=2 * UPDATE, layers=4, start_from=tmp_path / "shallow", **TINY)
+    envs = SpiderVectorEnv(8, observation="pieces")
+    observations, infos = envs.reset(seed=0)
+    outputs = []
+    for layers in (2, 4):
+        load_weights(network := RelationalNetwork(width=8, layers=layers), tmp_path / "shallow")
+        outputs.append(network(observations, infos["action_mask"]))
+    torch.testing.assert_close(*outputs, rtol=0, atol=0)
+    learned = tensors.read(tmp_path / "deep/checkpoint.safetensors")[0]
+    assert all(learned[f"{name}_{index}.weight"].any() for name in ("pool", "spread", "relate") for index in (1, 2))
 
 
 def test_a_run_from_the_bundled_policy_has_its_settings_and_never_ends_worse(tmp_path):

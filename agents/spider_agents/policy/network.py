@@ -1,6 +1,7 @@
 """Which of our policy networks some weights are for, and that network as it plays in NumPy."""
 
 import functools
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Self, TypeAlias, cast
@@ -40,12 +41,12 @@ class Architecture:
         return cls(next(name for name, read in OBSERVATIONS.items() if read == observation), width, layers)
 
     @classmethod
-    def of(cls, weights: Mapping[str, NDArray[Any]], prefix: str = "") -> Self | None:
+    def of(cls, weights: Mapping[str, Any], prefix: str = "") -> Self | None:
         """The architecture that some tensors' names and sizes suggest, if they are of a network of ours."""
         for name, column_layer in (("columns", "column"), ("relational", "relate")):
             if (bias := weights.get(f"{prefix}{column_layer}.bias")) is not None:
                 earlier = sum(key.startswith(f"{prefix}relate_") and key.endswith(".bias") for key in weights)
-                return cls(name, bias.size, 1 + earlier)
+                return cls(name, math.prod(bias.shape), 1 + earlier)
         return None
 
     @property
@@ -66,6 +67,15 @@ class Architecture:
     def weight_shapes(self) -> dict[str, tuple[int, ...]]:
         shapes = self.layer_shapes().items()
         return {f"{name}.{part}": shape[:n] for name, shape in shapes for part, n in (("weight", 2), ("bias", 1))}
+
+    def holds(self, other: Self) -> bool:
+        """Whether this is the other architecture, or that with more layers."""
+        return (self.name, self.width) == (other.name, other.width) and self.layers >= other.layers
+
+    def added_to(self, other: Self) -> dict[str, NDArray[np.float32]]:
+        """The weights that the other lacks, as zeros. A layer adds to its input, so with these it is the identity."""
+        shapes, theirs = self.weight_shapes(), other.weight_shapes()
+        return {name: np.zeros(shape, np.float32) for name, shape in shapes.items() if name not in theirs}
 
     def inputs(self, observations: NDArray[Any], masks: NDArray[Any]) -> Inputs:
         if self.name == "columns":

@@ -1,8 +1,10 @@
 """Our networks as policies for sb3-contrib's MaskablePPO. Saved models name this module, so it cannot move."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+import torch
 from gymnasium import spaces
 from sb3_contrib.common.maskable.distributions import MaskableDistribution
 from sb3_contrib.common.maskable.policies import MaskableActorCriticPolicy
@@ -16,12 +18,14 @@ from spider_gym.checks import UsageError
 from spider_gym.core.actions import ACTION_SETS, DEAL_ACTION
 from spider_gym.options import SPACE_NOTE, Options
 
+IN_A_ZIP = "layers."  # what the names of a SpiderPolicy's tensors begin with
+
 
 class SpiderPolicy(MaskableActorCriticPolicy):
     """`MaskablePPO(SpiderPolicy, env)`, on an environment whose observation is "pieces" or "features".
 
     With "pieces" it is the relational network, and with "features" the weaker column network.
-    `policy_kwargs={"width": 64, "layers": 1}` sizes it; the defaults are 96 and 1.
+    `policy_kwargs={"width": 64, "layers": 1}` sizes it; the defaults are 96 and 1. Loading deeper weights adds layers.
     """
 
     def __init__(
@@ -47,6 +51,19 @@ class SpiderPolicy(MaskableActorCriticPolicy):
     def _build(self, lr_schedule: Schedule) -> None:
         self.layers = PolicyNetwork(self._architecture)
         self.optimizer = self.optimizer_class(self.parameters(), lr=lr_schedule(1), **self.optimizer_kwargs)  # type: ignore[call-arg]
+
+    def deepen(self, architecture: Architecture) -> None:
+        """If that is this network with more layers, add them as the identity, and begin a new optimizer."""
+        if architecture != self._architecture and architecture.holds(self._architecture):
+            added = {name: torch.from_numpy(zeros) for name, zeros in architecture.added_to(self._architecture).items()}
+            shallow, rate, self._architecture = self.layers, self.optimizer.param_groups[0]["lr"], architecture
+            self._build(lambda _: rate)
+            self.layers.to(shallow.device).load_state_dict(shallow.state_dict() | added)
+
+    def load_state_dict(self, state_dict: Mapping[str, Any], strict: bool = True, assign: bool = False) -> Any:
+        """A saved model's `policy_kwargs` do not show the layers that `deepen` added, but its tensors do."""
+        self.deepen(Architecture.of(state_dict, IN_A_ZIP) or self._architecture)
+        return super().load_state_dict(state_dict, strict, assign)
 
     @property
     def env_options(self) -> dict[str, Any]:

@@ -195,8 +195,12 @@ def open_run(folder: FilePath, kind: type[P], given: dict[str, Any], resume: boo
 
 
 def _with_network(given: dict[str, Any], architecture: Architecture, size: object) -> dict[str, Any]:
-    """The settings, with the shape of some weights, and the size that they trained as or else that they match."""
-    network = {"observation": architecture.observation, "width": architecture.width, "layers": architecture.layers}
+    """The settings, with the shape of some weights, and the size that they trained as or else that they match.
+
+    The settings may ask for more layers, which `load_weights` starts as the identity.
+    """
+    layers = max(checks.integer("layers", given.get("layers", 1), 1, MAX_LAYERS), architecture.layers)
+    network = {"observation": architecture.observation, "width": architecture.width, "layers": layers}
     for name, value in network.items():
         if given.get(name, value) != value:
             raise UsageError(f"{given['start_from']} has {name} {value}: leave out the {name} to start from it")

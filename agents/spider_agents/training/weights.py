@@ -14,12 +14,10 @@ from spider_agents.policy import weights
 from spider_agents.policy.network import Architecture
 from spider_agents.tensors import Tensors
 from spider_agents.training.network import PolicyNetwork, RelationalNetwork
-from spider_agents.training.policy import SpiderPolicy
+from spider_agents.training.policy import IN_A_ZIP, SpiderPolicy
 from spider_gym import checks
 from spider_gym.checks import UsageError
 from spider_gym.formats.files import FilePath
-
-_IN_A_ZIP = "layers."  # what the names of a SpiderPolicy's tensors begin with
 
 
 class Stateful(Protocol):
@@ -47,25 +45,33 @@ def load_weights(model: Any, path: FilePath) -> None:
     """Put weights into a torch module, or into an SB3 model's policy. Nothing is unpickled or imported.
 
     `path` is a .safetensors file, a run folder (its best weights), an SB3 .zip, or "ppo" for the bundled policy.
+    If a network of ours has more layers than the weights, the rest start as the identity. A `SpiderPolicy` with fewer
+    is given more, and a new optimizer.
     """
-    policy, network = _policy_of(model), _network_of(model)
-    stored, metadata = read_weights(path)
+    policy, (stored, metadata) = _policy_of(model), read_weights(path)
+    theirs = architecture_in(stored, metadata)
+    if isinstance(policy, SpiderPolicy) and theirs is not None:
+        policy.deepen(theirs)
+    network, part = _network_of(model), stored_part(model, metadata)
     try:
-        if network is not None and (theirs := architecture_in(stored, metadata)) is not None:
-            _check_same(network.architecture, theirs, is_sb3=policy is not network)
+        if network is not None and theirs is not None:
+            _check_fits(network.architecture, theirs, is_sb3=policy is not network)
+            prefix = "" if part is network else IN_A_ZIP
+            stored = {prefix + name: zeros for name, zeros in network.architecture.added_to(theirs).items()} | stored
         if policy is network:
-            stored = {name.removeprefix(_IN_A_ZIP): array for name, array in stored.items()}
-        restore_weights(stored_part(model, metadata), stored)
+            stored = {name.removeprefix(IN_A_ZIP): array for name, array in stored.items()}
+        restore_weights(part, stored)
     except UsageError as error:
         raise UsageError(f"the weights of {path} do not fit this {type(policy).__name__}: {error}") from None
     if network is not None:
         network.learned_from, network.start_from = metadata.get("learned_from"), str(path)
 
 
-def _check_same(ours: Architecture, theirs: Architecture, is_sb3: bool) -> None:
+def _check_fits(ours: Architecture, theirs: Architecture, is_sb3: bool) -> None:
     if ours.name != theirs.name:
         raise UsageError(f'they read observation="{theirs.observation}", and it reads "{ours.observation}"')
-    if size := {name: value for name, value in vars(theirs).items() if value != getattr(ours, name)}:
+    if not ours.holds(theirs):
+        size = {name: value for name, value in vars(theirs).items() if value != getattr(ours, name)}
         keywords = ", ".join(f"{name}={value}" for name, value in size.items())
         raise UsageError(f"make it with policy_kwargs={json.dumps(size)}" if is_sb3 else f"make it with {keywords}")
 
@@ -74,7 +80,7 @@ def architecture_in(stored: Tensors, metadata: Mapping[str, Any]) -> Architectur
     """Which of our networks these weights are, if any. An SB3 .zip has no metadata, but its tensors tell."""
     if metadata.get("format") == weights.FORMAT:
         return weights.architecture_of(metadata)
-    return None if metadata else Architecture.of(stored, _IN_A_ZIP)
+    return None if metadata else Architecture.of(stored, IN_A_ZIP)
 
 
 def read_weights(path: FilePath) -> tuple[Tensors, dict[str, Any]]:
