@@ -30,7 +30,7 @@ _NO_REPLAY, _SCORING = cast(Replay, None), Scoring()
 
 
 def baseline(name: str, *, suits: int, steps: int) -> Aggregate:
-    """A baseline's result on each of the benchmark deals 0 to 1,999, from each of its seeds.
+    """A baseline's result on each of the benchmark deals 0 to 1,999, from each of five seeds.
 
     Give it to `compare` or `table`, beside your own evaluations of `range(2000)`. Its games have no replays: their
     `replay` is None.

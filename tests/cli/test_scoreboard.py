@@ -39,7 +39,7 @@ class TestBaselines:
     @pytest.mark.parametrize(("name", "steps", "suits"), ROWS)
     def test_each_has_every_deal_from_runs_within_the_budget(self, name, steps, suits):
         runs = scoreboard._read(name, steps)[str(suits)]["runs"]
-        assert [run["seed"] for run in runs] == list(range(len(runs)))
+        assert [run["seed"] for run in runs] == list(range(5))
         assert all(steps <= run["steps"] <= 1.05 * steps and len(run["moves"]) == 2000 for run in runs)
         assert all(run["curve"][0][-1] == run["steps"] for run in runs)
 
@@ -71,7 +71,7 @@ class TestBaselines:
         assert [each | unstored for each in stored.to_records()] == [each | unstored for each in played.to_records()]
 
     def test_the_score_teaches_two_suits(self):
-        assert spider_agents.baseline("ppo-score", suits=2, steps=10**7).win_rate > 0.5
+        assert spider_agents.baseline("ppo-score", suits=2, steps=10**7).interval[0] > 0.5
 
     def test_all_the_data_is_under_a_megabyte(self):
         assert 0 < sum(path.stat().st_size for path in scoreboard.RESULTS.iterdir()) < 10**6
