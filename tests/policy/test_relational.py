@@ -145,8 +145,8 @@ def test_a_spider_policy_on_pieces_plays_from_its_zip_and_from_its_weights(tmp_p
     for name in ("p.zip", "p.safetensors"):
         played = spider_agents.make("ppo", path=tmp_path / name).predict(observations, masks)[0]
         np.testing.assert_allclose(played, expected, atol=1e-6)
-        with pytest.raises(ValueError, match=r'policy_kwargs=\{"layers": 2\}'):
-            load_weights(MaskablePPO(SpiderPolicy, env, policy_kwargs={"width": 8, "layers": 1}), tmp_path / name)
+        with pytest.raises(ValueError, match=r'policy_kwargs=\{"width": 8\}'):
+            load_weights(MaskablePPO(SpiderPolicy, env, policy_kwargs={"width": 16, "layers": 2}), tmp_path / name)
 
 
 def test_the_bundled_policy_is_one_network():
