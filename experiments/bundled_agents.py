@@ -1,4 +1,4 @@
-"""The bundled agents on the benchmark deals, one core a game: about 75 minutes on two cores.
+"""The bundled agents on the benchmark deals, one core a game: about 100 minutes on two cores.
 
 Arguments such as `ppo` or `planner@fast` pick agents.
 """
@@ -14,8 +14,8 @@ from spider_agents import evaluate
 from spider_agents.evaluation import BENCHMARK_DEALS, VALIDATION_DEALS
 from spider_app.cli.agents import load_agents
 
-GAMES = dict.fromkeys(["random", "greedy", "heuristic", "ppo"], 2000)
-GAMES |= {"planner@fast": 1000, "planner@default": 1000, "planner@strong": 500}
+GAMES = dict.fromkeys(["random", "greedy", "heuristic", "ppo", "planner@fast"], 10_000)
+GAMES |= {"planner@default": 1000, "planner@strong": 500}
 BANDS = 5
 
 
@@ -41,7 +41,7 @@ def calibration(probabilities: Any, wins: Any, games: Any) -> Iterator[dict[str,
 def main(names: list[str]) -> None:
     for name, agent, source, _ in load_agents(names or list(GAMES), None, False):
         evaluate(agent, 1, VALIDATION_DEALS[:1])  # compiles
-        deals, workers = BENCHMARK_DEALS[: GAMES[name]], store.cores() if name.startswith("planner") else 1
+        deals, workers = BENCHMARK_DEALS[: GAMES[name]], store.cores()
         results = {str(suits): evaluate(agent, suits, deals, workers=workers) for suits in (1, 2, 4)}
         stored: dict[str, Any] = {
             "source": source,
