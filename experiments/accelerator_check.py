@@ -21,7 +21,7 @@ from spider_agents.policy.network import SIZES
 from spider_agents.training import RelationalNetwork, train_ppo
 from spider_agents.training.devices import choose_device
 
-MINUTES = {"small": 0.2, "medium": 0.3, "large": 1.0}
+MINUTES = {"small": 0.2, "medium": 0.5, "large": 1.0}
 DEALS, MARGIN = VALIDATION_DEALS[:100], 0.1
 # In so short a run, only CUDA gets through enough of the larger sizes' own rollouts.
 SHORT_ROLLOUTS: dict[str, Any] = {"num_envs": 128, "n_steps": 16, "batch_size": 256}

@@ -9,11 +9,14 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from matplotlib.figure import Figure
 from PIL import Image
 
 import store
 from spider_agents import scoreboard
+from spider_agents.policy.network import SIZES
+from spider_agents.protocol import BUDGETS
 from spider_app.cli.scoreboard import draw as draw_curves
 from spider_gym.formats.files import write_atomically
 from tables import SUITS, TABLES
@@ -42,17 +45,40 @@ def _speed(results: dict[str, Any]) -> Any:
     return _finish(axes, xscale="log", yscale="log", xlabel="games in the batch", ylabel="steps a second")
 
 
-def _validation(run: dict[str, Any]) -> Any:
-    axes, points = _axes(), run["validation"]
-    for suits, label in SUITS.items():
-        axes.plot([p["steps"] / 1e6 for p in points], [100 * p["win_rate"][suits] for p in points], ".-", label=label)
-    return _finish(axes, xlabel="million steps", ylabel="% of validation games won", xlim=(0, None), ylim=(0, 100))
+def _size_curves() -> dict[str, dict[str, Any]]:
+    """For each suit count and network, steps and validation win rates. A stage counts on from its start's steps."""
+    curves: dict[str, dict[str, Any]] = {suits: {} for suits in SUITS}
+    for row in scoreboard.shipped_rows():
+        if (row.agent, row.budget) == ("ppo", BUDGETS[-1]):
+            curves[str(row.suits)]["width 64, 1 layer (small)"] = np.mean(row.curves, 0).round(4).tolist()
+    before = 0
+    for stage in store.load("ppo_bundled")["stages"]:
+        width, layers = stage["settings"]["width"], stage["settings"]["layers"]
+        label = f"width {width}, {layers} layer{'s' * (layers > 1)}" + " (medium)" * (layers == SIZES["medium"].layers)
+        for suits in SUITS:
+            steps, rates = curves[suits].setdefault(label, ([], []))
+            steps += [before + point["steps"] for point in stage["validation"]]
+            rates += [point["win_rate"][suits] for point in stage["validation"]]
+        before += stage["best"]["steps"]
+    return curves
+
+
+def _sizes(curves: dict[str, dict[str, Any]]) -> Any:
+    figure = Figure(figsize=(10, 3.8), layout="constrained")
+    for axes, (suits, title) in zip(figure.subplots(1, len(SUITS)), SUITS.items(), strict=True):
+        for label, (steps, rates) in curves[suits].items():
+            axes.plot(np.divide(steps, 1e6), np.multiply(rates, 100), ".-", label=label)
+        axes.set(title=title, xlabel="million steps", xlim=(0, None))
+        axes.grid(alpha=0.3)
+    figure.axes[0].set_ylabel("% of validation games won")
+    figure.axes[-1].legend()
+    return figure
 
 
 # Each picture's name, the results that it is drawn from, and how.
 PLOTS: dict[str, tuple[Callable[[], Any], Callable[[Any], Figure]]] = {
     "speed.png": (lambda: store.load("env_speed"), _speed),
-    "ppo.png": (lambda: store.load("ppo_bundled"), _validation),
+    "ppo.png": (_size_curves, _sizes),
     "baselines.png": (
         lambda: [row.summary()["curves"] for row in scoreboard.shipped_rows()],
         lambda _: draw_curves(scoreboard.shipped_rows()),

@@ -61,7 +61,7 @@ def training(device: str = "cpu", rounds: int = speed.ROUNDS) -> None:
         settings = {"size": size, "device": device, "threads": store.cores()}
         rows = training_speed.trainers(TRAINING_SECONDS, lambda: None, rounds, **settings)
         store.add("train_speed", f"{torch.device(device).type}/{size}", {"trainers": rows})
-    for size in ("small", "large"):  # "medium" has the graph of "small".
+    for size in ("small", "large"):  # "medium" has the graph of "large".
         store.add("host_speed", size, {"rows": training_speed.host(rounds, size, store.cores())})
 
 

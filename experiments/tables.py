@@ -13,7 +13,7 @@ import numpy as np
 import baselines as baseline_runs
 import store
 from bundled_agents import GAMES
-from ppo_bundled import SETTINGS as BUNDLED_RUN
+from ppo_bundled import STAGES
 from spider_agents.evaluation.statistics import lead_on_shared_deals
 from spider_agents.evaluation.tables import Style
 from spider_agents.policy.network import SIZES
@@ -261,16 +261,17 @@ def solver() -> str:
 
 @published
 def ppo_bundled() -> str:
-    run = store.load("ppo_bundled")
-    flags = " ".join(
-        f"--{name.replace('_', '-')} {' '.join(map(str, value)) if isinstance(value, list) else value}"
-        for name, value in BUNDLED_RUN.items()
-    )
-    return (
-        f"```sh\nspider-gym train ppo {flags}\n```\n\nThe run made {run['steps']:,} steps in"
-        f" {run['seconds'] / 60:.0f} minutes on two cores. The bundled weights are its best in validation, from step"
-        f" {run['best']['steps']:,}."
-    )
+    commands, rows = [], []
+    for number, (settings, run) in enumerate(zip(STAGES, store.load("ppo_bundled")["stages"], strict=False), 1):
+        start = {"start_from": f"runs/bundled-{number - 1}"} if number > 1 else {}
+        flags = " ".join(
+            f"--{name.replace('_', '-')} {' '.join(map(str, value)) if isinstance(value, list) else value}"
+            for name, value in (start | settings | {"out": f"runs/bundled-{number}"}).items()
+        )
+        commands.append(f"spider-gym train ppo {flags}\n")
+        hours, best = run["seconds"] * settings["threads"] / 3600, run["best"]
+        rows.append([number, _whole(run["steps"]), f"{hours:.1f}", _whole(best["steps"])])
+    return f"```sh\n{''.join(commands)}```\n\n" + _table(["stage", "steps", "core-hours", "best at step"], rows)
 
 
 @published

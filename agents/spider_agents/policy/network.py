@@ -91,7 +91,7 @@ class Architecture:
 
 SIZES = {
     "small": Architecture("relational", 64, 1),
-    "medium": Architecture("relational", 96, 1),
+    "medium": Architecture("relational", 96, 4),
     "large": Architecture("relational", 256, 4),
 }
 
