@@ -57,7 +57,8 @@ def main(name: str = "auto") -> None:
     failed += [f"{size} did not learn" for size, run in runs.items() if not run["learned"]]
     model = torch.cuda.get_device_name(device) if device.type == "cuda" else store.hardware()["processor"]
     store.add("short_runs", device.type, {"model": model, "runs": runs})
-    speeds.training(str(device), rounds=3)
+    sizes = ("small", "medium") if device.type == "cuda" else ("small",)  # "medium" takes seven minutes on a CPU.
+    speeds.training(str(device), rounds=3, sizes=sizes)
     torch.cuda.empty_cache()  # JAX takes most of the card.
     if device.type == "cuda" and not importlib.metadata.entry_points(group="jax_plugins"):
         print('The JAX game was not measured, as this JAX runs on the CPU alone: pip install "jax[cuda12]"')

@@ -1,4 +1,4 @@
-"""Every published speed but JAX's. Run it on an idle machine: about seven minutes.
+"""Every published speed but JAX's. Run it on an idle machine: about a quarter of an hour.
 
 Name `environment`, `first-use` or `training` to measure that alone.
 """
@@ -55,9 +55,9 @@ def first_use() -> None:
         store.add("first_use", name, {"first": first, "compiled": statistics.median(later)})
 
 
-def training(device: str = "cpu", rounds: int = speed.ROUNDS) -> None:
-    """`spider-gym bench --train` for the sizes whose updates take seconds, and the host's side for every size."""
-    for size in ("small", "medium"):
+def training(device: str = "cpu", rounds: int = speed.ROUNDS, sizes: tuple[str, ...] = ("small", "medium")) -> None:
+    """`spider-gym bench --train` for these sizes, and the host's side for every size."""
+    for size in sizes:
         settings = {"size": size, "device": device, "threads": store.cores()}
         rows = training_speed.trainers(TRAINING_SECONDS, lambda: None, rounds, **settings)
         store.add("train_speed", f"{torch.device(device).type}/{size}", {"trainers": rows})
