@@ -420,6 +420,7 @@ def _join(address: str) -> None:
     upload = {"", folder} & set(sys.path) and _RAY_JOB not in os.environ
     attempts_given = _RAY_ATTEMPTS in os.environ
     os.environ.setdefault(_RAY_ATTEMPTS, "1")
+    on_termination = signal.getsignal(signal.SIGTERM)
     try:
         ray.init(address, runtime_env={"working_dir": folder} if upload else None, logging_level=logging.ERROR)
     except ray.exceptions.RuntimeEnvSetupError as error:
@@ -436,3 +437,5 @@ def _join(address: str) -> None:
     finally:
         if not attempts_given:
             del os.environ[_RAY_ATTEMPTS]
+        if on_termination is not None and threading.current_thread() is threading.main_thread():
+            signal.signal(signal.SIGTERM, on_termination)  # Ray sets its own handler, which writes no checkpoint.

@@ -93,6 +93,19 @@ def test_the_tests_own_ray_keeps_to_loopback_and_has_no_process_for_dashboard_or
     assert not any("dashboard.py" in command or "UsageStatsHead" in command for command in commands)
 
 
+def test_joining_a_cluster_leaves_sigterm_to_the_program(pool, tmp_path):
+    script = """
+import signal, sys
+from spider_agents import workers
+
+signal.signal(signal.SIGTERM, lambda *_: sys.exit(7))
+with workers.make_pool(None, "auto"):
+    signal.raise_signal(signal.SIGTERM)
+"""
+    loopback = os.environ | ray_cluster.LOOPBACK
+    assert subprocess.run([sys.executable, "-P", "-c", script], cwd=tmp_path, env=loopback, timeout=120).returncode == 7
+
+
 def test_map_keeps_the_order_and_loads_what_is_shared_once_a_worker(pool):
     def task(weights, number):
         time.sleep(0.05 * (number == 0))
