@@ -6,6 +6,7 @@
 import contextlib
 import logging
 import os
+import signal
 import subprocess
 import sys
 from unittest import mock
@@ -20,6 +21,7 @@ LOOPBACK = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "RAY_USAGE_STATS_ENABLED":
 
 @contextlib.contextmanager
 def started(cpus):
+    on_termination = signal.getsignal(signal.SIGTERM)
     try:
         with (
             mock.patch.dict(os.environ, LOOPBACK | ONE_THREAD),
@@ -38,6 +40,7 @@ def started(cpus):
         yield ray.get_runtime_context().gcs_address
     finally:
         ray.shutdown()
+        signal.signal(signal.SIGTERM, on_termination)  # Ray leaves its own handler behind.
 
 
 if __name__ == "__main__":

@@ -163,7 +163,6 @@ def test_a_resume_never_rolls_back_what_another_trainer_did_meanwhile(tmp_path):
 
 @pytest.mark.skipif(os.name != "posix", reason="sends a signal")
 def test_sigterm_writes_a_checkpoint(tmp_path):
-    signal.signal(signal.SIGTERM, signal.SIG_DFL)  # A test that started a Ray cluster leaves Ray's handler behind.
     run, model = Run(tmp_path, steps=9, **QUICK), network()
     with pytest.raises(SystemExit, match="143"), run.training(model, agent_of(model)):
         run.advance(2)
