@@ -14,7 +14,7 @@ from spider_agents.planner.selfplay import ADJUDICATED, LOSS, SAMPLE, TD_PARAMS,
 from spider_agents.planner.workspace import search_params
 from spider_agents.training import planner_network, train_planner
 from spider_agents.training.planner_network import ValueNetwork, make_batch
-from spider_agents.training.transfer import CpuBags
+from spider_agents.training.transfer import EmbeddingBags
 
 TINY = {"suits": [2], "games": 4, "budget": 20, "buffer_size": 1000, "validation_games": 2, "validation_budget": 20}
 
@@ -84,7 +84,7 @@ def test_the_embeddings_gradient_is_that_of_torchs_own_embedding_bag(played, mon
     batch, ours, torchs = make_batch(with_targets(weights, samples, 1, 1, 0.5)), *map(ValueNetwork, [weights] * 2)
     ours.loss(batch).backward()
 
-    monkeypatch.setattr(planner_network, "bags_on", lambda device, bags: CpuBags.of(bags, learning=False))
+    monkeypatch.setattr(planner_network, "bags_on", lambda device, bags: EmbeddingBags.of(bags, device, False))
     torchs.loss(batch).backward()
     assert all(part.any() for part in checkpoints.named(ours.flat.grad.numpy()).values())
     torch.testing.assert_close(ours.flat.grad, torchs.flat.grad)

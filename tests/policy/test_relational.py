@@ -51,6 +51,13 @@ def test_numpy_and_torch_agree(layers, actions, undo):
     torch.testing.assert_close(torch_values, torch.tensor(values))
 
 
+@pytest.mark.parametrize("layers", [4, 16])
+def test_a_new_network_starts_with_small_values_however_deep(layers):
+    torch.manual_seed(0)
+    values = PolicyNetwork(Architecture("relational", 32, layers))(*inputs(playable(range(40))))[1]
+    assert 0 < values.abs().max() < 1
+
+
 def test_the_gradients_are_those_of_torchs_own_sums():
     network, batch = random_network(), inputs(playable(range(10)))
     with torch.no_grad():

@@ -71,18 +71,20 @@ def test_subsampling_prefers_large_advantages_and_its_weights_undo_that():
 @pytest.mark.parametrize("shape", [(8, 20), (20, 8)])
 def test_muon_steps_as_torchs_does(shape):
     torch.manual_seed(0)
-    start = torch.randn(shape)
-    ours, theirs = start.clone().requires_grad_(), start.clone().requires_grad_()
+    starts = [torch.randn(shape), torch.randn(6, 6), torch.randn(shape)]  # The first and the last share a stack.
+    ours, theirs = ([start.clone().requires_grad_() for start in starts] for _ in range(2))
     optimizers = (
-        Muon([ours], 0.0, torch.float32),
-        torch.optim.Muon([theirs], momentum=0.9, weight_decay=0.05, adjust_lr_fn="match_rms_adamw"),
+        Muon(ours, 0.0, torch.float32),
+        torch.optim.Muon(theirs, momentum=0.9, weight_decay=0.05, adjust_lr_fn="match_rms_adamw"),
     )
     for _ in range(3):
-        ours.grad = theirs.grad = torch.randn(shape)
+        for scale, our, their in zip((1, 1, 1000), ours, theirs, strict=True):
+            our.grad = their.grad = scale * torch.randn_like(our)
         for optimizer in optimizers:
             optimizer.param_groups[0]["lr"] = 0.1
             optimizer.step()
-    assert (ours - theirs).norm() < 0.05 * (theirs - start).norm()
+    for start, our, their in zip(starts, ours, theirs, strict=True):
+        assert (our - their).norm() < 0.05 * (their - start).norm()
 
 
 @pytest.mark.parametrize("precision", ["float32", "bfloat16"])

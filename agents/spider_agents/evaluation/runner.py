@@ -23,7 +23,6 @@ from spider_gym.replay import FIELDS, MAX_TEXT_LENGTH
 from spider_gym.scoring import as_scoring
 from spider_gym.starts import StartReader
 
-POLICY_BATCH = 250
 MAX_ERROR_LENGTH = 500
 _MAX_NAMED = 4
 
@@ -64,7 +63,7 @@ class Runner:
         return {"patience": self.patience, "max_steps": self.max_steps} | peeks
 
     def chunks(self, deals: Sequence[StartKey]) -> Iterator[Chunk]:
-        size = POLICY_BATCH if isinstance(self.agent, PolicyAgent) else 1
+        size = self.agent.batch_size if isinstance(self.agent, PolicyAgent) else 1
         return (Chunk(start, tuple(deals[start : start + size])) for start in range(0, len(deals), size))
 
     def play(self, chunk: Chunk) -> list[GameResult]:

@@ -81,9 +81,11 @@ class PolicyAgent:
 
     Attributes:
         takes_views: Whether the policy gets `Views` in place of the environment's observations.
+        batch_size: The most games that `evaluate` plays at once.
     """
 
     takes_views: bool = False
+    batch_size: int = 250
 
     def __init__(self, policy: Policy, env_options: dict[str, Any], *, takes_views: bool = False) -> None:
         if not callable(policy):

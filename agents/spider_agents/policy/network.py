@@ -17,7 +17,7 @@ from spider_gym.checks import UsageError
 
 MAX_WIDTH, MAX_LAYERS = 1024, 16
 OBSERVATIONS = {"columns": "features", "relational": "pieces"}  # what each network reads
-_POSITIONS_A_CALL = 512  # More would leave the cache, and gain nothing.
+_POSITIONS_A_CALL = 64  # More would leave the cache, which is slower.
 
 # A batch as a network takes it. Its `rows` and `actions`, [K], list the legal actions in the order of their logits.
 Inputs: TypeAlias = columns.Choices | relational.Graph

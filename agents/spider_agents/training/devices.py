@@ -43,8 +43,10 @@ def choose_device(name: str) -> torch.device:
         device = torch.device(name)
         if device.type == "cuda":  # Touching plain "cuda" first would open a context on GPU 0 in every process.
             index = device.index
-            if index is None:
-                index = int(os.environ["LOCAL_RANK"]) if "LOCAL_RANK" in os.environ else torch.cuda.current_device()
+            if index is None and "LOCAL_RANK" in os.environ:
+                index = int(os.environ["LOCAL_RANK"]) % max(torch.cuda.device_count(), 1)
+            elif index is None:
+                index = torch.cuda.current_device()
             torch.cuda.set_device(device := torch.device("cuda", index))
         if device.type != "cpu":
             _rehearse(device)
@@ -178,7 +180,8 @@ class Processes:
 
     def __enter__(self) -> Self:
         if self._owns_group:  # Waiting for the first process goes through Gloo, which has no ten-minute time-out.
-            distributed.init_process_group("cpu:gloo,cuda:nccl" if torch.cuda.is_available() else "gloo")
+            has_a_gpu_each = torch.cuda.device_count() >= int(os.environ["LOCAL_WORLD_SIZE"])  # NCCL cannot share one.
+            distributed.init_process_group("cpu:gloo,cuda:nccl" if has_a_gpu_each else "gloo")
         return self
 
     def __exit__(self, *_: object) -> None:

@@ -1,5 +1,6 @@
 """Our policy networks in torch, with their action distribution and their optimizers."""
 
+import collections
 import copy
 from typing import Any, Self
 
@@ -17,6 +18,7 @@ from spider_agents.training.transfer import PackedInputs, fixed_size
 from spider_gym import checks
 
 MASKED = -1e8  # the score of a masked action, as in sb3-contrib. Minus infinity would make an entropy NaN.
+_GAMES_ON_A_DEVICE = 2048  # A call to a device costs about the same for a few games as for so many.
 ADAM: dict[str, Any] = {"eps": 1e-5, "fused": True}
 # The gains of orthogonal initialization, by a layer's name without its number. The others have ReLU's.
 _GAINS = {"move": 0.01, "command": 0.01, "value": 0.1, "context": 0.5, "pair": 2.0}
@@ -42,7 +44,10 @@ class PolicyNetwork(nn.Module):
         self.architecture, self.precision = architecture, precision
         for name, (outputs, inputs) in architecture.layer_shapes().items():
             self.add_module(name, layer := nn.Linear(inputs, outputs))
-            nn.init.orthogonal_(layer.weight, _GAINS.get(name.rstrip("_0123456789"), 2**0.5))
+            kind = name.rstrip("_0123456789")
+            # The numbered layers add to one sum. At full gain each would double it, and deep networks would not learn.
+            share = 1 if kind == name else 1 / (architecture.layers - 1)
+            nn.init.orthogonal_(layer.weight, share * _GAINS.get(kind, 2**0.5))
             nn.init.zeros_(layer.bias)
             if name in architecture.divisors:
                 layer.register_buffer("divisors", torch.tensor(architecture.divisors[name]), persistent=False)
@@ -69,7 +74,9 @@ class PolicyNetwork(nn.Module):
         """
         options = {"observation": self.architecture.observation, "avoid_repeats": True} | env_options
         if self.device.type != "cpu":
-            return TrainedPolicy(_DeviceNetwork(self), options)
+            agent = TrainedPolicy(_DeviceNetwork(self), options)
+            agent.batch_size = _GAMES_ON_A_DEVICE
+            return agent
         weights = {name: tensor.numpy(force=True).copy() for name, tensor in self.state_dict().items()}
         return TrainedPolicy(NumpyNetwork(weights), options)
 
@@ -241,23 +248,30 @@ class Muon(torch.optim.Optimizer):
     @torch.no_grad()
     def step(self, closure: None = None) -> None:  # type: ignore[override]
         (group,) = self.param_groups
+        by_shape = collections.defaultdict(list)  # In stacks, a deep network takes no more products than a shallow one.
         for matrix in group["params"]:
-            if not (state := self.state[matrix]):
-                state["momentum"] = torch.zeros_like(matrix)
-            ahead = matrix.grad.lerp(state["momentum"].lerp_(matrix.grad, 1 - _MOMENTUM), _MOMENTUM)
-            size = group["lr"] * _ADAM_STEP * max(matrix.shape) ** 0.5
-            if not matrix.is_cpu or min(matrix.shape) > _SMALL_MATRIX:
+            by_shape[matrix.shape].append(matrix)
+        for shape, matrices in by_shape.items():
+            ahead = torch.stack([self._look_ahead(matrix) for matrix in matrices])
+            if not ahead.is_cpu or min(shape) > _SMALL_MATRIX:
                 ahead = ahead.to(self._precision)
-            matrix.mul_(1 - group["lr"] * _WEIGHT_DECAY).sub_(_orthogonal(ahead), alpha=size)
+            size = group["lr"] * _ADAM_STEP * max(shape) ** 0.5
+            for matrix, step in zip(matrices, _orthogonal(ahead), strict=True):
+                matrix.mul_(1 - group["lr"] * _WEIGHT_DECAY).sub_(step, alpha=size)
+
+    def _look_ahead(self, matrix: Any) -> Tensor:
+        if not (state := self.state[matrix]):
+            state["momentum"] = torch.zeros_like(matrix)
+        return torch.lerp(matrix.grad, state["momentum"].lerp_(matrix.grad, 1 - _MOMENTUM), _MOMENTUM)
 
 
-def _orthogonal(matrix: Tensor) -> Tensor:
-    """Newton-Schulz iterations take every singular value near 1."""
-    if len(matrix) > matrix.shape[1]:
-        return _orthogonal(matrix.T).T
+def _orthogonal(stack: Tensor) -> Tensor:
+    """Newton-Schulz iterations take every singular value of each matrix near 1."""
+    if stack.shape[1] > stack.shape[2]:
+        return _orthogonal(stack.mT).mT
     linear, cubic, quintic = _QUINTIC
-    matrix = matrix / matrix.norm().clamp(min=1e-7)
+    stack = stack / stack.norm(dim=(1, 2), keepdim=True).clamp(min=1e-7)
     for _ in range(_ITERATIONS):
-        gram = matrix @ matrix.T
-        matrix = matrix.addmm(gram.addmm(gram, gram, beta=cubic, alpha=quintic), matrix, beta=linear)
-    return matrix
+        gram = stack.bmm(stack.mT)
+        stack = stack.baddbmm(gram.baddbmm(gram, gram, beta=cubic, alpha=quintic), stack, beta=linear)
+    return stack

@@ -154,6 +154,7 @@ class Actor:
     def observe(self, step: NDArray[np.void]) -> Iterator[PackedInputs]:
         """Write the positions into a rollout's step, and make the network's inputs, a micro-batch at a time."""
 
+        @torch.no_grad()  # Each thread has its own setting.
         def inputs(rows: slice) -> PackedInputs:
             observations, masks = self._observations[rows], self._infos["action_mask"][rows]
             step["observation"][rows], step["mask"][rows] = observations, masks

@@ -1,4 +1,4 @@
-"""How a batch's arrays become tensors: as they are on the CPU, and for a device as few bytes in few shapes.
+"""How a batch's arrays become tensors: as they are on the CPU and CUDA, and elsewhere as few bytes in few shapes.
 
 Packing touches no device, so any thread may do it. The thread that runs the network then uploads and expands.
 """
@@ -15,6 +15,7 @@ from spider_agents.policy.backend import Bags
 from spider_agents.policy.network import Inputs
 from spider_gym.core._numba.jit import jit_entry
 
+_HAVE_EMBEDDING_BAG = ("cpu", "cuda")  # These also take any shape at no cost, so nothing is packed or padded for them.
 _PER_POSITION = ("features", "tables", "members", "top_relations")  # parts whose length follows from the batch's size
 _PER_ACTION = ("rows", "actions", "commands")
 
@@ -40,15 +41,21 @@ def fixed_size(rows: int) -> int:
     return max(-(-rows // step) * step, 8)
 
 
-class CpuBags(NamedTuple):
+class EmbeddingBags(NamedTuple):
+    """Bags as `embedding_bag` takes them."""
+
     indices: Tensor
     offsets: Tensor
-    transposed: "CpuBags | None"  # where gradients are wanted
+    transposed: "EmbeddingBags | None"  # where gradients are wanted
 
     @classmethod
-    def of(cls, bags: Bags, learning: bool) -> Self:
-        transposed = cls.of(bags.transposed(), False) if learning else None
-        return cls(torch.from_numpy(bags.indices), torch.from_numpy(bags.offsets), transposed)
+    def of(cls, bags: Bags, device: torch.device, learning: bool) -> Self:
+        transposed = cls.of(bags.transposed(), device, False) if learning else None
+        return cls(staged(bags.indices, device), staged(bags.offsets, device), transposed)
+
+    def expand(self, device: torch.device, pad: bool) -> "EmbeddingBags":
+        transposed = self.transposed and self.transposed.expand(device, pad)
+        return EmbeddingBags(upload(self.indices, device), upload(self.offsets, device), transposed)
 
     def sums(self, values: Tensor) -> Tensor:
         if self.transposed is not None:
@@ -60,7 +67,7 @@ class _Sums(torch.autograd.Function):
     """The gradient of a sum over bags is a sum over the transposed bags, which is far faster than torch's scatter."""
 
     @staticmethod
-    def forward(ctx: Any, values: Tensor, bags: CpuBags) -> Tensor:
+    def forward(ctx: Any, values: Tensor, bags: EmbeddingBags) -> Tensor:
         ctx.transposed = bags.transposed
         return bags._replace(transposed=None).sums(values.detach())
 
@@ -69,7 +76,7 @@ class _Sums(torch.autograd.Function):
         return ctx.transposed.sums(gradient.contiguous()), None
 
 
-class DeviceBags(NamedTuple):
+class EdgeBags(NamedTuple):
     """Bags as a list of edges, which needs only what every device has. Padding goes to one bag more."""
 
     rows: Tensor  # [E]
@@ -96,11 +103,11 @@ class PackedBags(NamedTuple):
                 break
         return cls(staged(steps[:-1], device), len(bags.offsets) - 1)
 
-    def expand(self, device: torch.device, pad: bool) -> DeviceBags:
+    def expand(self, device: torch.device, pad: bool) -> EdgeBags:
         edges, size = fixed_size(len(self.steps)), fixed_size(self.size) if pad else self.size
         rows, bags = (steps.cumsum(0, dtype=torch.int32) for steps in upload(self.steps, device, edges).int().unbind(1))
         is_padding = torch.arange(edges, device=device) >= len(self.steps)
-        return DeviceBags(rows, bags.masked_fill(is_padding, size).long(), size)
+        return EdgeBags(rows, bags.masked_fill(is_padding, size).long(), size)
 
 
 @jit_entry
@@ -117,9 +124,15 @@ def _write_steps(bags: Bags, zeroed: NDArray[Any]) -> bool:
     return fits
 
 
-def bags_on(device: torch.device, bags: Bags) -> CpuBags | DeviceBags:
-    """Bags that take gradients, with as many sums as they have bags."""
-    return CpuBags.of(bags, True) if device.type == "cpu" else PackedBags.of(bags, device).expand(device, pad=False)
+def _packed_bags(bags: Bags, device: torch.device) -> EmbeddingBags | PackedBags:
+    if device.type in _HAVE_EMBEDDING_BAG:
+        return EmbeddingBags.of(bags, device, torch.is_grad_enabled())
+    return PackedBags.of(bags, device)
+
+
+def bags_on(device: torch.device, bags: Bags) -> EmbeddingBags | EdgeBags:
+    """Bags on the device, with as many sums as they have bags."""
+    return _packed_bags(bags, device).expand(device, pad=False)
 
 
 class _Nibbles(NamedTuple):
@@ -149,19 +162,15 @@ class PackedInputs:
     """A network's inputs on the host, ready for one device. With gradients on, they serve the backward pass too."""
 
     def __init__(self, inputs: Inputs, size: int, device: torch.device) -> None:
-        self._kind, self._device = type(inputs), device
-        if device.type != "cpu":
+        self._kind, self._device, self._pads = type(inputs), device, device.type not in _HAVE_EMBEDDING_BAG
+        if self._pads:
             inputs = _with_fixed_actions(inputs, size)
         self._parts = {name: self._packed(part) for name, part in inputs._asdict().items()}
 
     def _packed(self, part: Any) -> Any:
-        if isinstance(part, Bags) and not part.rows:  # This network has no use for them.
-            return None
-        if self._device.type == "cpu":
-            return CpuBags.of(part, torch.is_grad_enabled()) if isinstance(part, Bags) else torch.from_numpy(part)
-        if isinstance(part, Bags):
-            return PackedBags.of(part, self._device)
-        return _Nibbles.of(part, self._device) if part.dtype == np.uint8 else staged(part, self._device)
+        if isinstance(part, Bags):  # A network that has no use for some gives them no rows.
+            return _packed_bags(part, self._device) if part.rows else None
+        return _Nibbles.of(part, self._device) if self._pads and part.dtype == np.uint8 else staged(part, self._device)
 
     @property
     def nbytes(self) -> int:
@@ -174,10 +183,10 @@ class PackedInputs:
         return self._kind(**{name: self._expanded(name, part, precision) for name, part in self._parts.items()})
 
     def _expanded(self, name: str, part: Any, precision: torch.dtype) -> Any:
-        pad = self._device.type != "cpu" and name not in _PER_POSITION + _PER_ACTION
+        pad = self._pads and name not in _PER_POSITION + _PER_ACTION
         if isinstance(part, _Nibbles):
             return part.expand(self._device, precision)
-        if isinstance(part, PackedBags):
+        if isinstance(part, EmbeddingBags | PackedBags):
             return part.expand(self._device, pad)
         if not isinstance(part, Tensor):
             return part
