@@ -26,23 +26,16 @@ IMAGES = store.ROOT / "docs" / "images"
 _BLOCK = re.compile(r"(<!-- begin (\w+) -->\n).*?(<!-- end \2 -->)", re.DOTALL)
 
 
-def _axes() -> Any:
-    return Figure(figsize=(7, 3.8), layout="constrained").subplots()
-
-
-def _finish(axes: Any, **settings: Any) -> Any:
-    axes.set(**settings)
-    axes.grid(alpha=0.3)
-    axes.legend()
-    return axes.figure
-
-
 def _speed(results: dict[str, Any]) -> Any:
-    axes, games = _axes(), [row["games"] for row in results["curve"]]
+    figure, games = Figure(figsize=(7, 3.8), layout="constrained"), [row["games"] for row in results["curve"]]
+    axes = figure.subplots()
     axes.plot(games, [row["one_thread"] for row in results["curve"]], "o-", label="make_vec, one thread")
     axes.plot(games, [row["threaded"] for row in results["curve"]], "s-", label="make_vec, two threads")
     axes.axhline(results["paths"][0]["steps_per_second"], color="grey", linestyle="--", label="CartPole-v1")
-    return _finish(axes, xscale="log", yscale="log", xlabel="games in the batch", ylabel="steps a second")
+    axes.set(xscale="log", yscale="log", xlabel="games in the batch", ylabel="steps a second")
+    axes.grid(alpha=0.3)
+    axes.legend()
+    return figure
 
 
 def _size_curves() -> dict[str, dict[str, Any]]:

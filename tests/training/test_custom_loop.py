@@ -233,6 +233,17 @@ def test_the_bundled_weights_go_to_torch_and_back(tmp_path):
         load_weights(MaskablePPO(SpiderPolicy, env, policy_kwargs={"width": 8}), "ppo")
 
 
+def test_deeper_weights_that_are_damaged_leave_a_policy_as_it_was(tmp_path):
+    env = make_vec_env(4, observation="pieces")
+    shallow, deep = (MaskablePPO(SpiderPolicy, env, policy_kwargs={"width": 8, "layers": n}) for n in (1, 2))
+    deep.policy.layers.value.bias.data.fill_(float("nan"))
+    deep.save(tmp_path / "deep.zip")
+    layers, optimizer = shallow.policy.layers, shallow.policy.optimizer
+    with pytest.raises(ValueError, match="holds NaN"):
+        load_weights(shallow, tmp_path / "deep.zip")
+    assert (shallow.policy.layers, shallow.policy.optimizer) == (layers, optimizer)
+
+
 def test_a_policy_that_took_deeper_weights_learns_in_all_layers_and_loads_again(tmp_path):
     env, few = make_vec_env(4, seed=0, observation="pieces"), {"n_steps": 4, "batch_size": 16, "n_epochs": 1}
     save_weights(deep := RelationalNetwork(width=8, layers=3), tmp_path / "deep.safetensors")

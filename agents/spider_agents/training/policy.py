@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-import torch
 from gymnasium import spaces
 from sb3_contrib.common.maskable.distributions import MaskableDistribution
 from sb3_contrib.common.maskable.policies import MaskableActorCriticPolicy
@@ -52,17 +51,16 @@ class SpiderPolicy(MaskableActorCriticPolicy):
         self.layers = PolicyNetwork(self._architecture)
         self.optimizer = self.optimizer_class(self.parameters(), lr=lr_schedule(1), **self.optimizer_kwargs)  # type: ignore[call-arg]
 
-    def deepen(self, architecture: Architecture) -> None:
-        """If that is this network with more layers, add them as the identity, and begin a new optimizer."""
+    def make_room_for(self, architecture: Architecture) -> None:
+        """Before loading the weights of this network with more layers, build that one, with a new optimizer."""
         if architecture != self._architecture and architecture.holds(self._architecture):
-            added = {name: torch.from_numpy(zeros) for name, zeros in architecture.added_to(self._architecture).items()}
-            shallow, rate, self._architecture = self.layers, self.optimizer.param_groups[0]["lr"], architecture
+            device, rate, self._architecture = self.layers.device, self.optimizer.param_groups[0]["lr"], architecture
             self._build(lambda _: rate)
-            self.layers.to(shallow.device).load_state_dict(shallow.state_dict() | added)
+            self.layers.to(device)
 
     def load_state_dict(self, state_dict: Mapping[str, Any], strict: bool = True, assign: bool = False) -> Any:
-        """A saved model's `policy_kwargs` do not show the layers that `deepen` added, but its tensors do."""
-        self.deepen(Architecture.of(state_dict, IN_A_ZIP) or self._architecture)
+        """A saved model's `policy_kwargs` do not show the layers that were added later, but its tensors do."""
+        self.make_room_for(Architecture.of(state_dict, IN_A_ZIP) or self._architecture)
         return super().load_state_dict(state_dict, strict, assign)
 
     @property

@@ -50,10 +50,13 @@ def load_weights(model: Any, path: FilePath) -> None:
     """
     policy, (stored, metadata) = _policy_of(model), read_weights(path)
     theirs = architecture_in(stored, metadata)
-    if isinstance(policy, SpiderPolicy) and theirs is not None:
-        policy.deepen(theirs)
-    network, part = _network_of(model), stored_part(model, metadata)
     try:
+        if isinstance(policy, SpiderPolicy) and theirs is not None:
+            tensors.select(
+                stored, theirs.weight_shapes(), "" if metadata else IN_A_ZIP
+            )  # before anything changes
+            policy.make_room_for(theirs)
+        network, part = _network_of(model), stored_part(model, metadata)
         if network is not None and theirs is not None:
             _check_fits(network.architecture, theirs, is_sb3=policy is not network)
             prefix = "" if part is network else IN_A_ZIP
