@@ -14,7 +14,7 @@ import spider_agents
 from spider_agents import training
 from spider_agents.training.devices import Threads
 from spider_agents.training.network import PolicyNetwork
-from spider_agents.training.ppo import Actor, PpoSettings, Rollout
+from spider_agents.training.ppo import DEVICE_MICRO_BATCH, Actor, PpoSettings, Rollout
 from spider_app.speed import SUITS, random_legal
 from spider_gym.core.deals import FIRST_RANDOM_DEAL
 
@@ -53,7 +53,7 @@ def trainers(seconds: float, done: Callable[[], object], rounds: int, **settings
     """The median of each trainer's rounds, which they take in turns. `done` is called after each."""
     rates: dict[str, list[float]] = {name: [] for name in TRAINERS}
     usual = PpoSettings.new({"size": settings["size"]})
-    settings["batch_size"] = min(usual.batch_size, usual.micro_batch_size)  # MaskablePPO has no micro-batches.
+    settings["batch_size"] = min(usual.batch_size, DEVICE_MICRO_BATCH)  # MaskablePPO has no micro-batches.
     for _ in range(rounds):
         for name, own in TRAINERS.items():
             rates[name].append(_steps_per_second(seconds, **settings, **own))

@@ -168,7 +168,7 @@ def test_running_out_of_memory_names_the_flag_and_leaves_the_folder_free(tmp_pat
 def test_a_micro_batch_of_the_large_network_keeps_under_three_gigabytes():
     settings, kept = ppo.PpoSettings.new({"size": "large"}), {}
     network = PolicyNetwork(settings.architecture).to("meta")
-    games = Game(4, 2**32).view().sample_batch(settings.micro_batch_size, np.random.default_rng(0))
+    games = Game(4, 2**32).view().sample_batch(ppo.DEVICE_MICRO_BATCH, np.random.default_rng(0))
     for _ in range(4):  # Fifty cards show, which is more pieces than a policy mostly has.
         games.step(np.full(len(games), 100))
 

@@ -40,6 +40,8 @@ from spider_gym.vector import SpiderVectorEnv
 _CLIP_RANGE, _MAX_GRADIENT_NORM = 0.2, 0.5  # as in MaskablePPO
 _LEAST_SCORE = 0.1  # Even a step with no advantage teaches the value.
 _GAMES_A_THREAD = 512  # Waking a thread costs as much as stepping hundreds of games.
+# On a CPU, larger tensors come fresh from the system at every pass, and their page faults can halve the speed.
+CPU_MICRO_BATCH, DEVICE_MICRO_BATCH = 512, 2048
 _LOSSES = ("value_loss", "entropy_loss", "approx_kl", "clip_fraction")
 
 
@@ -52,7 +54,7 @@ class PpoSettings(PolicySettings):
     keep: Annotated[float, "The share of a rollout to learn from. Steps with large advantages are preferred."] = 0.5
     optimizer: Annotated[str, "`muon` for the hidden layers with Adam for the rest, or `adam` for all."] = "muon"
     precision: Annotated[str, "`float32`, `bfloat16`, or `auto` for bfloat16 where the hardware has it."] = "auto"
-    micro_batch_size: Annotated[int, "Most positions in one pass of the network. Fewer take less memory."] = 2048
+    micro_batch_size: Annotated[int | None, "Most positions in one pass: 512 on a CPU, 2,048 on a GPU."] = None
     teacher: Annotated[str | None, "Also learn a planner's moves: `planner`, or a run of `train planner`."] = None
     budget: Annotated[int | str, "The teacher's budget: a number, `fast`, `default` or `strong`."] = 200
     teach: Annotated[float, "The share of the run over which the teacher's weight falls from 1 to 0."] = 0.5
@@ -64,7 +66,7 @@ class PpoSettings(PolicySettings):
         self.check(checks.number, "keep", "teach", low=0, high=1, above=True)
         self.check(checks.one_of, "optimizer", choices=("muon", "adam"))
         self.check(checks.one_of, "precision", choices=devices.PRECISIONS)
-        self.check(checks.integer, "micro_batch_size", low=1, high=MAX_POSITIONS)
+        self.check(checks.integer, "micro_batch_size", low=1, high=MAX_POSITIONS, optional=True)
         self.teacher = self.teacher and os.fspath(self.teacher)
         if not isinstance(self.budget, str) or self.budget.isdecimal():
             self.budget = checks.integer("budget", int(self.budget) if isinstance(self.budget, str) else self.budget, 1)
@@ -72,6 +74,11 @@ class PpoSettings(PolicySettings):
     @property
     def architecture(self) -> Architecture:
         return Architecture.reading(str(self.observation), self.width, self.layers)
+
+    def passes(self, positions: int, device: torch.device) -> int:
+        """How many micro-batches these positions make."""
+        usual = CPU_MICRO_BATCH if device.type == "cpu" else DEVICE_MICRO_BATCH
+        return -(-positions // (self.micro_batch_size or usual))
 
 
 @dataclass
@@ -111,7 +118,7 @@ class Actor:
         self.network, self._settings, self._threads = copy.deepcopy(network).requires_grad_(False), settings, threads
         self._seeds, size = np.random.default_rng(seed), settings.num_envs
         self._noise = torch.Generator().manual_seed(seed) if network.device.type == "cpu" else None
-        self._passes = -(-size // settings.micro_batch_size)
+        self._passes = settings.passes(size, network.device)
         stepping = max(min(threads.host, size // _GAMES_A_THREAD), 1)
         self._envs = SpiderVectorEnv(size, copy=False, threads=stepping, **settings.training_env_options)
         self._envs.set_starts(read_starts(settings.starts))
@@ -228,7 +235,7 @@ class Learner:
         kept = subsample(steps, count, self._rng)
         orders = (self._rng.permutation(kept) for _ in range(settings.n_epochs))
         minibatches = [rows for order in orders for rows in np.split(order, count // settings.batch_size)]
-        passes = -(-settings.batch_size // settings.micro_batch_size)
+        passes = settings.passes(settings.batch_size, self._network.device)
         parts = ((part, steps["weight"][rows].sum()) for rows in minibatches for part in np.array_split(rows, passes))
         batches = threads.map(lambda part: self._micro_batch(steps.take(part[0]), part[1], rollout.teaching > 0), parts)
         updates = [self._update(itertools.islice(batches, passes), rollout.teaching) for _ in minibatches]
