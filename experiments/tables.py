@@ -166,7 +166,7 @@ def short_runs() -> str:
         for size, run in result["runs"].items()
     ]
     table = _table(["device", "size", "precision", "seconds", "steps", "won", "GB at most"], rows)
-    return table + "\n\n**No accelerator has been run.**" * (results.keys() <= {"cpu"})
+    return table + "\n\n**The whole check has not been run on an accelerator.**" * (results.keys() <= {"cpu"})
 
 
 @published

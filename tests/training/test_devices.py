@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -179,6 +180,21 @@ def test_a_micro_batch_of_the_large_network_keeps_under_three_gigabytes():
     with torch.autograd.graph.saved_tensors_hooks(keep, lambda tensor: tensor):
         network.policy_and_values(network.inputs(games.views().observe("pieces"), games.action_masks()))
     assert 5e8 < sum(storage.nbytes() for storage in kept.values()) < 3e9
+
+
+@pytest.mark.parametrize(("gpus", "index", "backend"), [(4, 3, "cpu:gloo,cuda:nccl"), (2, 1, "gloo")])
+def test_more_processes_than_gpus_share_them_without_nccl(monkeypatch, gpus, index, backend):
+    launched = {"TORCHELASTIC_RUN_ID": "test", "RANK": "3", "LOCAL_RANK": "3", "WORLD_SIZE": "4"}
+    for name, value in (launched | {"LOCAL_WORLD_SIZE": "4"}).items():
+        monkeypatch.setenv(name, value)
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: gpus)
+    monkeypatch.setattr(torch.cuda, "set_device", Mock())
+    monkeypatch.setattr(devices, "_rehearse", Mock())
+    monkeypatch.setattr(torch.distributed, "init_process_group", join := Mock())
+    monkeypatch.setattr(torch.distributed, "destroy_process_group", Mock())
+    with devices.Processes():
+        assert devices.choose_device("cuda") == torch.device("cuda", index)
+    join.assert_called_once_with(backend)
 
 
 def test_torchrun_gives_each_process_its_share_of_the_cores(monkeypatch):
