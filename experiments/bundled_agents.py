@@ -1,4 +1,4 @@
-"""The bundled agents on the benchmark deals, one core a game: about 100 minutes on two cores.
+"""The bundled agents on the benchmark deals, one core a game: about two and a half hours on two cores.
 
 Arguments such as `ppo` or `planner@fast` pick agents.
 """
@@ -15,7 +15,7 @@ from spider_agents.evaluation import BENCHMARK_DEALS, VALIDATION_DEALS
 from spider_app.cli.agents import load_agents
 
 GAMES = dict.fromkeys(["random", "greedy", "heuristic", "ppo", "planner@fast"], 10_000)
-GAMES |= {"planner@default": 1000, "planner@strong": 500}
+GAMES |= {"planner@default": 9000, "planner@strong": 500}  # about two core-hours each
 BANDS = 5
 
 
