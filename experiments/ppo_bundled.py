@@ -34,6 +34,17 @@ STAGES: list[dict[str, Any]] = [
         "validate_steps": 10_000_000,
         "threads": 1,
     },
+    {
+        "suits": [1, 2, 2, 2, 4, 4, 4, 4],
+        "steps": 20_000_000,
+        "learning_rate": 0.0007,
+        "gamma": 0.998,
+        "ent_coef": 0.005,
+        "stall": 50,
+        "validation_games": 1000,
+        "validate_steps": 10_000_000,
+        "threads": 1,
+    },
 ]
 
 
