@@ -92,7 +92,7 @@ def test_views_are_for_from_policy_alone_and_show_no_hidden_card():
 
 def test_the_bundled_policy_names_the_discount_and_the_reward_that_its_values_use():
     policy = make("ppo")
-    assert (policy.gamma, policy.env_options["reward"]) == (0.997, "shaped")
+    assert (policy.gamma, policy.env_options["reward"]) == (0.998, "shaped")
 
 
 def test_the_policy_gets_live_games_alone_in_fixed_batches():
