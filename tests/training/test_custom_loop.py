@@ -241,6 +241,9 @@ def test_deeper_weights_that_are_damaged_leave_a_policy_as_it_was(tmp_path):
     layers, optimizer = shallow.policy.layers, shallow.policy.optimizer
     with pytest.raises(ValueError, match="holds NaN"):
         load_weights(shallow, tmp_path / "deep.zip")
+    incomplete = {name: each for name, each in deep.policy.state_dict().items() if name != "layers.value.bias"}
+    with pytest.raises(ValueError, match=r"layers\.value\.bias .* is missing"):
+        shallow.policy.load_state_dict(incomplete, strict=False)
     assert (shallow.policy.layers, shallow.policy.optimizer) == (layers, optimizer)
 
 

@@ -304,7 +304,7 @@ def load_zip(
     policy = data["policy_class"](space, actions, lambda _: 0.0, **data["policy_kwargs"])
     try:
         policy.load_state_dict(weights["policy"])
-    except (RuntimeError, KeyError) as error:
+    except (RuntimeError, KeyError, UsageError) as error:
         raise UsageError(f"cannot load {path}: its weights no longer fit its policy's class ({error})") from None
     noted = {key: note[key] for key in ("avoid_repeats", "patience") if key in note}
     return Sb3Network(policy, wrappers), noted | options, data.get("gamma")

@@ -52,8 +52,7 @@ def load_weights(model: Any, path: FilePath) -> None:
     theirs = architecture_in(stored, metadata)
     try:
         if isinstance(policy, SpiderPolicy) and theirs is not None:
-            tensors.select(stored, theirs.weight_shapes(), "" if metadata else IN_A_ZIP)  # before anything changes
-            policy.make_room_for(theirs)
+            policy.make_room_for(theirs, stored, "" if metadata else IN_A_ZIP)
         network, part = _network_of(model), stored_part(model, metadata)
         if network is not None and theirs is not None:
             _check_fits(network.architecture, theirs, is_sb3=policy is not network)
