@@ -14,7 +14,7 @@ from spider_agents.policy.agent import TrainedPolicy
 from spider_agents.policy.backend import HEADS, LEAK, Backend
 from spider_agents.policy.network import SIZES, Architecture, NumpyNetwork
 from spider_agents.training.devices import choose_device, choose_precision
-from spider_agents.training.transfer import PackedInputs, fixed_size
+from spider_agents.training.transfer import PackedInputs, fixed_size, needs_packing
 from spider_gym import checks
 
 MASKED = -1e8  # the score of a masked action, as in sb3-contrib. Minus infinity would make an entropy NaN.
@@ -165,7 +165,8 @@ class _DeviceNetwork:
         self._network.precision = torch.float32
 
     def __call__(self, observations: Any, masks: NDArray[Any], games: object) -> tuple[NDArray[Any], NDArray[Any]]:
-        rows = np.arange(fixed_size(len(masks))) % len(masks)  # Finished games leave the batch.
+        size = fixed_size(len(masks)) if needs_packing(self._network.device) else len(masks)
+        rows = np.arange(size) % len(masks)  # Finished games leave the batch.
         logits, values = PolicyNetwork.forward(self._network, observations[rows], masks[rows])
         both = torch.cat([logits, values[:, None]], 1).numpy(force=True)[: len(masks)]
         return both[:, :-1], both[:, -1]

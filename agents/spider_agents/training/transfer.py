@@ -15,7 +15,6 @@ from spider_agents.policy.backend import Bags
 from spider_agents.policy.network import Inputs
 from spider_gym.core._numba.jit import jit_entry
 
-_HAVE_EMBEDDING_BAG = ("cpu", "cuda")  # These also take any shape at no cost, so nothing is packed or padded for them.
 _PER_POSITION = ("features", "tables", "members", "top_relations")  # parts whose length follows from the batch's size
 _PER_ACTION = ("rows", "actions", "commands")
 
@@ -33,6 +32,11 @@ def upload(tensor: Tensor, device: torch.device, rows: int | None = None) -> Ten
     room = torch.zeros((rows, *tensor.shape[1:]), dtype=tensor.dtype, device=device)
     room[: len(tensor)].copy_(tensor, non_blocking=device.type == "cuda")
     return room
+
+
+def needs_packing(device: torch.device) -> bool:
+    """The CPU and CUDA have `embedding_bag` and take any shape at no cost, so nothing is packed or padded for them."""
+    return device.type not in ("cpu", "cuda")
 
 
 def fixed_size(rows: int) -> int:
@@ -125,9 +129,9 @@ def _write_steps(bags: Bags, zeroed: NDArray[Any]) -> bool:
 
 
 def _packed_bags(bags: Bags, device: torch.device) -> EmbeddingBags | PackedBags:
-    if device.type in _HAVE_EMBEDDING_BAG:
-        return EmbeddingBags.of(bags, device, torch.is_grad_enabled())
-    return PackedBags.of(bags, device)
+    if needs_packing(device):
+        return PackedBags.of(bags, device)
+    return EmbeddingBags.of(bags, device, torch.is_grad_enabled())
 
 
 def bags_on(device: torch.device, bags: Bags) -> EmbeddingBags | EdgeBags:
@@ -162,7 +166,7 @@ class PackedInputs:
     """A network's inputs on the host, ready for one device. With gradients on, they serve the backward pass too."""
 
     def __init__(self, inputs: Inputs, size: int, device: torch.device) -> None:
-        self._kind, self._device, self._pads = type(inputs), device, device.type not in _HAVE_EMBEDDING_BAG
+        self._kind, self._device, self._pads = type(inputs), device, needs_packing(device)
         if self._pads:
             inputs = _with_fixed_actions(inputs, size)
         self._parts = {name: self._packed(part) for name, part in inputs._asdict().items()}
