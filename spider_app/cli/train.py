@@ -93,7 +93,8 @@ def _train(trainer: str, folder: Path | None, resume: Path | None, as_json: bool
     unused = (Path(f"runs/{trainer}-{number}") for number in itertools.count(1))
     folder = resume or folder or next(path for path in unused if not path.exists())
     name, train = printable(shlex.quote(folder.as_posix())), getattr(training, f"train_{trainer}")
-    speaks = "TORCHELASTIC_RUN_ID" not in os.environ or os.environ["RANK"] == "0"  # for all of torchrun's processes
+    launched = "TORCHELASTIC_RUN_ID" in os.environ
+    speaks = not launched or os.environ["RANK"] == "0"  # for all of torchrun's processes
     log, handler = logging.getLogger(training.__name__), _Notes()
     log.setLevel(logging.INFO)
     log.addHandler(handler)
@@ -104,7 +105,8 @@ def _train(trainer: str, folder: Path | None, resume: Path | None, as_json: bool
             record = train(folder, resume=resume is not None, report=report, **settings)
     except (KeyboardInterrupt, SystemExit):
         if speaks and (folder / RECORD).exists():
-            note(f"stopped; to go on: spider-gym train {trainer} --resume {name}")
+            launcher = f"torchrun --nproc-per-node {os.environ['LOCAL_WORLD_SIZE']} --no-python " if launched else ""
+            note(f"stopped; to go on: {launcher}spider-gym train {trainer} --resume {name}")
         raise
     finally:
         log.removeHandler(handler)

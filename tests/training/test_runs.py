@@ -2,8 +2,10 @@
 
 import errno
 import json
+import os
 import subprocess
 import sys
+from unittest.mock import Mock, patch
 
 import numpy as np
 import pytest
@@ -231,3 +233,22 @@ def test_a_missing_extra_is_named(tmp_path):
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, cwd=tmp_path)
     assert done.returncode == 2
     assert 'pip install ".[train]"' in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("launched", "launcher"),
+    [
+        ({}, ""),
+        (
+            {"TORCHELASTIC_RUN_ID": "a", "RANK": "0", "LOCAL_WORLD_SIZE": "3"},
+            "torchrun --nproc-per-node 3 --no-python ",
+        ),
+    ],
+)
+def test_a_stopped_run_names_the_command_that_resumes_it(tmp_path, monkeypatch, capsys, launched, launcher):
+    monkeypatch.chdir(tmp_path)
+    train_ppo("run", steps=1, **TINY)
+    monkeypatch.setattr("spider_agents.training.train_ppo", Mock(side_effect=KeyboardInterrupt))
+    with patch.dict(os.environ, launched):
+        assert main(["train", "ppo", "--resume", "run"]) == 130
+    assert f"to go on: {launcher}spider-gym train ppo --resume run" in capsys.readouterr().err
