@@ -1,66 +1,91 @@
-"""The bundled policy, from nothing, in stages. Each begins with the best weights of the one before.
+"""The bundled policy, from nothing, in stages. Each begins with weights from the one before.
 
 Run it again, and it goes on from the folders in runs/. To train further, add a stage and give `--missing`, which skips
 the stages that are stored and so begins with the bundled weights.
 """
 
-import contextlib
+import os
+import shlex
+import subprocess
 import sys
-from pathlib import Path
-from typing import Any
+import sysconfig
+from typing import NamedTuple
 
 import store
-from spider_agents import tensors, training
+from spider_agents import tensors
+from spider_agents.training.record import RECORD, read_record
 from spider_gym.formats.files import write_atomically
 
-STAGES: list[dict[str, Any]] = [
-    {
-        "size": "medium",
-        "layers": 1,
-        "suits": [1, 1, 2, 2, 2, 4, 4],
-        "steps": 120_000_000,
-        "validation_games": 1000,
-        "validate_steps": 10_000_000,
-        "threads": 2,
-    },
-    {
-        "layers": 4,
-        "suits": [1, 2, 2, 2, 4, 4, 4, 4],
-        "steps": 20_000_000,
-        "learning_rate": 0.001,
-        "ent_coef": 0.005,
-        "stall": 50,
-        "validation_games": 1000,
-        "validate_steps": 10_000_000,
-        "threads": 1,
-    },
-    {
-        "suits": [1, 2, 2, 2, 4, 4, 4, 4],
-        "steps": 20_000_000,
-        "learning_rate": 0.0007,
-        "gamma": 0.998,
-        "ent_coef": 0.005,
-        "stall": 50,
-        "validation_games": 1000,
-        "validate_steps": 10_000_000,
-        "threads": 1,
-    },
+
+class Stage(NamedTuple):
+    options: str
+    threads: int = 1
+    processes: int = 1
+    hands_on: str = tensors.BEST  # the file in its folder that the next stage begins with
+
+
+STAGES = [
+    Stage(
+        "--size medium --layers 1 --suits 1 1 2 2 2 4 4 --steps 120000000"
+        " --validation-games 1000 --validate-steps 10000000",
+        threads=2,
+    ),
+    Stage(
+        "--layers 4 --suits 1 2 2 2 4 4 4 4 --steps 20000000 --learning-rate 0.001 --ent-coef 0.005 --stall 50"
+        " --validation-games 1000 --validate-steps 10000000"
+    ),
+    Stage(
+        "--suits 1 2 2 2 4 4 4 4 --steps 20000000 --learning-rate 0.0007 --gamma 0.998 --ent-coef 0.005 --stall 50"
+        " --validation-games 1000 --validate-steps 10000000"
+    ),
+    Stage(
+        "--suits 1 2 2 2 4 4 4 --steps 16000000 --seed 1 --learning-rate 0.0007 --gamma 0.999 --ent-coef 0.005"
+        " --stall 50 --validation-games 1000 --validate-steps 30000000",
+        processes=2,
+        hands_on=tensors.CHECKPOINT,
+    ),
+    Stage(
+        "--suits 1 2 2 2 4 4 4 4 --steps 110000000 --seed 2 --learning-rate 0.0004 --gamma 0.998 --ent-coef 0.003"
+        " --stall 50 --validation-games 2000 --validate-steps 40000000",
+        processes=2,
+    ),
 ]
+
+
+def folder_of(number: int) -> str:
+    """The weights' file records it, so it is relative."""
+    return f"runs/bundled-{number}"
+
+
+def weights_of(number: int) -> str:
+    return f"{folder_of(number)}/{STAGES[number - 1].hands_on}"
+
+
+def command(number: int, start: str | None = None) -> str:
+    """What trains a stage, counted from 1."""
+    stage = STAGES[number - 1]
+    launcher = f"torchrun --nproc-per-node {stage.processes} --no-python " if stage.processes > 1 else ""
+    begin = f"--start-from {start or weights_of(number - 1)} " if number > 1 else ""
+    return f"{launcher}spider-gym train ppo {begin}{stage.options} --threads {stage.threads} --out {folder_of(number)}"
 
 
 def main(missing: bool) -> None:
     stages = store.load("ppo_bundled")["stages"] if missing else []
-    start, weights = "ppo" if stages else None, tensors.BUNDLED / "ppo.safetensors"
-    for settings in STAGES[len(stages) :]:
-        folder = Path("runs", f"bundled-{len(stages) + 1}")  # The weights' file records it, so it is relative.
-        run = training.train_ppo(folder, resume=folder.exists(), start_from=start, **settings)
+    start, bundled = "ppo" if stages else None, tensors.BUNDLED / "ppo.safetensors"
+    weights, programs = bundled, {"PATH": os.pathsep.join([sysconfig.get_path("scripts"), *os.get_exec_path()])}
+    for number in range(len(stages) + 1, len(STAGES) + 1):
+        folder, words = store.ROOT / folder_of(number), shlex.split(command(number, start))
+        begun = (folder / RECORD).exists()
+        if not begun or not read_record(folder)["finished"]:
+            resume = ["--resume", folder_of(number)] if begun else []
+            subprocess.run([*words, *resume], cwd=store.ROOT, env=os.environ | programs, check=True)
+        run = read_record(folder)
         kept = {part: run[part] for part in ("settings", "steps", "seconds", "validation", "best")}
         stages.append(kept | {"machine": store.hardware()})
-        start, weights = str(folder), folder / tensors.BEST
-    write_atomically(tensors.BUNDLED / "ppo.safetensors", weights.read_bytes())
+        start, weights = None, store.ROOT / weights_of(number)
+    write_atomically(bundled, weights.read_bytes())
     store.save("ppo_bundled", {"stages": stages})
 
 
 if __name__ == "__main__":
-    with contextlib.chdir(store.ROOT):
-        main("--missing" in sys.argv[1:])
+    main("--missing" in sys.argv[1:])

@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 
 import baselines as baseline_runs
+import ppo_bundled as bundled
 import store
 from bundled_agents import GAMES
-from ppo_bundled import STAGES
 from spider_agents.evaluation.statistics import lead_on_shared_deals
 from spider_agents.evaluation.tables import Style
 from spider_agents.policy.network import SIZES
@@ -262,14 +262,9 @@ def solver() -> str:
 @published
 def ppo_bundled() -> str:
     commands, rows = [], []
-    for number, (settings, run) in enumerate(zip(STAGES, store.load("ppo_bundled")["stages"], strict=False), 1):
-        start = {"start_from": f"runs/bundled-{number - 1}"} if number > 1 else {}
-        flags = " ".join(
-            f"--{name.replace('_', '-')} {' '.join(map(str, value)) if isinstance(value, list) else value}"
-            for name, value in (start | settings | {"out": f"runs/bundled-{number}"}).items()
-        )
-        commands.append(f"spider-gym train ppo {flags}\n")
-        hours, best = run["seconds"] * settings["threads"] / 3600, run["best"]
+    for number, (stage, run) in enumerate(zip(bundled.STAGES, store.load("ppo_bundled")["stages"], strict=False), 1):
+        commands.append(f"{bundled.command(number)}\n")
+        hours, best = run["seconds"] * stage.threads * stage.processes / 3600, run["best"]
         rows.append([number, _whole(run["steps"]), f"{hours:.1f}", _whole(best["steps"])])
     return f"```sh\n{''.join(commands)}```\n\n" + _table(["stage", "steps", "core-hours", "best at step"], rows)
 
