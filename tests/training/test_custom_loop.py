@@ -171,6 +171,14 @@ def test_sigterm_writes_a_checkpoint(tmp_path):
     assert signal.getsignal(signal.SIGTERM) == signal.SIG_DFL
 
 
+def test_a_program_that_exits_writes_a_checkpoint(tmp_path):
+    run, model = Run(tmp_path, steps=9, **QUICK), network()
+    with pytest.raises(SystemExit, match="15"), run.training(model, agent_of(model)):
+        run.advance(2)
+        raise SystemExit(15)
+    assert Run(tmp_path, resume=True).steps == 2
+
+
 def test_tensorboard_forgets_what_a_killed_run_logged_after_its_checkpoint(tmp_path):
     run, model = Run(tmp_path, steps=3, **QUICK), network()
     with pytest.raises(ZeroDivisionError), run.training(model, agent_of(model)):

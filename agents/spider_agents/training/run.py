@@ -234,7 +234,7 @@ class Run(Generic[S]):
                     validated = any(point["steps"] == self.steps for point in self.record["validation"][-1:])
                     if not validated or self.record["best"] is None:
                         self.validate()
-                except KeyboardInterrupt:
+                except (KeyboardInterrupt, SystemExit):  # Another's handler of SIGTERM, such as Ray's, may exit.
                     self._checkpoint()
                     raise
                 self.record["finished"] = True
