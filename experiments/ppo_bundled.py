@@ -9,7 +9,7 @@ import shlex
 import subprocess
 import sys
 import sysconfig
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import store
 from spider_agents import tensors
@@ -22,6 +22,10 @@ class Stage(NamedTuple):
     threads: int = 1
     processes: int = 1
     hands_on: str = tensors.BEST  # the file in its folder that the next stage begins with
+
+    def steps_kept(self, run: dict[str, Any]) -> int:
+        """How far the weights that it hands on had trained."""
+        return int((run["best"] if self.hands_on == tensors.BEST else run)["steps"])
 
 
 STAGES = [
@@ -45,11 +49,16 @@ STAGES = [
         hands_on=tensors.CHECKPOINT,
     ),
     Stage(
-        "--suits 1 2 2 2 4 4 4 4 --steps 110000000 --seed 2 --learning-rate 0.0004 --gamma 0.998 --ent-coef 0.003"
+        "--suits 1 2 2 2 4 4 4 4 --steps 92000000 --seed 2 --learning-rate 0.0004 --gamma 0.998 --ent-coef 0.003"
         " --stall 50 --validation-games 2000 --validate-steps 40000000",
         processes=2,
     ),
 ]
+
+
+def stored_stages() -> list[tuple[Stage, dict[str, Any]]]:
+    """Each stage that has been trained, with its record."""
+    return list(zip(STAGES, store.load("ppo_bundled")["stages"], strict=False))
 
 
 def folder_of(number: int) -> str:

@@ -13,6 +13,7 @@ import numpy as np
 from matplotlib.figure import Figure
 from PIL import Image
 
+import ppo_bundled
 import store
 from spider_agents import scoreboard
 from spider_agents.policy.network import SIZES
@@ -45,14 +46,14 @@ def _size_curves() -> dict[str, dict[str, Any]]:
         if (row.agent, row.budget) == ("ppo", BUDGETS[-1]):
             curves[str(row.suits)]["width 64, 1 layer (small)"] = np.mean(row.curves, 0).round(4).tolist()
     before = 0
-    for stage in store.load("ppo_bundled")["stages"]:
-        width, layers = stage["settings"]["width"], stage["settings"]["layers"]
+    for stage, run in ppo_bundled.stored_stages():
+        width, layers = run["settings"]["width"], run["settings"]["layers"]
         label = f"width {width}, {layers} layer{'s' * (layers > 1)}" + " (medium)" * (layers == SIZES["medium"].layers)
         for suits in SUITS:
             steps, rates = curves[suits].setdefault(label, ([], []))
-            steps += [before + point["steps"] for point in stage["validation"]]
-            rates += [point["win_rate"][suits] for point in stage["validation"]]
-        before += stage["best"]["steps"]
+            steps += [before + point["steps"] for point in run["validation"]]
+            rates += [point["win_rate"][suits] for point in run["validation"]]
+        before += stage.steps_kept(run)
     return curves
 
 

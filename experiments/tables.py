@@ -262,11 +262,11 @@ def solver() -> str:
 @published
 def ppo_bundled() -> str:
     commands, rows = [], []
-    for number, (stage, run) in enumerate(zip(bundled.STAGES, store.load("ppo_bundled")["stages"], strict=False), 1):
+    for number, (stage, run) in enumerate(bundled.stored_stages(), 1):
         commands.append(f"{bundled.command(number)}\n")
-        hours, best = run["seconds"] * stage.threads * stage.processes / 3600, run["best"]
-        rows.append([number, _whole(run["steps"]), f"{hours:.1f}", _whole(best["steps"])])
-    return f"```sh\n{''.join(commands)}```\n\n" + _table(["stage", "steps", "core-hours", "best at step"], rows)
+        hours = run["seconds"] * stage.threads * stage.processes / 3600
+        rows.append([number, _whole(run["steps"]), f"{hours:.1f}", _whole(stage.steps_kept(run))])
+    return f"```sh\n{''.join(commands)}```\n\n" + _table(["stage", "steps", "core-hours", "weights kept at step"], rows)
 
 
 @published
