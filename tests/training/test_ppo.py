@@ -229,5 +229,6 @@ def test_two_processes_play_their_own_games_and_keep_the_same_weights(tmp_path):
     assert np.array_equal(weights(tmp_path / "run")["move.weight"], first["weights"]["move.weight"])
     assert json.loads((tmp_path / "run/run.json").read_text())["curve"][0]["steps"] == 2 * UPDATE
     assert len(list((tmp_path / "run").glob("events.*"))) == 1
-    with pytest.raises(ValueError, match=r"it trained with 2\. Resume it under torchrun --nproc-per-node 2"):
+    refusal = r"with 1 processes: it trained with 2\. Resume it under torchrun --nproc-per-node 2"
+    with pytest.raises(ValueError, match=refusal):
         train_ppo(tmp_path / "run", resume=True, minutes=1)
