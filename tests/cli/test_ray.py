@@ -247,7 +247,7 @@ def test_a_users_folder_and_checkpoint_reach_a_cluster(elsewhere, tmp_path):
     there = elsewhere(f"{words} there --workers 1 --ray {ray.get_runtime_context().gcs_address}")
     assert there.returncode == 0, there.stderr
     assert len(json.loads(there.stdout)["results"]) == 2
-    assert elsewhere(f"{words} here --workers 2").returncode == 0  # Like Ray's, these workers have one BLAS thread.
+    assert elsewhere(f"{words} here").returncode == 0
     ours, theirs = (
         [spider_gym.Replay.load(path) for path in sorted((tmp_path / name).rglob("*.json"))]
         for name in ("here", "there")

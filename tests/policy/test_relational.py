@@ -6,9 +6,9 @@ import torch
 from sb3_contrib import MaskablePPO
 
 import spider_agents
-from positions import endgame, midgame, playable, reshuffled
+from positions import endgame, midgame, playable, position, reshuffled
 from spider_agents.policy import relational
-from spider_agents.policy.network import Architecture, NumpyNetwork
+from spider_agents.policy.network import Architecture, NumpyNetwork, with_exact_ties
 from spider_agents.policy.relational_features import MoveFeatures
 from spider_agents.training import SpiderPolicy, load_weights, save_weights
 from spider_agents.training.network import PolicyNetwork
@@ -75,6 +75,24 @@ def test_a_position_is_judged_the_same_alone_and_in_a_batch():
     network, (observations, masks) = in_numpy(random_network()), inputs(playable(range(20)))
     alone = [network(observations[[row]], masks[[row]])[0][0] for row in range(len(masks))]
     np.testing.assert_allclose(network(observations, masks)[0], alone, atol=1e-5)
+
+
+def test_of_moves_that_look_alike_the_policy_takes_the_first_in_any_batch():
+    games = [position("|4H 5S", *["|9S 6S"] * 4, suits=2), *playable(range(70))]
+    policy, (observations, masks) = spider_agents.make("ppo"), inputs(games)
+    alike = [games[0].view().to_action(Move(0, target, 1)) for target in (1, 2, 3, 4)]
+    masks[0] = np.isin(np.arange(211), alike)
+    for before in range(len(games)):
+        rows = np.arange(before + 1)[::-1]
+        probabilities = policy.predict(observations[rows], masks[rows])[0][-1]
+        assert probabilities[alike].tolist() == [0.25] * 4
+        assert policy.choose(observations[rows], masks[rows])[-1] == alike[0]
+
+
+def test_only_rounding_counts_as_a_tie_at_any_scale():
+    logits, masks = np.float32([[0.999, 0.9999999, 1, -1e8], [-1e8] * 4]), np.array([[1, 1, 1, 0], [0] * 4])
+    for scale in (1e-4, 1, 1e4):
+        assert with_exact_ties(scale * logits, masks).argmax(1).tolist() == [1, 0]
 
 
 @pytest.mark.parametrize("deal", range(5))

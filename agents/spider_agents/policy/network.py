@@ -18,6 +18,7 @@ from spider_gym.checks import UsageError
 MAX_WIDTH, MAX_LAYERS = 1024, 16
 OBSERVATIONS = {"columns": "features", "relational": "pieces"}  # what each network reads
 _POSITIONS_A_CALL = 64  # More would leave the cache, which is slower.
+_ROUNDING = 1e-5  # Rounding moves a logit by less than this share of the largest in its row.
 
 # A batch as a network takes it. Its `rows` and `actions`, [K], list the legal actions in the order of their logits.
 Inputs: TypeAlias = columns.Choices | relational.Graph
@@ -96,6 +97,16 @@ SIZES = {
 }
 
 
+def with_exact_ties(logits: NDArray[Any], masks: NDArray[Any]) -> NDArray[Any]:
+    """Raise to its row's best each logit that only rounding keeps below it, so that an argmax takes the first.
+
+    Moves between columns that look alike have one logit, but its rounding varies with the batch, threads and processor.
+    """
+    best = logits.max(1, keepdims=True)
+    margin = _ROUNDING * np.abs(logits).max(1, keepdims=True, where=masks != 0, initial=0)
+    return np.where(logits >= best - margin, best, logits)
+
+
 class NumpyNetwork:
     """A network as it plays. It remembers nothing, so it has no use for `games`."""
 
@@ -117,7 +128,7 @@ class NumpyNetwork:
             inputs = self._architecture.inputs(observations[rows], masks[rows])
             legal, values[rows] = self._architecture.forward(ops, inputs)
             logits[start + inputs.rows, inputs.actions] = legal
-        return logits, values
+        return with_exact_ties(logits, masks), values
 
     def played(self, games: object, actions: object) -> None:
         pass

@@ -12,7 +12,7 @@ from torch.nn import functional
 
 from spider_agents.policy.agent import TrainedPolicy
 from spider_agents.policy.backend import HEADS, LEAK, Backend
-from spider_agents.policy.network import SIZES, Architecture, NumpyNetwork
+from spider_agents.policy.network import SIZES, Architecture, NumpyNetwork, with_exact_ties
 from spider_agents.training.devices import choose_device, choose_precision
 from spider_agents.training.transfer import PackedInputs, fixed_size, needs_packing
 from spider_gym import checks
@@ -165,11 +165,11 @@ class _DeviceNetwork:
         self._network.precision = torch.float32
 
     def __call__(self, observations: Any, masks: NDArray[Any], games: object) -> tuple[NDArray[Any], NDArray[Any]]:
-        size = fixed_size(len(masks)) if needs_packing(self._network.device) else len(masks)
-        rows = np.arange(size) % len(masks)  # Finished games leave the batch.
+        size = len(masks)  # It falls as games finish.
+        rows = np.arange(fixed_size(size)) % size if needs_packing(self._network.device) else slice(None)
         logits, values = PolicyNetwork.forward(self._network, observations[rows], masks[rows])
-        both = torch.cat([logits, values[:, None]], 1).numpy(force=True)[: len(masks)]
-        return both[:, :-1], both[:, -1]
+        both = torch.cat([logits, values[:, None]], 1).numpy(force=True)[:size]
+        return with_exact_ties(both[:, :-1], masks), both[:, -1]
 
     def played(self, games: object, actions: object) -> None:
         pass
