@@ -255,6 +255,16 @@ def test_deeper_weights_that_are_damaged_leave_a_policy_as_it_was(tmp_path):
     assert (shallow.policy.layers, shallow.policy.optimizer) == (layers, optimizer)
 
 
+@pytest.mark.parametrize("layers", [1, 2])
+def test_a_zip_in_half_precision_loads_whether_or_not_the_policy_must_grow(tmp_path, layers):
+    env = make_vec_env(4, observation="pieces")
+    ours, theirs = (MaskablePPO(SpiderPolicy, env, policy_kwargs={"width": 8, "layers": n}) for n in (layers, 2))
+    theirs.policy.half()
+    theirs.save(tmp_path / "half.zip")
+    load_weights(ours, tmp_path / "half.zip")
+    torch.testing.assert_close(ours.policy.state_dict(), theirs.policy.float().state_dict())
+
+
 def test_a_policy_that_took_deeper_weights_learns_in_all_layers_and_loads_again(tmp_path):
     env, few = make_vec_env(4, seed=0, observation="pieces"), {"n_steps": 4, "batch_size": 16, "n_epochs": 1}
     save_weights(deep := RelationalNetwork(width=8, layers=3), tmp_path / "deep.safetensors")

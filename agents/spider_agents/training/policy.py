@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+import torch
 from gymnasium import spaces
 from sb3_contrib.common.maskable.distributions import MaskableDistribution
 from sb3_contrib.common.maskable.policies import MaskableActorCriticPolicy
@@ -13,7 +14,6 @@ from torch import Tensor
 from spider_agents import tensors
 from spider_agents.policy.backend import ACTION_OPTIONS
 from spider_agents.policy.network import OBSERVATIONS, Architecture
-from spider_agents.tensors import Tensors
 from spider_agents.training.network import LegalActions, PolicyNetwork
 from spider_gym.checks import UsageError
 from spider_gym.core.actions import ACTION_SETS, DEAL_ACTION
@@ -53,18 +53,19 @@ class SpiderPolicy(MaskableActorCriticPolicy):
         self.layers = PolicyNetwork(self._architecture)
         self.optimizer = self.optimizer_class(self.parameters(), lr=lr_schedule(1), **self.optimizer_kwargs)  # type: ignore[call-arg]
 
-    def make_room_for(self, architecture: Architecture, weights: Tensors, prefix: str) -> None:
+    def make_room_for(self, architecture: Architecture, weights: Mapping[str, Any], prefix: str) -> None:
         """Before loading the weights of this network with more layers, build that one, with a new optimizer."""
         if architecture != self._architecture and architecture.holds(self._architecture):
-            tensors.select(weights, architecture.weight_shapes(), prefix)  # before the present layers are lost
+            ours = (name for name in weights if name.startswith(prefix))
+            arrays = {name: torch.as_tensor(weights[name]).float().numpy(force=True) for name in ours}
+            tensors.select(arrays, architecture.weight_shapes(), prefix)  # before the present layers are lost
             device, rate, self._architecture = self.layers.device, self.optimizer.param_groups[0]["lr"], architecture
             self._build(lambda _: rate)
             self.layers.to(device)
 
     def load_state_dict(self, state_dict: Mapping[str, Any], strict: bool = True, assign: bool = False) -> Any:
         """A saved model's `policy_kwargs` do not show the layers that were added later, but its tensors do."""
-        ours = {name: each.float().numpy(force=True) for name, each in state_dict.items() if name.startswith(IN_A_ZIP)}
-        self.make_room_for(Architecture.of(ours, IN_A_ZIP) or self._architecture, ours, IN_A_ZIP)
+        self.make_room_for(Architecture.of(state_dict, IN_A_ZIP) or self._architecture, state_dict, IN_A_ZIP)
         return super().load_state_dict(state_dict, strict, assign)
 
     @property
