@@ -232,3 +232,12 @@ def test_two_processes_play_their_own_games_and_keep_the_same_weights(tmp_path):
     refusal = r"with 1 processes: it trained with 2\. Resume it under torchrun --nproc-per-node 2"
     with pytest.raises(ValueError, match=refusal):
         train_ppo(tmp_path / "run", resume=True, minutes=1)
+
+
+def test_a_run_of_one_process_is_told_to_resume_without_torchrun(tmp_path, monkeypatch):
+    train_ppo(tmp_path, steps=UPDATE, **TINY)
+    two = Processes()
+    two.count = 2
+    monkeypatch.setattr("spider_agents.training.ppo.Processes", lambda: two)
+    with pytest.raises(ValueError, match=r"with 2 processes: it trained with 1\. Resume it without torchrun,"):
+        train_ppo(tmp_path, resume=True, steps=2 * UPDATE)

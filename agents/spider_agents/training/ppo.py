@@ -346,9 +346,10 @@ def train_ppo(
             return _train_beside_rank_0(settings, processes)
         run = open_run(folder, PpoSettings, settings, resume, report)
         if (count := run.record.setdefault("processes", processes.count)) != processes.count:
+            launcher = "without torchrun" if count == 1 else f"under torchrun --nproc-per-node {count}"
             raise UsageError(
                 f"cannot resume {folder} with {processes.count} processes: it trained with {count}."
-                f" Resume it under torchrun --nproc-per-node {count}, or begin a new run with --start-from {folder}"
+                f" Resume it {launcher}, or begin a new run with --start-from {folder}"
             )
         starts_from_weights = not resume and run.settings.start_from is not None
         is_trained = resume or starts_from_weights
