@@ -6,18 +6,12 @@ python experiments/baselines.py --tune                            # the choice o
 
 import argparse
 import itertools
-import shlex
-import subprocess
-import sys
-from pathlib import Path
 
 import spider_agents
 import store
 from spider_agents import protocol, scoreboard
 from spider_agents.protocol import FinishedRun
-from spider_agents.training.record import RECORD, read_record
 from spider_gym.checks import SUIT_COUNTS
-from spider_gym.formats.files import write_atomically
 
 COMMANDS = {
     "ppo": "spider-gym train ppo",
@@ -28,7 +22,6 @@ COMMANDS = {
 # Each trainer's own learning rate, with half and twice that.
 RATES = {"ppo": 0.003, "pqn": 0.002, "ppo-score": 0.003, "sb3-mlp": 0.002}
 TUNING = "--suits 2 --steps 1000000 --seed 100 --threads 1 --validation-games 1000"
-_PROGRAMS = {"spider-gym": [sys.executable, "-m", "spider_app.cli"], "python": [sys.executable]}
 
 
 def training_suits(steps: int, suits: int) -> list[int]:
@@ -43,23 +36,11 @@ def command(name: str, steps: int, suits: int) -> str:
     return f"{COMMANDS[name]} --suits {listed} --steps {steps} --threads 1 {validation}"
 
 
-def train(line: str, folder: Path) -> FinishedRun:
-    begun_by = folder.with_name(f"{folder.name}.txt")
-    if folder.exists() and begun_by.exists() and begun_by.read_text() != line:
-        sys.exit(f"{folder} was trained by another command: delete it")
-    write_atomically(begun_by, line.encode())
-    record = read_record(folder) if (folder / RECORD).exists() else None
-    if record is None or record["steps"] < record["settings"]["steps"]:
-        program, *words = shlex.split(line)
-        resume = [] if record is None else ["--resume"] if program == "python" else ["--resume", str(folder)]
-        subprocess.run([*_PROGRAMS[program], *words, "--out", str(folder), *resume], cwd=store.ROOT, check=True)
-    return FinishedRun.read(folder)
-
-
 def remake(name: str, steps: int, suits: int, seed: int, ray: str | None) -> None:
     line = f"{command(name, steps, suits)} --seed {seed}"
-    folder = f"{name}-{steps}-{''.join(map(str, training_suits(steps, suits)))}-{seed}"
-    run = train(line, store.RUNS / "baselines" / folder)
+    folder = store.RUNS / "baselines" / f"{name}-{steps}-{''.join(map(str, training_suits(steps, suits)))}-{seed}"
+    store.train(line, folder)
+    run = FinishedRun.read(folder)
     result = spider_agents.evaluate(spider_agents.make("ppo", path=run.weights), suits, protocol.DEALS, ray=ray)
     scoreboard.store(
         name, steps, run, result, command=line, precision=run.record["precision"], machine=store.hardware()
@@ -70,8 +51,8 @@ def remake(name: str, steps: int, suits: int, seed: int, ray: str | None) -> Non
 def tune(name: str) -> None:
     tried = {}
     for rate in (RATES[name] / 2, RATES[name], RATES[name] * 2):
-        run = train(f"{COMMANDS[name]} {TUNING} --learning-rate {rate}", store.RUNS / "tuning" / f"{name}-{rate}")
-        tried[str(rate)] = {key: run.record["validation"][-1][key]["2"] for key in ("win_rate", "mean_runs")}
+        run = store.train(f"{COMMANDS[name]} {TUNING} --learning-rate {rate}", store.RUNS / "tuning" / f"{name}-{rate}")
+        tried[str(rate)] = {key: run["validation"][-1][key]["2"] for key in ("win_rate", "mean_runs")}
     store.add("tuning", name, {"rates": tried})
 
 

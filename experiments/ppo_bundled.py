@@ -4,16 +4,11 @@ Run it again, and it goes on from the folders in runs/. To train further, add a 
 the stages that are stored and so begins with the bundled weights.
 """
 
-import os
-import shlex
-import subprocess
 import sys
-import sysconfig
 from typing import Any, NamedTuple
 
 import store
 from spider_agents import tensors
-from spider_agents.training.record import RECORD, read_record
 from spider_gym.formats.files import write_atomically
 
 
@@ -71,24 +66,19 @@ def weights_of(number: int) -> str:
 
 
 def command(number: int, start: str | None = None) -> str:
-    """What trains a stage, counted from 1."""
+    """What trains a stage, counted from 1, without its `--out`."""
     stage = STAGES[number - 1]
     launcher = f"torchrun --nproc-per-node {stage.processes} --no-python " if stage.processes > 1 else ""
     begin = f"--start-from {start or weights_of(number - 1)} " if number > 1 else ""
-    return f"{launcher}spider-gym train ppo {begin}{stage.options} --threads {stage.threads} --out {folder_of(number)}"
+    return f"{launcher}spider-gym train ppo {begin}{stage.options} --threads {stage.threads}"
 
 
 def main(missing: bool) -> None:
     stages = store.load("ppo_bundled")["stages"] if missing else []
     start, bundled = "ppo" if stages else None, tensors.BUNDLED / "ppo.safetensors"
-    weights, programs = bundled, {"PATH": os.pathsep.join([sysconfig.get_path("scripts"), *os.get_exec_path()])}
+    weights = bundled
     for number in range(len(stages) + 1, len(STAGES) + 1):
-        folder, words = store.ROOT / folder_of(number), shlex.split(command(number, start))
-        begun = (folder / RECORD).exists()
-        if not begun or not read_record(folder)["finished"]:
-            resume = ["--resume", folder_of(number)] if begun else []
-            subprocess.run([*words, *resume], cwd=store.ROOT, env=os.environ | programs, check=True)
-        run = read_record(folder)
+        run = store.train(command(number, start), store.ROOT / folder_of(number))
         kept = {part: run[part] for part in ("settings", "steps", "seconds", "validation", "best")}
         stages.append(kept | {"machine": store.hardware()})
         start, weights = None, store.ROOT / weights_of(number)

@@ -1,7 +1,11 @@
-"""Where the experiments keep their results, and how they measure an agent."""
+"""Where the experiments keep their results and their training runs, and how they measure an agent."""
 
 import json
 import os
+import shlex
+import subprocess
+import sys
+import sysconfig
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from spider_agents import Evaluation
+from spider_agents.training.record import RECORD, Record, read_record
 from spider_app.speed import machine
 from spider_gym.formats.files import write_atomically
 
@@ -39,6 +44,22 @@ def save(name: str, document: dict[str, Any]) -> None:
 def add(name: str, key: str, result: dict[str, Any]) -> None:
     """Store one of an experiment's results, with the hardware that gave it."""
     save(name, load(name) | {key: result | {"machine": hardware()}})
+
+
+def train(line: str, folder: Path) -> Record:
+    """Run a training command with `--out folder`, or resume it, unless it has finished."""
+    begun_by, out = folder.with_name(f"{folder.name}.txt"), str(folder.relative_to(ROOT))
+    if folder.exists() and begun_by.exists() and begun_by.read_text() != line:
+        sys.exit(f"{folder} was trained by another command: delete it")
+    write_atomically(begun_by, line.encode())
+    begun = (folder / RECORD).exists()
+    if not begun or not read_record(folder)["finished"]:
+        program, *words = shlex.split(line)
+        resume = [] if not begun else ["--resume"] if program == "python" else ["--resume", out]
+        path = os.pathsep.join([sysconfig.get_path("scripts"), *os.get_exec_path()])
+        command = [sys.executable if program == "python" else program, *words, "--out", out, *resume]
+        subprocess.run(command, cwd=ROOT, env=os.environ | {"PATH": path}, check=True)
+    return read_record(folder)
 
 
 def figures(result: Evaluation) -> dict[str, Any]:

@@ -263,7 +263,7 @@ def solver() -> str:
 def ppo_bundled() -> str:
     commands, rows = [], []
     for number, (stage, run) in enumerate(bundled.stored_stages(), 1):
-        commands.append(f"{bundled.command(number)}\n")
+        commands.append(f"{bundled.command(number)} --out {bundled.folder_of(number)}\n")
         hours = run["seconds"] * stage.threads * stage.processes / 3600
         rows.append([number, _whole(run["steps"]), f"{hours:.1f}", _whole(stage.steps_kept(run))])
     return f"```sh\n{''.join(commands)}```\n\n" + _table(["stage", "steps", "core-hours", "weights kept at step"], rows)
@@ -278,12 +278,16 @@ def one_minute() -> str:
     return _table(["seed", "steps", "won", "points over `heuristic`"], rows)
 
 
+def _flag(setting: str) -> str:
+    return f"`--{setting.replace('_', '-')}`"
+
+
 def _settings(kind: Any, base: Any = None) -> str:
     """The settings that `kind` adds to `base`, or declares otherwise."""
     inherited = dataclasses.fields(base) if base else ()
     rows = [
         [
-            f"`--{field.name.replace('_', '-')}`" + " †" * (field.name in kind.ADJUSTABLE),
+            _flag(field.name) + " †" * (field.name in kind.ADJUSTABLE),
             default_text(field.default),
             typing.get_args(field.type)[1],
         ]
@@ -324,7 +328,7 @@ def ppo_sizes() -> str:
     columns = [settings_of("ppo").new(each) for each in given.values()]
     weights = [_whole(sum(map(math.prod, each.architecture.weight_shapes().values()))) for each in columns[:-1]]
     rows = [
-        [f"`--{name.replace('_', '-')}`", *(default_text(value or 0) for value in values)]
+        [_flag(name), *(default_text(value or 0) for value in values)]
         for name in vars(columns[0])
         if name not in ("size", "observation", "suits") and len(set(values := [vars(c)[name] for c in columns])) > 1
     ]
