@@ -5,11 +5,12 @@ the stages that are stored and so begins with the bundled weights.
 """
 
 import sys
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import store
 from spider_agents import tensors
-from spider_gym.formats.files import write_atomically
+from spider_agents.policy import weights
 
 
 class Stage(NamedTuple):
@@ -48,6 +49,12 @@ STAGES = [
         " --stall 50 --validation-games 2000 --validate-steps 40000000",
         processes=2,
     ),
+    Stage(
+        "--suits 1 1 2 2 2 4 4 4 --steps 150000000 --seed 3 --learning-rate 0.0003 --gamma 0.998 --ent-coef 0.002"
+        " --stall 50 --validation-games 2000 --validate-steps 50000000",
+        processes=2,
+        hands_on=tensors.CHECKPOINT,
+    ),
 ]
 
 
@@ -73,16 +80,26 @@ def command(number: int, start: str | None = None) -> str:
     return f"{launcher}spider-gym train ppo {begin}{stage.options} --threads {stage.threads}"
 
 
+def bundle(file: Path) -> None:
+    """Make these weights `ppo`. A checkpoint's optimizers and curves are left out."""
+    stored, metadata = weights.read(file)
+    if (run := metadata.pop("run", None)) is not None:
+        metadata["training"] = {name: run[name] for name in ("trainer", "settings", "versions")}
+        metadata["validation"] = run["validation"][-1]
+    network = tensors.select(stored, weights.architecture_of(metadata).weight_shapes())
+    tensors.save(tensors.BUNDLED / weights.BUNDLED, network, metadata)
+
+
 def main(missing: bool) -> None:
     stages = store.load("ppo_bundled")["stages"] if missing else []
-    start, bundled = "ppo" if stages else None, tensors.BUNDLED / "ppo.safetensors"
-    weights = bundled
-    for number in range(len(stages) + 1, len(STAGES) + 1):
+    start, numbers = "ppo" if stages else None, range(len(stages) + 1, len(STAGES) + 1)
+    for number in numbers:
         run = store.train(command(number, start), store.ROOT / folder_of(number))
         kept = {part: run[part] for part in ("settings", "steps", "seconds", "validation", "best")}
         stages.append(kept | {"machine": store.hardware()})
-        start, weights = None, store.ROOT / weights_of(number)
-    write_atomically(bundled, weights.read_bytes())
+        start = None
+    if numbers:
+        bundle(store.ROOT / weights_of(numbers[-1]))
     store.save("ppo_bundled", {"stages": stages})
 
 
