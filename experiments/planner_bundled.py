@@ -20,6 +20,7 @@ from spider_agents.planner import checkpoints
 from spider_agents.planner.checkpoints import saturation
 from spider_agents.planner.nnue.network import FlatWeights
 from spider_agents.planner.workspace import search_params
+from spider_agents.training.record import provenance
 
 DEALS = VALIDATION_DEALS[5000:]  # not those that a run validates on
 GAMES = {300: 2000, 2500: 5000, 35_000: 700}  # by budget; a fit to 600 games alone can be 8 points off
@@ -58,7 +59,7 @@ def main(folder: Path | None) -> None:
     weights, _, metadata = checkpoints.read(folder / tensors.CHECKPOINT if folder else BUNDLED)
     record = metadata.pop("run") if folder else store.load("planner_bundled")
     if folder:
-        metadata["training"] = {part: record[part] for part in ("trainer", "settings", "versions")}
+        metadata["training"] = provenance(record)
     fitted = np.array([calibrate(weights, suits) for suits in (1, 2, 4)], np.float32)
     calibration = {"calibration": fitted[:, :2], "calibration_gain": fitted[:, 2:]}
     tensors.save(BUNDLED, checkpoints.named(weights) | calibration, metadata)

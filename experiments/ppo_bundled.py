@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import store
 from spider_agents import tensors
 from spider_agents.policy import weights
+from spider_agents.training.record import provenance
 
 
 class Stage(NamedTuple):
@@ -84,7 +85,7 @@ def bundle(file: Path) -> None:
     """Make these weights `ppo`. A checkpoint's optimizers and curves are left out."""
     stored, metadata = weights.read(file)
     if (run := metadata.pop("run", None)) is not None:
-        metadata["training"] = {name: run[name] for name in ("trainer", "settings", "versions")}
+        metadata["training"] = provenance(run)
         metadata["validation"] = run["validation"][-1]
     network = tensors.select(stored, weights.architecture_of(metadata).weight_shapes())
     tensors.save(tensors.BUNDLED / weights.BUNDLED, network, metadata)

@@ -19,7 +19,7 @@ from torch.utils.tensorboard import SummaryWriter
 
 from spider_agents import tensors
 from spider_agents.tensors import BEST, CHECKPOINT, Tensors
-from spider_agents.training.record import RECORD, Record, checked_record
+from spider_agents.training.record import RECORD, Record, checked_record, provenance
 from spider_agents.training.weights import Stateful, restore_weights, to_arrays
 from spider_gym import checks
 from spider_gym.checks import UsageError
@@ -84,7 +84,7 @@ class RunFolder:
             files.write_atomically(self.path / RECORD, json.dumps(record, indent=1).encode() + b"\n")
 
     def write_best(self, weights: Tensors, metadata: Mapping[str, Any], record: Record) -> None:
-        training = {name: record[name] for name in ("trainer", "settings", "versions")}
+        training = provenance(record)
         with self._writing():
             tensors.save(self.path / BEST, weights, {**metadata, "training": training, "validation": record["best"]})
 

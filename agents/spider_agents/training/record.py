@@ -84,6 +84,11 @@ def read_record(path: Path) -> Record:
         raise UsageError(f"cannot read the run {file}: {error}") from None
 
 
+def provenance(record: Record) -> dict[str, Any]:
+    """What a file of weights keeps of its run's record, under "training"."""
+    return {name: record[name] for name in ("trainer", "settings", "versions")}
+
+
 def add_point(curve: list[dict[str, float]], point: dict[str, float]) -> None:
     """Points keep one spacing, which doubles when the curve is full, so its size is bounded however long the run is."""
     if len(curve) == MAX_CURVE_POINTS:
